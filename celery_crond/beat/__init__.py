@@ -1,0 +1,1 @@
+"""The Celery scheduler: claim what is due, publish it, confirm it."""

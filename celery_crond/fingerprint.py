@@ -1,0 +1,72 @@
+"""Digests of Python values that are the same in every process, which `repr` and `hash` are not."""
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Callable, Mapping, Set
+from datetime import date, time, timedelta, timezone
+from decimal import Decimal
+from enum import Enum
+from pathlib import PurePath
+from uuid import UUID
+from zoneinfo import ZoneInfo
+
+_PRINTS_STABLY = (Decimal, UUID, PurePath, timedelta, bytes, range, ZoneInfo, timezone)
+_DEEPEST_OBJECT = 4
+
+
+def digest(text: str, size: int = 8) -> str:
+    return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=size).hexdigest()
+
+
+def exact(value: object) -> str:
+    """Differs for different values. Raises TypeError for one that has no stable encoding."""
+
+    def refuse(unknown: object) -> object:
+        raise TypeError(f"a {type(unknown).__name__} has no stable encoding")
+
+    return digest(json.dumps(_plain(value, refuse)), size=12)
+
+
+def approximate(value: object) -> str:
+    """Takes any value: a function counts as its name, an object as its class and attributes."""
+
+    def outline(unknown: object, depth: int = 0) -> object:
+        if hasattr(unknown, "__qualname__"):
+            return qualified_name(unknown)
+        # An app or a connection that an object keeps is not part of what the object means.
+        is_resource = hasattr(unknown, "close")
+        attributes = getattr(unknown, "__dict__", {})
+        if is_resource or depth == _DEEPEST_OBJECT:
+            attributes = {}
+        return [qualified_name(type(unknown)), _plain(attributes, lambda v: outline(v, depth + 1))]
+
+    return digest(json.dumps(_plain(value, outline)))
+
+
+def qualified_name(named: object) -> str:
+    name = getattr(named, "__qualname__", type(named).__qualname__)
+    return f"{getattr(named, '__module__', '')}.{name}"
+
+
+def _plain(value: object, other: Callable[[object], object]) -> object:
+    if isinstance(value, Enum):
+        return _plain(value.value, other)
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, list | tuple):
+        return [_plain(item, other) for item in value]
+    if isinstance(value, Mapping):
+        # A JSON message turns number keys into text; a direct call must name the same lock.
+        pairs = ([str(_plain(k, other)), _plain(v, other)] for k, v in value.items())
+        return {"map": sorted(pairs, key=json.dumps)}
+    if isinstance(value, Set):
+        return {"set": sorted((_plain(item, other) for item in value), key=json.dumps)}
+    if isinstance(value, date | time):
+        return {"time": value.isoformat()}
+    if isinstance(value, _PRINTS_STABLY):
+        return {type(value).__name__: str(value)}
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return [type(value).__qualname__, _plain(fields, other)]
+    return other(value)

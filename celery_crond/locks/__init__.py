@@ -1,0 +1,1 @@
+"""Lockers, their holders, and the verdict on whether a holder lives."""

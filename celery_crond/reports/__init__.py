@@ -1,0 +1,1 @@
+"""What `Control` tells an operator, as plain data."""

@@ -1,0 +1,1 @@
+"""Jobs, triggers, crontab syntax and the planner. No I/O: time is passed in."""

@@ -1,0 +1,185 @@
+"""Checks one schedule entry and makes it a job."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time
+from functools import lru_cache
+from typing import Any, get_args
+
+from ..errors import ConfigError, suggest
+from ..fingerprint import digest
+from ..times import NEVER, SECOND, find_zone, name_zone, parse_duration, to_ms
+from . import timing as kinds
+from .actions import Call, Command, read_call, read_command
+from .job import CALL_TASK, SHELL_TASK, Job, Policy
+from .read_schedule import read_schedule
+from .spec import CatchUp, JobSpec, ShellOptions
+
+LONGEST_JOB_NAME = 1000
+MOST_CAUGHT_UP = 100_000
+
+_KEYS = frozenset(JobSpec.__annotations__)
+_TARGETS = ("task", "shell", "call")
+_FORBIDDEN = {
+    "task": frozenset(ShellOptions.__annotations__),
+    "call": frozenset(ShellOptions.__annotations__) - {"lock", "timeout"},
+    "shell": frozenset({"args", "kwargs"}),
+}
+# `add_periodic_task` files its extra keywords under `options`.
+_SCHEDULING_KEYS = frozenset(
+    {"timezone", "catch_up", "catch_up_window", "catch_up_limit", "jitter", "start", "end"}
+)
+_NOTHING: Mapping[str, Any] = {}
+
+
+@dataclass(frozen=True, slots=True)
+class Defaults:
+    """What the app decides for an entry that is silent."""
+
+    zone: str | None = "UTC"
+    cron_deadline: int | None = None
+    # Raises if the message can't be serialised.
+    check_message: Callable[[Job], None] = lambda job: None
+
+
+def read_entry(name: object, entry: object, defaults: Defaults) -> Job:
+    if not isinstance(name, str) or not name.strip() or len(name) > LONGEST_JOB_NAME:
+        raise ConfigError(f"a job's name is text of 1 to {LONGEST_JOB_NAME} characters")
+    if not isinstance(entry, Mapping):
+        raise ConfigError(f"an entry is a mapping, not a {type(entry).__name__}")
+    target = _check_keys(entry)
+    args: Sequence[Any] = _part(entry, "args", (list, tuple), ())
+    kwargs = _part(entry, "kwargs", (Mapping,), _NOTHING)
+    options = _part(entry, "options", (Mapping,), _NOTHING)
+    if moved := _SCHEDULING_KEYS.intersection(options):
+        entry = {**{key: options[key] for key in moved}, **entry}
+        options = {key: value for key, value in options.items() if key not in moved}
+
+    action: Command | Call | None = None
+    task = entry.get("task")
+    if target == "shell":
+        task, action = SHELL_TASK, read_command(entry)
+    elif target == "call":
+        task, action, args, kwargs = CALL_TASK, read_call(entry, args, kwargs), (), _NOTHING
+    elif not isinstance(task, str) or not task.strip():
+        raise ConfigError("task must be the name of a task, and not empty")
+
+    timing, zone = _read_timing(name, entry, defaults.zone)
+    if timing.kind == kinds.REBOOT and target != "shell":
+        raise ConfigError("@reboot is for shell jobs")
+    last_run_at = entry.get("last_run_at")
+    job = Job(
+        name,
+        timing,
+        zone,
+        _read_policy(name, entry, timing, defaults),
+        str(task),
+        args,
+        kwargs,
+        options,
+        action,
+        entry["schedule"],
+        None if last_run_at is None else _last_run(last_run_at),
+    )
+    defaults.check_message(job)
+    return job
+
+
+def _check_keys(entry: Mapping[str, Any]) -> str:
+    if not _KEYS.issuperset(entry):
+        unknown = (f"unknown key {key!r}{suggest(key, _KEYS)}" for key in entry if key not in _KEYS)
+        raise ConfigError("; ".join(unknown))
+    targets = [key for key in _TARGETS if entry.get(key) is not None]
+    if len(targets) != 1:
+        found = " and ".join(targets) or "none"
+        raise ConfigError(f"an entry needs exactly one of task, shell and call; it has {found}")
+    if misplaced := sorted(_FORBIDDEN[targets[0]].intersection(entry)):
+        hint = "; decorate the task with @locked() or @timeout()"
+        hint *= misplaced[0] in ("lock", "timeout")
+        raise ConfigError(f"a {targets[0]} entry takes no {' or '.join(misplaced)}{hint}")
+    schedule = entry.get("schedule")
+    if schedule is None or (isinstance(schedule, str) and not schedule.strip()):
+        raise ConfigError("schedule is missing or empty")
+    return targets[0]
+
+
+def _part(entry: Mapping[str, Any], key: str, types: tuple[type, ...], empty: Any) -> Any:
+    value = entry.get(key)
+    if not value:
+        return empty
+    if isinstance(value, types):
+        return value
+    if key == "args" and hasattr(value, "__iter__"):
+        return list(value)  # As stock beat does.
+    raise ConfigError(f"{key} must be a {'list' if key == 'args' else 'dict'}")
+
+
+def _read_timing(
+    name: str, entry: Mapping[str, Any], app_zone: str | None
+) -> tuple[kinds.Timing, str]:
+    own_zone = entry.get("timezone")
+    zone = app_zone if own_zone is None else name_zone(own_zone)
+    start, end = (_bound(entry, key, zone) for key in ("start", "end"))
+    timing = read_schedule(entry["schedule"], name, zone, start, end, bool(entry.get("relative")))
+    if timing.kind == kinds.ASKED:
+        keys = sorted(_SCHEDULING_KEYS.intersection(entry) - {"start", "end"})
+        if keys:
+            raise ConfigError(
+                f"a {type(timing.source).__name__} schedule is asked through its own is_due, "
+                f"so it takes no {' or '.join(keys)}"
+            )
+    if timing.start is not None and end is not None:
+        if timing.start > end:
+            raise ConfigError("start is after end")
+        if timing.kind != kinds.ASKED and timing.slots(0).after(timing.start - 1) == NEVER:
+            raise ConfigError("that date never comes between start and end")
+    return timing, timing.zone or zone or "UTC"
+
+
+def _bound(entry: Mapping[str, Any], key: str, zone: str | None) -> int | None:
+    value = entry.get(key)
+    if value is None:
+        return None
+    if isinstance(value, str):
+        try:
+            parse = date.fromisoformat if len(value) <= 10 else datetime.fromisoformat
+            value = parse(value)
+        except ValueError:
+            raise ConfigError(f"{key} is not an ISO 8601 time: {value!r:.80}") from None
+    if not isinstance(value, date):
+        raise ConfigError(f"{key} must be a datetime, not a {type(value).__name__}")
+    if not isinstance(value, datetime):
+        value = datetime.combine(value, time.min if key == "start" else time.max)
+    if value.tzinfo is None and zone is not None:
+        value = value.replace(tzinfo=find_zone(zone))
+    return min(to_ms(value), NEVER)
+
+
+def _last_run(value: object) -> int:
+    if not isinstance(value, datetime):
+        raise ConfigError(f"last_run_at must be a datetime, not a {type(value).__name__}")
+    return to_ms(value if value.tzinfo else value.replace(tzinfo=UTC))  # As Celery reads it.
+
+
+def _read_policy(
+    name: str, entry: Mapping[str, Any], timing: kinds.Timing, defaults: Defaults
+) -> Policy:
+    catch_up = entry.get("catch_up", "latest")
+    catch_up = catch_up.strip().lower() if isinstance(catch_up, str) else catch_up
+    if catch_up not in _CATCH_UPS:
+        raise ConfigError(f"catch_up must be 'latest', 'all' or 'none', not {catch_up!r:.80}")
+    window = defaults.cron_deadline if timing.kind in (kinds.CRON, kinds.CELERY_CRONTAB) else None
+    if "catch_up_window" in entry:
+        given = entry["catch_up_window"]
+        window = None if given is None else parse_duration(given, "catch_up_window", least=SECOND)
+    limit = entry.get("catch_up_limit", Policy._field_defaults["limit"])
+    if type(limit) is not int or not 1 <= limit <= MOST_CAUGHT_UP:
+        raise ConfigError(f"catch_up_limit must be a whole number from 1 to {MOST_CAUGHT_UP}")
+    jitter = entry.get("jitter")
+    span = 0 if jitter is None else parse_duration(jitter, "jitter")
+    delay = int(digest(name), 16) % span if span else 0
+    return _shared_policy(catch_up, window, limit, delay)
+
+
+_CATCH_UPS = get_args(CatchUp)
+_shared_policy = lru_cache(maxsize=1024)(Policy)

@@ -1,0 +1,47 @@
+"""A checked schedule entry."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from .actions import Call, Command
+from .spec import CatchUp
+from .timing import Timing
+
+SHELL_TASK = "celery_crond.shell"
+CALL_TASK = "celery_crond.call"
+
+
+class Policy(NamedTuple):
+    """Which of the due slots are sent, and when a slot is due."""
+
+    catch_up: CatchUp = "latest"
+    window: int | None = None
+    limit: int = 1000
+    delay: int = 0
+
+
+@dataclass(slots=True)
+class Job:
+    name: str
+    timing: Timing
+    zone: str
+    policy: Policy
+    # The message.
+    task: str
+    args: Sequence[Any]
+    kwargs: Mapping[str, Any]
+    options: Mapping[str, Any]
+    # What a worker does for a `shell` or `call` job.
+    action: Command | Call | None
+    # The entry's `schedule` as written, for tools that inspect Celery's entries.
+    schedule: Any
+    last_run_at: int | None
+    # When a job that was added at run time got this timing; None for a configured job.
+    added_at: int | None = None
+
+    @property
+    def kind(self) -> str:
+        if self.action is None:
+            return "task"
+        return "shell" if isinstance(self.action, Command) else "call"

@@ -1,0 +1,108 @@
+"""Decides which slots of a job are sent, and why the others are not."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from ..times import MINUTE, NEVER
+from .job import Policy
+from .slots import Slots, walk
+
+# What `catch_up="none"` still counts as on time.
+ON_TIME = MINUTE
+
+
+class Gap(NamedTuple):
+    """Consecutive slots that are not sent."""
+
+    first: int
+    last: int
+    slots: int
+    reason: str
+
+
+class Plan(NamedTuple):
+    send: tuple[int, ...]
+    gaps: tuple[Gap, ...]
+    checkpoint: int
+    next: int
+
+
+def plan(
+    slots: Slots,
+    policy: Policy,
+    checkpoint: int,
+    now: int,
+    *,
+    until: int | None = None,
+    most: int = NEVER,
+) -> Plan:
+    """Deals with the slots after the checkpoint that are due, or with those up to `until`.
+
+    At `most` that many are sent; the rest stay after the new checkpoint.
+    """
+    now -= policy.delay
+    until = now if until is None else until
+    first = slots.after(checkpoint)
+    if first > until:
+        return Plan((), (), checkpoint, first)
+    expired = _expired_until(policy, now)
+    second = slots.after(first)
+    if second > until and first > expired:
+        return Plan((first,), (), first, second)
+
+    gaps = []
+    if first <= expired:
+        reason = "too_late" if expired == now - ON_TIME and policy.catch_up == "none" else "window"
+        gaps.append(gap(slots, checkpoint, min(expired, until), reason))
+        checkpoint = gaps[-1].last
+    keep = _kept(policy)
+    if slots.count(checkpoint, until, keep + 1) > keep:
+        dropped_until = _nth_newest(slots, checkpoint, until, keep + 1)
+        gaps.append(gap(slots, checkpoint, dropped_until, _crowded_out(policy)))
+        checkpoint = dropped_until
+    send = tuple(islice(walk(slots, checkpoint, until), most))
+    checkpoint = send[-1] if send else checkpoint
+    return Plan(send, tuple(gaps), checkpoint, slots.after(checkpoint))
+
+
+def replan(
+    slots: Slots, policy: Policy, pending: Sequence[int], now: int
+) -> tuple[tuple[int, ...], tuple[Gap, ...]]:
+    """Applies the policy again to slots that were claimed, but perhaps never sent."""
+    now -= policy.delay
+    keep = _kept(policy)
+    room = keep - slots.count(pending[-1], now, keep)
+    expired = _expired_until(policy, now)
+    send = tuple(slot for slot in pending[max(len(pending) - room, 0) :] if slot > expired)
+    dropped = tuple(
+        Gap(slot, slot, 1, "too_late" if slot <= expired else _crowded_out(policy))
+        for slot in pending[: len(pending) - len(send)]
+    )
+    return send, dropped
+
+
+def gap(slots: Slots, after: int, until: int, reason: str) -> Gap:
+    """The slots in (after, until], of which there is at least one."""
+    last = _nth_newest(slots, after, until, 1)
+    return Gap(slots.after(after), last, slots.count(after, until), reason)
+
+
+def _nth_newest(slots: Slots, after: int, until: int, n: int) -> int:
+    # Found by halving, so that a long outage costs no more than a short one.
+    instants = range(after, until)
+    return after + bisect_left(instants, True, key=lambda at: slots.count(at, until, n) < n)
+
+
+def _expired_until(policy: Policy, now: int) -> int:
+    expired = -NEVER if policy.window is None else now - policy.window - 1
+    return max(expired, now - ON_TIME) if policy.catch_up == "none" else expired
+
+
+def _kept(policy: Policy) -> int:
+    return policy.limit if policy.catch_up == "all" else 1
+
+
+def _crowded_out(policy: Policy) -> str:
+    return "limit" if policy.catch_up == "all" else "superseded"

@@ -1,0 +1,145 @@
+"""How far a job has come, and the next step from there. Pure: the store applies the step."""
+
+from typing import NamedTuple
+
+from ..times import NEVER, SECOND
+from . import timing as kinds
+from .job import Job
+from .planner import Gap, gap, plan, replan
+from .slots import Once, Slots
+
+# How long a beat may keep a job in hand before another takes it over.
+HOLD = 3 * SECOND
+# How overdue a slot may get before the beats that declare its timing count as not serving it.
+STARVED = 5 * SECOND
+RECHECK = SECOND
+MOST_PER_CLAIM = 100
+
+
+class State(NamedTuple):
+    checkpoint: int
+    next: int
+    # Where an interval's grid begins; for an asked schedule, its `last_run_at`.
+    anchor: int
+    timing: str
+    # Slots that are claimed and not confirmed, and until when their beat has them in hand.
+    pending: tuple[int, ...] = ()
+    held_until: int = 0
+
+
+class Step(NamedTuple):
+    state: State
+    # When a beat should look at the job again.
+    wake: int
+    gaps: tuple[Gap, ...] = ()
+    # Whether `state.pending` is for this beat to send.
+    sends: bool = False
+    is_resend: bool = False
+    replaced_timing: str | None = None
+
+
+class Situation(NamedTuple):
+    now: int
+    # The slots up to here are skipped: NEVER during a pause, afterwards the time of the resume.
+    paused_until: int | None = None
+    # Whether a live beat declares the stored timing.
+    contested: bool = False
+    # When this beat's timing takes effect, if it differs from the stored one.
+    edited_at: int = 0
+
+
+def begin(job: Job, checkpoint: int, anchor: int | None = None) -> State:
+    """The state of a job whose slots count from `checkpoint`."""
+    anchor = checkpoint if anchor is None else anchor
+    if job.timing.kind == kinds.ASKED:
+        return State(checkpoint, checkpoint, anchor, job.timing.text)
+    anchor = anchor if job.timing.is_anchored_by_store else 0
+    return State(checkpoint, job.timing.slots(anchor).after(checkpoint), anchor, job.timing.text)
+
+
+def wake_for(job: Job, state: State) -> int:
+    return min(state.next + job.policy.delay, NEVER)
+
+
+def advance(job: Job, state: State, situation: Situation) -> Step | None:
+    """The next step, or None when the job's own `is_due` has to be asked."""
+    if state.pending:
+        return _resend(job, state, situation)
+    if state.timing != job.timing.text:
+        return _change_timing(job, state, situation)
+    if job.timing.kind == kinds.ASKED:
+        return _before_asking(job, state, situation)
+    return _claim(job, job.timing.slots(state.anchor), state, situation, None)
+
+
+def answered(state: State, now: int, last_run_at: int | None, wait: int) -> Step:
+    """The step for an answer of `is_due`, with `last_run_at` if the job is due."""
+    if last_run_at is None:
+        return Step(state, now + wait)
+    slot = max(now, state.checkpoint + 1)
+    state = State(slot, min(slot + wait, NEVER), last_run_at, state.timing, (slot,), now + HOLD)
+    return Step(state, state.next, sends=True)
+
+
+def _claim(job: Job, slots: Slots, state: State, situation: Situation, until: int | None) -> Step:
+    now, checkpoint = situation.now, state.checkpoint
+    paused: tuple[Gap, ...] = ()
+    if situation.paused_until is not None:
+        skip_until = min(situation.paused_until, now - job.policy.delay if until is None else until)
+        if slots.after(checkpoint) <= skip_until:
+            paused = (gap(slots, checkpoint, skip_until, "paused"),)
+            checkpoint = paused[0].last
+    send, gaps, checkpoint, upcoming = plan(
+        slots, job.policy, checkpoint, now, until=until, most=MOST_PER_CLAIM
+    )
+    state = State(checkpoint, upcoming, state.anchor, state.timing, send, now + HOLD if send else 0)
+    return Step(state, wake_for(job, state), paused + gaps, bool(send))
+
+
+def _resend(job: Job, state: State, situation: Situation) -> Step:
+    now = situation.now
+    if now < state.held_until:
+        return Step(state, min(state.held_until, now + RECHECK // 4))
+    if state.pending[0] <= (situation.paused_until or 0):
+        send, dropped = (), tuple(Gap(slot, slot, 1, "paused") for slot in state.pending)
+        state = state._replace(pending=send, held_until=0)
+    else:
+        resend, dropped = replan(_stored_slots(job, state), job.policy, state.pending, now)
+        state = state._replace(pending=resend, held_until=now + HOLD if resend else 0)
+    return Step(state, now, dropped, bool(state.pending), is_resend=True)
+
+
+def _change_timing(job: Job, state: State, situation: Situation) -> Step:
+    now = situation.now
+    # An asked schedule has no next slot by which to tell that it is starved.
+    is_starved = now >= wake_for(job, state) + STARVED and not state.timing.startswith(kinds.ASKED)
+    if situation.contested and not is_starved:
+        return Step(state, now + RECHECK)
+    edited_at = max(min(situation.edited_at, now), state.checkpoint)
+    old_slots = _stored_slots(job, state)
+    if old_slots.after(state.checkpoint) <= edited_at:
+        owed = _claim(job, old_slots, state, situation, edited_at)
+        return owed._replace(wake=now)
+    fresh = begin(job, edited_at)
+    return Step(fresh, wake_for(job, fresh), replaced_timing=state.timing)
+
+
+def _stored_slots(job: Job, state: State) -> Slots:
+    timing = job.timing if state.timing == job.timing.text else kinds.read_timing(state.timing)
+    if timing.kind == kinds.TRIGGER and timing.source is None:
+        return Once(state.next)  # All that is known of a trigger that only another beat had.
+    return timing.slots(state.anchor)
+
+
+def _before_asking(job: Job, state: State, situation: Situation) -> Step | None:
+    now, paused_until, timing = situation.now, situation.paused_until, job.timing
+    if timing.end is not None and now > timing.end:
+        return Step(state, NEVER)
+    if paused_until == NEVER:
+        return Step(state, now + RECHECK)
+    restart = max(paused_until or 0, timing.start or 0)
+    if now < (earliest := max(state.next, restart)):
+        return Step(state, earliest)
+    if restart > state.checkpoint:
+        return Step(begin(job, restart), now)
+    return None

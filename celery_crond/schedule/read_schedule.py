@@ -1,0 +1,108 @@
+"""Turns the value of an entry's `schedule` key into a timing."""
+
+import re
+from datetime import datetime, timedelta
+from functools import lru_cache
+from typing import Any
+
+from celery import schedules
+
+from ..errors import ConfigError
+from ..fingerprint import approximate
+from ..times import MINUTE, parse_duration, to_ms
+from . import cron_fields as fields
+from . import timing as kinds
+from .cron import Cron
+from .timing import Timing, make_timing
+from .triggers import Every, Trigger
+
+# What Celery attaches to a schedule object as it is used.
+_NOT_IDENTITY = ("_app", "tz", "utc_enabled", "_orig_kwargs", "nowfun")
+
+
+def read_schedule(
+    value: Any, job_name: str, zone: str | None, start: int | None, end: int | None, relative: bool
+) -> Timing:
+    """`zone` is None when the app would use each host's own."""
+    if isinstance(value, Cron):
+        value, zone = value.text, value.timezone or zone
+    elif isinstance(value, Every):
+        if value.start is not None and start is not None:
+            raise ConfigError("give start once: to Every, or in the entry")
+        value, start = value.duration, start if value.start is None else to_ms(value.start)
+    elif type(value) is schedules.schedule and value.nowfun is None:
+        value, relative = value.run_every, value.relative
+
+    if isinstance(value, str):
+        words = value.lower().split(None, 1)
+        if words == ["@reboot"]:
+            return make_timing(kinds.REBOOT, None, None, "", "")
+        if words[:1] == ["every"]:
+            return _interval("".join(words[1:]), zone, start, end, relative)
+        return _cron(kinds.CRON, fields.normalise(value, job_name), zone, start, end)
+    if isinstance(value, int | float | timedelta):
+        return _interval(value, zone, start, end, relative)
+    if isinstance(value, datetime):
+        return make_timing(kinds.ONCE, start, end, "", to_ms(value))
+    if type(value) is schedules.crontab and value.nowfun is None:
+        return _cron(kinds.CELERY_CRONTAB, _crontab_text(value), zone, start, end)
+    if isinstance(value, type):
+        raise ConfigError(f"schedule is the class {value.__name__}; give an instance of it")
+    if hasattr(value, "is_due"):
+        return make_timing(kinds.ASKED, start, end, "", _identify(value), value)
+    if isinstance(value, Trigger):
+        return make_timing(kinds.TRIGGER, start, end, "", _identify(value), value)
+    raise ConfigError(
+        "schedule must be cron text, 'every <duration>', a number, a timedelta, a datetime, "
+        f"a Celery schedule or a Trigger, not a {type(value).__name__}"
+    )
+
+
+def _interval(
+    value: object, zone: str | None, start: int | None, end: int | None, relative: bool
+) -> Timing:
+    period = parse_duration(value, "an interval", least=1)
+    if relative and period >= MINUTE:
+        return make_timing(kinds.RELATIVE, start, end, zone or "UTC", period)
+    return make_timing(kinds.EVERY, start, end, "", period)
+
+
+@lru_cache(maxsize=16_384)
+def _cron(kind: str, text: str, zone: str | None, start: int | None, end: int | None) -> Timing:
+    if zone is None:
+        raise ConfigError(
+            "cron would follow each host's own zone (enable_utc is off and no timezone is set); "
+            "set timezone on the app or in the entry"
+        )
+    timing = make_timing(kind, start, end, zone, text)
+    timing.slots(0)  # Checks the fields.
+    return timing
+
+
+def _crontab_text(crontab: Any) -> str:
+    return " ".join(
+        _write_field(frozenset(getattr(crontab, name)), field, str(original).startswith("*"))
+        for name, field, original in (
+            ("minute", fields.MINUTES, crontab._orig_minute),
+            ("hour", fields.HOURS, crontab._orig_hour),
+            ("day_of_month", fields.MONTH_DAYS, crontab._orig_day_of_month),
+            ("month_of_year", fields.MONTHS, crontab._orig_month_of_year),
+            ("day_of_week", fields.WEEK_DAYS, crontab._orig_day_of_week),
+        )
+    )
+
+
+@lru_cache(maxsize=4096)
+def _write_field(numbers: frozenset[int], field: fields.Field, starred: bool) -> str:
+    if not numbers:
+        raise ConfigError(f"that date never comes: the crontab matches no {field.name}")
+    return fields.write_field(set(numbers), field, starred=starred)
+
+
+def _identify(value: object) -> str:
+    slots = [name for cls in type(value).__mro__ for name in getattr(cls, "__slots__", ())]
+    names = {*getattr(value, "__dict__", ()), *slots}.difference(_NOT_IDENTITY)
+    attributes = {name: getattr(value, name, None) for name in names if name[:2] != "__"}
+    if isinstance(value, tuple):
+        attributes["items"] = list(value)
+    return re.sub(r"\W", "_", type(value).__name__) + ":" + approximate(attributes)

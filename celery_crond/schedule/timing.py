@@ -1,0 +1,80 @@
+"""A job's timing: all that decides its slots, as a text that every beat can compare and read.
+
+The text is `kind|start|end|zone|rule`.
+"""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import lru_cache
+from typing import Any
+
+from ..times import DAY, HOUR, MINUTE, NEVER, find_zone, to_datetime, to_ms
+from .cron import cron_slots
+from .slots import Bounded, Grid, Once, Slots, Stepped, midnights
+
+CRON = "cron"
+CELERY_CRONTAB = "crontab"
+EVERY = "every"
+RELATIVE = "relative"
+ONCE = "once"
+REBOOT = "reboot"
+TRIGGER = "trigger"
+ASKED = "asked"
+
+
+@dataclass(frozen=True, slots=True)
+class Timing:
+    text: str
+    kind: str
+    start: int | None
+    end: int | None
+    zone: str
+    rule: str
+    # The custom trigger or Celery schedule, which only a beat that declares the job has.
+    source: Any = field(default=None, compare=False)
+
+    @property
+    def is_anchored_by_store(self) -> bool:
+        return self.kind in (EVERY, RELATIVE) and self.start is None
+
+    def slots(self, first_seen: int) -> Slots:
+        slots = self._unbounded(first_seen if self.start is None else self.start)
+        if self.start is None and self.end is None:
+            return slots
+        return Bounded(slots, self.start, self.end)
+
+    def _unbounded(self, anchor: int) -> Slots:
+        if self.kind in (CRON, CELERY_CRONTAB):
+            return cron_slots(self.rule, self.zone, self.kind == CELERY_CRONTAB)
+        if self.kind == EVERY:
+            return Grid(int(self.rule), anchor)
+        if self.kind == RELATIVE:
+            return _rounded(int(self.rule), to_datetime(anchor, find_zone(self.zone)))
+        if self.kind == TRIGGER:
+            return Stepped(self.source.next_after)
+        return Once(int(self.rule) if self.kind == ONCE else NEVER)
+
+
+def _rounded(period: int, anchor: datetime) -> Slots:
+    """Celery's `relative`: runs fall on the whole minute, hour or day."""
+    if period >= DAY:
+        return midnights(period // DAY, to_ms(anchor), anchor.tzinfo or find_zone("UTC"))
+    unit = HOUR if period >= HOUR else MINUTE
+    anchor = anchor.replace(minute=0 if unit == HOUR else anchor.minute, second=0, microsecond=0)
+    return Grid(period - period % unit, to_ms(anchor))
+
+
+def make_timing(
+    kind: str, start: int | None, end: int | None, zone: str, rule: object, source: Any = None
+) -> Timing:
+    bounds = "|".join("" if bound is None else str(bound) for bound in (start, end))
+    text = f"{kind}|{bounds}|{zone}|{rule}"
+    if source is None:
+        return read_timing(text)
+    return Timing(text, kind, start, end, zone, str(rule), source)
+
+
+@lru_cache(maxsize=16_384)
+def read_timing(text: str) -> Timing:
+    kind, start, end, zone, rule = text.split("|", 4)
+    return Timing(text, kind, int(start) if start else None, int(end) if end else None, zone, rule)

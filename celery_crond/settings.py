@@ -1,0 +1,136 @@
+"""The `crond_…` settings of a Celery app."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from .errors import ConfigError, suggest
+from .times import SECOND, parse_duration
+
+DEFAULT_HOST_TTL = 60 * SECOND
+DEFAULT_HISTORY_LIMIT = 50
+LONGEST_HISTORY = 10_000
+
+_REDIS_SCHEMES = ("redis://", "rediss://", "redis+socket://", "socket://", "sentinel://")
+_INHERITED_OPTIONS = ("master_name", "sentinel_kwargs", "min_other_sentinels", "global_keyprefix")
+_DEFAULTS: dict[str, Any] = {
+    "crond_redis_url": None,
+    "crond_redis_options": {},
+    "crond_namespace": None,
+    "crond_crontabs": (),
+    "crond_system_crontabs": (),
+    "crond_locker": None,
+    "crond_process_probe": None,
+    "crond_host_ttl": DEFAULT_HOST_TTL / SECOND,
+    "crond_output": None,
+    "crond_history_limit": DEFAULT_HISTORY_LIMIT,
+    "crond_signing_key": None,
+}
+
+
+@dataclass(frozen=True)
+class Address:
+    """Where the store is. Both parts may hold a password, so neither is printed."""
+
+    url: str = field(repr=False)
+    options: Mapping[str, Any] = field(default_factory=dict, repr=False)
+
+
+class Settings:
+    def __init__(self, app: Any) -> None:
+        self.app = app
+        self._given = given = {**_DEFAULTS, **_find_settings(app.conf)}
+        self.crontabs = _paths(given, "crond_crontabs")
+        self.system_crontabs = _paths(given, "crond_system_crontabs")
+        self.locker = given["crond_locker"]
+        self.process_probe = given["crond_process_probe"]
+        self.host_ttl = parse_duration(given["crond_host_ttl"], "crond_host_ttl", least=SECOND)
+        self.output: str | None = _typed(given, "crond_output", (str, os.PathLike), "a path")
+        self.history_limit: int = _typed(given, "crond_history_limit", (int,), "a whole number")
+        if not 1 <= self.history_limit <= LONGEST_HISTORY:
+            raise ConfigError(f"crond_history_limit must be from 1 to {LONGEST_HISTORY}")
+        key = _typed(given, "crond_signing_key", (str, bytes), "text or bytes")
+        self.signing_key: bytes | None = os.fsencode(key) if key else None
+        _typed(given, "crond_redis_url", (str,), "a URL")
+        _typed(given, "crond_redis_options", (Mapping,), "a dict")
+        _typed(given, "crond_namespace", (str,), "text")
+
+    def address(self) -> Address:
+        conf, own_options = self.app.conf, self._given["crond_redis_options"]
+        own_url = self._given["crond_redis_url"]
+        if own_url and own_url != self._broker_url():
+            return Address(own_url, own_options)
+        if url := self._broker_url():
+            inherited = _inherit(conf.broker_transport_options, conf.broker_use_ssl)
+            login = {"username": conf.broker_user, "password": conf.broker_password}
+        elif url := _redis_url(conf.result_backend):
+            inherited = _inherit(conf.result_backend_transport_options, conf.redis_backend_use_ssl)
+            names = ("host", "port", "db", "username", "password")
+            login = {name: conf.get(f"redis_{name}") for name in names}
+        else:
+            raise ConfigError(
+                "neither the broker nor the result backend is Redis: "
+                "set crond_redis_url and crond_namespace"
+            )
+        login = {name: value for name, value in login.items() if value}
+        return Address(url, {**login, **inherited, **own_options})
+
+    def namespace(self) -> str:
+        if self._given["crond_namespace"]:
+            return str(self._given["crond_namespace"])
+        address = self.address()
+        if address.url != self._broker_url():
+            raise ConfigError(
+                "set crond_namespace: the store is not the broker, so without a name of its own "
+                "one environment could take another's slots"
+            )
+        name = self.app.main if self.app.main != "__main__" else None
+        prefix = address.options.get("global_keyprefix", "")
+        return f"{prefix}{name or self.app.conf.task_default_queue}"
+
+    def _broker_url(self) -> str | None:
+        return _redis_url(self.app.conf.broker_write_url)
+
+
+def _find_settings(conf: Any) -> dict[str, Any]:
+    """Scans the keys, to find each spelling that Celery reads and each misspelling too."""
+    conf.get("timezone")  # Loads a configuration that is still pending.
+    prefix = (conf.prefix or "celery_").lower()
+    found = {}
+    for layer in reversed(conf.maps):
+        for key in layer:
+            name = str(key).lower().removeprefix(prefix)
+            if not name.startswith("crond_"):
+                continue
+            if name not in _DEFAULTS:
+                raise ConfigError(f"unknown setting {key!r}{suggest(name, _DEFAULTS)}")
+            found[name] = _DEFAULTS[name] if layer[key] is None else layer[key]
+    return found
+
+
+def _typed(given: Mapping[str, Any], name: str, types: tuple[type, ...], expected: str) -> Any:
+    value = given[name]
+    if value is not None and not isinstance(value, types):
+        raise ConfigError(f"{name} must be {expected}, not a {type(value).__name__}")
+    return value
+
+
+def _paths(given: Mapping[str, Any], name: str) -> list[str]:
+    value = given[name]
+    paths = value if isinstance(value, list | tuple) else [value]
+    if not all(isinstance(path, str | os.PathLike) for path in paths):
+        raise ConfigError(f"{name} must be a path or a list of paths")
+    return [os.fspath(path) for path in paths]
+
+
+def _redis_url(value: object) -> str | None:
+    url = ";".join(value) if isinstance(value, list | tuple) else value
+    return url if isinstance(url, str) and url.startswith(_REDIS_SCHEMES) else None
+
+
+def _inherit(transport_options: Mapping[str, Any] | None, tls: Any) -> dict[str, Any]:
+    options = {k: v for k, v in (transport_options or {}).items() if k in _INHERITED_OPTIONS}
+    if tls:
+        options.update(tls if isinstance(tls, Mapping) else {}, ssl=True)
+    return options

@@ -1,0 +1,1 @@
+"""The only code that knows Redis keys. Each atomic step is one file in `lua/`."""

@@ -1,0 +1,27 @@
+"""Makes users' text safe to show."""
+
+import re
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_URL_PASSWORD = re.compile(r"(://[^\s:/@]*:)[^\s;]+@")
+_NAMED_SECRET = re.compile(
+    r"""(?i)((?:passw(?:or)?d|pwd|secret|token|key)\w{0,20}=|bearer )("[^"]*"|'[^']*'|[^\s&;]+)"""
+)
+
+
+def printable(text: object) -> str:
+    """One line, with control characters spelled out so that no terminal acts on them."""
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
+
+
+def redact(text: str) -> str:
+    """Hides the passwords in URLs, and values that are named as secrets."""
+    return _NAMED_SECRET.sub(r"\1***", _URL_PASSWORD.sub(r"\1***@", text))
+
+
+def describe_error(error: BaseException) -> str:
+    try:
+        detail = str(error)
+    except Exception:
+        detail = ""
+    return redact(f"{type(error).__name__}: {detail[:4000]}".removesuffix(": "))[:1000]

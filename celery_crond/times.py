@@ -1,0 +1,125 @@
+"""Instants and spans. Inside the package both are whole milliseconds."""
+
+import math
+import re
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from functools import lru_cache
+from zoneinfo import ZoneInfo, available_timezones
+
+from .errors import ConfigError, suggest
+
+Duration = float | timedelta | str
+
+SECOND = 1000
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+# In the year 5138: the largest number that Lua's JSON keeps whole.
+NEVER = 10**14 - 1
+
+_LONGEST = 100 * 366 * DAY
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_UNITS = {
+    name: size
+    for size, names in {
+        1: "ms millisecond milliseconds",
+        SECOND: "s sec secs second seconds",
+        MINUTE: "m min mins minute minutes",
+        HOUR: "h hr hrs hour hours",
+        DAY: "d day days",
+        7 * DAY: "w week weeks",
+    }.items()
+    for name in names.split()
+}
+_TERM = re.compile(r"(\d+(?:\.\d+)?)\s*([a-z]+)[\s,]*")
+_OFFSET = re.compile(r"UTC([+-])(\d\d):(\d\d)")
+
+
+def to_ms(instant: datetime) -> int:
+    if instant.utcoffset() is None:
+        raise ConfigError(f"{instant.isoformat()} has no time zone")
+    return (instant - _EPOCH) // timedelta(milliseconds=1)
+
+
+def to_datetime(instant: int, zone: tzinfo = UTC) -> datetime:
+    return (_EPOCH + timedelta(milliseconds=instant)).astimezone(zone)
+
+
+@lru_cache(maxsize=1024)
+def to_iso(instant: int, zone_name: str = "UTC") -> str:
+    precision = "milliseconds" if instant % SECOND else "seconds"
+    return to_datetime(instant, find_zone(zone_name)).isoformat(timespec=precision)
+
+
+def parse_duration(value: object, what: str, *, least: int = 0) -> int:
+    if isinstance(value, timedelta):
+        span = value.total_seconds() * SECOND
+    elif isinstance(value, int | float) and not isinstance(value, bool):
+        span = value * SECOND
+    else:
+        span = _read_duration(value) if isinstance(value, str) else math.nan
+    if span != span:
+        raise ConfigError(
+            f"{what} must be seconds, a timedelta or text like '90s' or '1h30m', not {value!r:.80}"
+        )
+    if not least <= span <= _LONGEST:
+        raise ConfigError(
+            f"{what} must be from {format_duration(least)} to 100 years, not {value!r:.80}"
+        )
+    return round(span)
+
+
+def _read_duration(text: str) -> float:
+    text = text.strip().lower()
+    if re.fullmatch(r"-?\d+(\.\d+)?", text):
+        return float(text) * SECOND
+    terms = _TERM.findall(text[:200])
+    if not terms or _TERM.sub("", text[:200]) or len(text) > 200:
+        return math.nan
+    return sum(float(number) * _UNITS.get(unit, math.nan) for number, unit in terms)
+
+
+def format_duration(span: int) -> str:
+    parts = []
+    for unit, size in (("d", DAY), ("h", HOUR), ("m", MINUTE)):
+        count, span = divmod(span, size)
+        if count:
+            parts.append(f"{count}{unit}")
+    if span or not parts:
+        parts.append(f"{span / SECOND:g}s")
+    return "".join(parts)
+
+
+@lru_cache(maxsize=1024)
+def find_zone(name: str) -> tzinfo:
+    if name == "UTC":
+        return UTC
+    if fixed := _OFFSET.fullmatch(name):
+        offset = timedelta(hours=int(fixed[2]), minutes=int(fixed[3]))
+        return timezone(-offset if fixed[1] == "-" else offset)
+    return ZoneInfo(name)
+
+
+def name_zone(zone: object) -> str:
+    """The name by which every host finds this zone."""
+    if isinstance(zone, timezone):
+        return timezone(zone.utcoffset(None)).tzname(None)
+    name = getattr(zone, "key", None) or getattr(zone, "zone", zone)
+    if not isinstance(name, str):
+        raise ConfigError(f"a time zone is an IANA name such as 'Europe/Berlin', not {zone!r:.80}")
+    return _spell_zone(name.strip())
+
+
+@lru_cache(maxsize=1024)
+def _spell_zone(name: str) -> str:
+    if name == "localtime":
+        raise ConfigError("the zone 'localtime' differs from host to host")
+    try:
+        find_zone(name)
+    except (KeyError, ValueError, OSError):
+        known = available_timezones() - {"localtime"}
+        for spelling in known:
+            if spelling.lower() == name.lower():
+                return spelling
+        raise ConfigError(f"unknown time zone {name!r:.80}{suggest(name[:80], known)}") from None
+    return name

@@ -1,0 +1,1 @@
+"""The process beside a worker that renews leases and cleans up after dead holders."""
