@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from celery.backends.base import DisabledBackend
 from celery.beat import BeatLazyFunc, ScheduleEntry
 from celery.schedules import crontab
 from kombu.exceptions import EncodeError, SerializerNotInstalled
@@ -58,7 +59,12 @@ class Catalog:
         return self
 
 
-def load_catalog(settings: Settings, extra_entries: Mapping[str, Any] | None = None) -> Catalog:
+def load_catalog(
+    settings: Settings,
+    extra_entries: Mapping[str, Any] | None = None,
+    *,
+    only_actions: bool = False,
+) -> Catalog:
     """The jobs that can be read. Call `checked()` on it to insist that all can."""
     catalog, defaults = Catalog(), entry_defaults(settings.app)
     entries = settings.app.conf.beat_schedule or {}
@@ -67,6 +73,8 @@ def load_catalog(settings: Settings, extra_entries: Mapping[str, Any] | None = N
     for key, entry in {**_cleanup_entry(settings.app), **entries, **(extra_entries or {})}.items():
         if isinstance(entry, ScheduleEntry):
             entry = {name: value for name, value in entry if name != "app"}
+        if only_actions and not (isinstance(entry, Mapping) and entry.get("task") is None):
+            continue
         catalog.add(_stable_name(key, entry, catalog), entry, defaults)
     _add_crontabs(catalog, settings, defaults)
     return catalog
@@ -113,7 +121,8 @@ def has_own_send(task: Any) -> bool:
 
 
 def _cleanup_entry(app: Any) -> dict[str, Any]:
-    if not app.conf.result_expires or app.backend.supports_autoexpire:
+    backend = app.conf.result_expires and app.backend
+    if not backend or backend.supports_autoexpire or isinstance(backend, DisabledBackend):
         return {}
     entry = {
         "task": "celery.backend_cleanup",

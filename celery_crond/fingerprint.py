@@ -69,4 +69,6 @@ def _plain(value: object, other: Callable[[object], object]) -> object:
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
         return [type(value).__qualname__, _plain(fields, other)]
+    if hasattr(type(value), "model_dump"):  # A pydantic model, as its message has it.
+        return _plain(value.model_dump(mode="json"), other)  # type: ignore[attr-defined]
     return other(value)

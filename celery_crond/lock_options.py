@@ -45,6 +45,8 @@ def lock_options(
         raise ConfigError("auto_release needs lease=None: a lock with a lease frees itself")
     if locker is not None:
         check_locker(locker, "locker")
+        if auto_release and not hasattr(locker, "holder"):
+            raise ConfigError("auto_release needs a RecoverableLocker: one that has holder()")
     return LockOptions(name, by, on_busy, span, auto_release, locker)
 
 

@@ -61,6 +61,11 @@ class Ticket(NamedTuple):
         }
 
     @classmethod
+    def from_key(cls, namespace: str, job: str, key: str, zone: str) -> "Ticket":
+        end = (key + "-").index("-", 1)
+        return cls(namespace, "", job, int(key[:end]), zone, manual=key[end + 1 :])
+
+    @classmethod
     def from_headers(cls, headers: Mapping[str, Any]) -> "Ticket":
         epoch, zone, jitter, flags, manual = headers["crond_run"].split(" ")
         find_zone(zone)

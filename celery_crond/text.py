@@ -3,7 +3,7 @@
 import re
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_URL_PASSWORD = re.compile(r"(://[^\s:/@]*:)[^\s;]+@")
+_URL_PASSWORD = re.compile(r"(://[^\s:/@]*:)[^\s;]{1,500}@")
 _NAMED_SECRET = re.compile(
     r"""(?i)((?:passw(?:or)?d|pwd|secret|token|key)\w{0,20}=|bearer )("[^"]*"|'[^']*'|[^\s&;]+)"""
 )
@@ -16,7 +16,11 @@ def printable(text: object) -> str:
 
 def redact(text: str) -> str:
     """Hides the passwords in URLs, and values that are named as secrets."""
-    return _NAMED_SECRET.sub(r"\1***", _URL_PASSWORD.sub(r"\1***@", text))
+    return _NAMED_SECRET.sub(r"\1***", hide_url_passwords(text))
+
+
+def hide_url_passwords(text: str) -> str:
+    return _URL_PASSWORD.sub(r"\1***@", text)
 
 
 def describe_error(error: BaseException) -> str:
@@ -24,4 +28,5 @@ def describe_error(error: BaseException) -> str:
         detail = str(error)
     except Exception:
         detail = ""
-    return redact(f"{type(error).__name__}: {detail[:4000]}".removesuffix(": "))[:1000]
+    detail = detail[:4000].encode(errors="replace").decode()
+    return redact(f"{type(error).__name__}: {detail}".removesuffix(": "))[:1000]

@@ -2,7 +2,7 @@
 
 import math
 import re
-from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from functools import lru_cache
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -49,6 +49,23 @@ def to_datetime(instant: int, zone: tzinfo = UTC) -> datetime:
 def to_iso(instant: int, zone_name: str = "UTC") -> str:
     precision = "milliseconds" if instant % SECOND else "seconds"
     return to_datetime(instant, find_zone(zone_name)).isoformat(timespec=precision)
+
+
+def parse_instant(value: object, what: str, zone_name: str | None, *, is_end: bool = False) -> int:
+    """A time with no offset is in the zone. A bare date is its first instant, or its last."""
+    if isinstance(value, str):
+        text = value.strip().upper()
+        try:
+            value = (date if len(text) <= 10 else datetime).fromisoformat(text)
+        except ValueError:
+            raise ConfigError(f"{what} is not an ISO 8601 time: {value!r:.80}") from None
+    if not isinstance(value, date):
+        raise ConfigError(f"{what} must be a datetime, not a {type(value).__name__}")
+    if not isinstance(value, datetime):
+        value = datetime.combine(value, time.max if is_end else time.min)
+    if value.tzinfo is None and zone_name is not None:
+        value = value.replace(tzinfo=find_zone(zone_name))
+    return max(min(to_ms(value), NEVER), 0)
 
 
 def parse_duration(value: object, what: str, *, least: int = 0) -> int:

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time
+from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any, get_args
 
 from ..errors import ConfigError, suggest
 from ..fingerprint import digest
-from ..times import NEVER, SECOND, find_zone, name_zone, parse_duration, to_ms
+from ..times import NEVER, SECOND, name_zone, parse_duration, parse_instant, to_ms
 from . import timing as kinds
 from .actions import Call, Command, read_call, read_command
 from .job import CALL_TASK, SHELL_TASK, Job, Policy
@@ -45,6 +45,8 @@ class Defaults:
 def read_entry(name: object, entry: object, defaults: Defaults) -> Job:
     if not isinstance(name, str) or not name.strip() or len(name) > LONGEST_JOB_NAME:
         raise ConfigError(f"a job's name is text of 1 to {LONGEST_JOB_NAME} characters")
+    if not name.isascii() and name.encode(errors="replace").decode() != name:
+        raise ConfigError("a job's name must be valid Unicode")
     if not isinstance(entry, Mapping):
         raise ConfigError(f"an entry is a mapping, not a {type(entry).__name__}")
     target = _check_keys(entry)
@@ -119,7 +121,12 @@ def _read_timing(
 ) -> tuple[kinds.Timing, str]:
     own_zone = entry.get("timezone")
     zone = app_zone if own_zone is None else name_zone(own_zone)
-    start, end = (_bound(entry, key, zone) for key in ("start", "end"))
+    start, end = (
+        None
+        if entry.get(key) is None
+        else parse_instant(entry[key], key, zone, is_end=key == "end")
+        for key in ("start", "end")
+    )
     timing = read_schedule(entry["schedule"], name, zone, start, end, bool(entry.get("relative")))
     if timing.kind == kinds.ASKED:
         keys = sorted(_SCHEDULING_KEYS.intersection(entry) - {"start", "end"})
@@ -134,25 +141,6 @@ def _read_timing(
         if timing.kind != kinds.ASKED and timing.slots(0).after(timing.start - 1) == NEVER:
             raise ConfigError("that date never comes between start and end")
     return timing, timing.zone or zone or "UTC"
-
-
-def _bound(entry: Mapping[str, Any], key: str, zone: str | None) -> int | None:
-    value = entry.get(key)
-    if value is None:
-        return None
-    if isinstance(value, str):
-        try:
-            parse = date.fromisoformat if len(value) <= 10 else datetime.fromisoformat
-            value = parse(value)
-        except ValueError:
-            raise ConfigError(f"{key} is not an ISO 8601 time: {value!r:.80}") from None
-    if not isinstance(value, date):
-        raise ConfigError(f"{key} must be a datetime, not a {type(value).__name__}")
-    if not isinstance(value, datetime):
-        value = datetime.combine(value, time.min if key == "start" else time.max)
-    if value.tzinfo is None and zone is not None:
-        value = value.replace(tzinfo=find_zone(zone))
-    return min(to_ms(value), NEVER)
 
 
 def _last_run(value: object) -> int:

@@ -37,8 +37,8 @@ class Job:
     # The entry's `schedule` as written, for tools that inspect Celery's entries.
     schedule: Any
     last_run_at: int | None
-    # When a job that was added at run time got this timing; None for a configured job.
-    added_at: int | None = None
+    # The stored entry of a job that was added at run time.
+    added_entry: Mapping[str, Any] | None = None
 
     @property
     def kind(self) -> str:

@@ -21,6 +21,10 @@ class Gap(NamedTuple):
     slots: int
     reason: str
 
+    @property
+    def outcome(self) -> str:
+        return "skipped" if self.reason == "paused" else "missed"
+
 
 class Plan(NamedTuple):
     send: tuple[int, ...]

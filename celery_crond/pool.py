@@ -1,0 +1,20 @@
+"""Whether this process is one of a prefork pool's."""
+
+import os
+
+# A pool process's own pid, and its worker's.
+_membership = (0, 0)
+
+
+def join_parent_worker() -> None:
+    global _membership
+    _membership = (os.getpid(), os.getppid())
+
+
+def is_pool_process() -> bool:
+    """Such a process runs one task at a time, and its worker replaces it if it is killed."""
+    return _membership[0] == os.getpid()
+
+
+def worker_pid() -> int:
+    return _membership[1] if is_pool_process() else os.getpid()

@@ -1,0 +1,95 @@
+"""Opens a Redis client for an address, in any form that Celery takes."""
+
+import ssl
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
+
+import redis
+from redis.backoff import NoBackoff
+from redis.cluster import ClusterNode, RedisCluster
+from redis.connection import parse_url
+from redis.retry import Retry
+from redis.sentinel import Sentinel
+
+from ..errors import ConfigError
+from ..settings import Address
+
+_SCHEMES = ("redis", "rediss", "redis+socket", "socket", "sentinel", "redis+cluster")
+_SENTINEL_PORT = 26379
+_REDIS_PORT = 6379
+# A gevent pool may run thousands of tasks at once, and each must reach the store.
+_MOST_CONNECTIONS = 100_000
+
+
+def prepare_client(address: Address, timeout: float) -> Callable[[], Any]:
+    """Checks the address now. The function that it returns may connect."""
+    try:
+        urls = [urlsplit(url.strip()) for url in address.url.split(";")]
+        scheme = urls[0].scheme
+        if scheme not in _SCHEMES:
+            raise ValueError
+        options = {**address.options, **_read_url(urls[0])}
+        default_port = _SENTINEL_PORT if scheme == "sentinel" else _REDIS_PORT
+        nodes = [(url.hostname or "localhost", url.port or default_port) for url in urls]
+    except ValueError:
+        # The parser's own message can quote a password.
+        raise ConfigError(
+            "the store's URL can't be read: it begins with redis://, rediss://, redis+socket://, "
+            "sentinel:// or redis+cluster://, and a password in it is percent-encoded"
+        ) from None
+
+    # One try, in bounded time: the callers decide what to repeat.
+    limits = {"socket_timeout": timeout, "socket_connect_timeout": timeout}
+    limits["retry"] = Retry(NoBackoff(), 0)  # type: ignore[assignment]
+    options = {"max_connections": _MOST_CONNECTIONS, **options, **limits}
+    options.pop("global_keyprefix", None)
+    if isinstance(wanted := options.get("ssl_cert_reqs"), str):
+        options["ssl_cert_reqs"] = _read_cert_reqs(wanted)
+    if scheme not in ("sentinel", "redis+cluster"):
+        for name in ("master_name", "sentinel_kwargs", "min_other_sentinels"):
+            options.pop(name, None)
+        return _checked(lambda: redis.Redis(**options))
+    for name in ("host", "port"):
+        options.pop(name, None)
+    if scheme == "sentinel":
+        return _checked(_through_sentinels(nodes, options, limits))
+    options.pop("db", None)
+    make_node: Any = ClusterNode
+    return lambda: RedisCluster(startup_nodes=[make_node(*node) for node in nodes], **options)
+
+
+def _read_url(url: SplitResult) -> dict[str, Any]:
+    query = dict(parse_qsl(url.query))
+    if url.scheme.endswith("socket"):
+        found: dict[str, Any] = {"unix_socket_path": unquote(url.path)}
+        found["db"] = int(query.get("virtual_host", query.get("db", 0)))
+        login = {"username": url.username, "password": url.password}
+        return found | {name: unquote(value) for name, value in login.items() if value}
+    plain = url._replace(scheme="redis", path=url.path.rstrip("/"))
+    found = parse_url(f"redis://{plain.netloc}{plain.path}?{plain.query}")  # type: ignore[no-untyped-call]
+    return found | ({"ssl": True} if url.scheme == "rediss" else {})
+
+
+def _read_cert_reqs(text: str) -> ssl.VerifyMode:
+    try:
+        return ssl.VerifyMode["CERT_" + text.upper().removeprefix("CERT_")]
+    except KeyError:
+        raise ConfigError("ssl_cert_reqs must be required, optional or none") from None
+
+
+def _through_sentinels(
+    nodes: list[tuple[str, int]], options: dict[str, Any], limits: dict[str, Any]
+) -> Callable[[], Any]:
+    if not (name := options.pop("master_name", None)):
+        raise ConfigError("a sentinel:// store needs the option master_name")
+    options["sentinel_kwargs"] = {**(options.get("sentinel_kwargs") or {}), **limits}
+    return lambda: Sentinel(nodes, **options).master_for(name)
+
+
+def _checked(open_client: Callable[[], Any]) -> Callable[[], Any]:
+    try:
+        open_client()
+    except TypeError as error:
+        raise ConfigError(f"the store's options can't be used: {error}") from None
+    return open_client

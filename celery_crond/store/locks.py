@@ -1,0 +1,49 @@
+"""The steps of locks and of the host registry."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+from .store import Store
+
+Renewal = Literal["held", "forgotten", "retaken", "lost"]
+
+
+class Worker(NamedTuple):
+    """What a marker in the host registry stands for: a worker, or a script that holds a lock."""
+
+    id: str
+    host: str
+    pid: int
+
+
+class Presence(NamedTuple):
+    presence: Literal["present", "absent", "unsettled"]
+    seen: int
+
+
+def take(
+    store: Store, name: str, value: str, lease: int | None, worker: Worker | None
+) -> int | None:
+    """The fencing number, or None if the lock is another's."""
+    fence = store.run(
+        "take", name=name, value=value, lease=lease, worker=worker and worker._asdict()
+    )
+    return int(fence) if fence else None
+
+
+def release(store: Store, name: str, value: str, *, evict: bool = False) -> bool:
+    return bool(store.run("release", name=name, value=value, evict=evict))
+
+
+def read_holder(store: Store, name: str) -> str | None:
+    return store.run("holder", name=name) or None
+
+
+def renew(
+    store: Store, worker: Worker, locks: Sequence[Mapping[str, Any]], *, leaving: bool = False
+) -> list[Renewal]:
+    return list(store.run("renew", worker=worker._asdict(), locks=locks, leaving=leaving))
+
+
+def find_worker(store: Store, worker_id: str, lifetime: int) -> Presence:
+    return Presence(**store.run("presence", id=worker_id, lifetime=lifetime))

@@ -1,0 +1,97 @@
+-- Moves jobs on by compare-and-set, opens their runs, and records the slots that are passed over.
+-- Uses: beats, states, history, runs
+-- Input: beat, epoch, seen; added (which index); steps, each {state, wake, slots, gaps, resend,
+--   edit}; jobs, each [name, the state that was read, number of its step, its spec's stamp].
+-- Reply: rejoin; or now, refused (numbers of the jobs that another beat moved first), and
+--   withheld and dropped ([number, slot] of runs that need no sending, or are given up).
+local beat = own_record()
+if not beat then return reply({rejoin = true}) end
+save_own(beat)
+
+local names, states, opened, watched, active, wakes = {}, {}, {}, {}, {}, {'XX'}
+local result = {now = now, refused = {}, withheld = {}, dropped = {}}
+for i, job in ipairs(input.jobs) do names[i] = job[1] end
+local stored = call_with('HMGET', jobs, names)
+local specs = input.added and call_with('HMGET', base .. 'specs', names)
+local pauses = call('EXISTS', base .. 'paused') == 1 and call_with('HMGET', base .. 'paused', names)
+local has_strays = call('EXISTS', strays) == 1
+local sent = '{"state":"sent","sent":' .. now .. '}'
+local stamp, check_at = tostring(now), tostring(now + host_ttl)
+
+-- A gap that continues the newest entry extends it, so that a long pause stays one line.
+local function record_gap(job, gap, before)
+  local history, stats = base .. 'history:' .. job, load_stats(job)
+  local newest = parse(call_own('LINDEX', history, 0))
+  if newest and before and newest.reason == gap.reason and newest.last == before.checkpoint
+      and tonumber(gap.key) == before.next then
+    call('LPOP', history)
+    count(stats, newest.outcome, -newest.slots)
+    gap.key, gap.slots = newest.key, newest.slots + gap.slots
+  end
+  record(job, gap, stats)
+end
+
+local function pass_over(i, job, step)
+  for _, shared in ipairs(step.gaps) do
+    local gap = {}
+    for name, value in pairs(shared) do gap[name] = value end
+    if not step.resend then
+      record_gap(job, gap, read_state(stored[i]))
+    elseif close_if_unstarted(job, gap.key, gap) then
+      table.insert(result.dropped, {i, gap.key})
+    end
+  end
+end
+
+local function open_runs(i, job, step)
+  for _, slot in ipairs(step.slots) do
+    local field = run_field(job, slot)
+    local run = step.resend and load_run(job, slot)
+    if step.resend and (not run or run.attempt)
+        or has_strays and call('ZSCORE', strays, '0 ' .. field) then
+      table.insert(result.withheld, {i, slot})
+    elseif not step.resend then
+      append(opened, field, sent)
+      append(watched, check_at, field)
+      call_own('ZADD', base .. 'open:' .. job, slot, slot)
+    end
+  end
+  append(active, stamp, job)
+end
+
+local function note_edit(job, step)
+  step.edit.at = now
+  call('HSET', base .. 'edits', job, cjson.encode(step.edit))
+  for _, roster in ipairs(call('ZRANGE', rosters, 0, -1)) do
+    call('ZADD', base .. 'due:' .. roster, 'XX', now, job)
+  end
+end
+
+for i, job in ipairs(input.jobs) do
+  local name, step = job[1], input.steps[job[3]]
+  local spec_changed = specs and (specs[i] or ''):sub(1, #job[4]) ~= job[4]
+  if (stored[i] or '') ~= job[2] or spec_changed then
+    table.insert(result.refused, i)
+    append(wakes, stamp, name)
+  else
+    if step.state ~= job[2] then append(states, name, step.state) end
+    if step.gaps then pass_over(i, name, step) end
+    if step.slots then open_runs(i, name, step) end
+    if step.edit then note_edit(name, step) end
+    local pause = pauses and parse(pauses[i])
+    local state = pause and pause.resumed and read_state(step.state)
+    if state and state.next > pause.resumed and (state.pending == '' or step.slots) then
+      call('HDEL', base .. 'paused', name)
+    end
+    if specs and step.is_last then
+      call('ZADD', base .. 'undeclared', 'NX', call('HGET', meta, 'uptime') or 0, name)
+    end
+    append(wakes, step.wake, name)
+  end
+end
+call_with('HSET', jobs, states)
+call_with('HSET', runs, opened)
+call_with('ZADD', watch, watched)
+call_with('ZADD', base .. 'active', active)
+call_with('ZADD', base .. 'due:' .. (input.added and 'added' or beat.roster), wakes)
+return reply(result)

@@ -1,0 +1,36 @@
+-- Clears the pending runs of jobs whose messages the broker took, or can never take.
+-- Uses: beats, states, history, runs
+-- Input: beat, epoch, seen, added; jobs, each [name, its state without the pending part, wake, its
+--   spec's stamp]; timed, each [name, key, {due, expires}]; ended, each [name, key, ending].
+-- Reply: now; or rejoin.
+local beat = own_record()
+if not beat then return reply({rejoin = true}) end
+save_own(beat)
+
+local names, states, wakes = {}, {}, {'XX'}
+for i, job in ipairs(input.jobs) do names[i] = job[1] end
+local stored = call_with('HMGET', jobs, names)
+local specs = input.added and call_with('HMGET', base .. 'specs', names)
+for i, job in ipairs(input.jobs) do
+  if stored[i] and stored[i]:sub(1, #job[2] + 1) == job[2] .. '\t' then
+    local spec_changed = specs and (specs[i] or ''):sub(1, #job[4]) ~= job[4]
+    append(states, job[1], job[2])
+    append(wakes, spec_changed and now or job[3], job[1])
+  end
+end
+if #states > 0 then
+  call_with('HSET', jobs, states)
+  call_with('ZADD', base .. 'due:' .. (input.added and 'added' or beat.roster), wakes)
+end
+
+for _, timed in ipairs(input.timed) do
+  local job, key, times = unpack(timed)
+  local run = load_run(job, key)
+  if run and not run.attempt then
+    run.due, run.expires = times.due, times.expires
+    call('HSET', runs, run_field(job, key), cjson.encode(run))
+    if run.expires then call('ZADD', watch, 'LT', run.expires, run_field(job, key)) end
+  end
+end
+for _, ended in ipairs(input.ended) do close_if_unstarted(unpack(ended)) end
+return reply({now = now})

@@ -1,0 +1,36 @@
+-- Reads what is kept about some jobs.
+-- Uses: beats, states
+-- Input: jobs; runs, how many of each job's newest runs; brief, for their outcomes alone.
+-- Reply: for each job [state, spec, pause, stats, edit, open, history, whether a live beat declares
+--   it, the number of open runs]; false for what is missing. `open` is a flat list of key and run,
+--   and has the oldest too.
+local columns, rows, live = {}, {}, live_rosters()
+for i, hash in ipairs({'jobs', 'specs', 'paused', 'stats', 'edits'}) do
+  columns[i] = call_with('HMGET', base .. hash, input.jobs)
+end
+
+local function newest(command, key)
+  local found = redis.pcall(command, key, 0, input.runs - 1)
+  return found.err and {} or found
+end
+
+for i, job in ipairs(input.jobs) do
+  local open, history = {}, newest('LRANGE', base .. 'history:' .. job)
+  local keys = newest('ZREVRANGE', base .. 'open:' .. job)
+  local open_count = #keys > 0 and call('ZCARD', base .. 'open:' .. job) or 0
+  if open_count > #keys then table.insert(keys, call('ZRANGE', base .. 'open:' .. job, 0, 0)[1]) end
+  for _, key in ipairs(keys) do
+    append(open, key, call('HGET', base .. 'runs', key .. ' ' .. job))
+  end
+  for n, text in ipairs(input.brief and history or {}) do
+    if #text > 400 then
+      local entry = parse(text) or {}
+      history[n] = cjson.encode({key = entry.key, outcome = entry.outcome, sent = entry.sent})
+    end
+  end
+  rows[i] = {
+    columns[1][i], columns[2][i], columns[3][i], columns[4][i], columns[5][i],
+    open, history, is_configured(job, live), open_count,
+  }
+end
+return reply(rows)

@@ -1,0 +1,9 @@
+-- Notes that a beat has stopped, so that others need not wait to find that out.
+-- Uses: beats
+-- Input: beat.
+local beat = parse(call('HGET', beats, input.beat))
+if beat then
+  beat.left = true
+  save_own(beat)
+end
+return reply({})

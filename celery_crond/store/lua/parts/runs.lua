@@ -1,0 +1,73 @@
+-- Open runs. A run's state is 'sent', 'running', 'waiting' (for a lock) or 'retrying'; its
+-- `attempt` is the last one that the gate admitted.
+local runs, watch, strays = base .. 'runs', base .. 'watch', base .. 'strays'
+local MOST_OVERDUE = 1000
+
+local function run_field(job, key) return key .. ' ' .. job end
+
+local function slot_of(key) return tonumber(key:match('^%-?%d+')) end
+
+local function load_run(job, key)
+  return parse(call('HGET', runs, run_field(job, key)))
+end
+
+local function save_run(job, key, run, check_at)
+  call('HSET', runs, run_field(job, key), cjson.encode(run))
+  call_own('ZADD', base .. 'open:' .. job, slot_of(key), key)
+  call('ZADD', watch, check_at, run_field(job, key))
+  call('ZADD', base .. 'active', now, job)
+end
+
+local function drop_run(job, key)
+  call('HDEL', runs, run_field(job, key))
+  call_own('ZREM', base .. 'open:' .. job, key)
+  call('ZREM', watch, run_field(job, key))
+end
+
+-- `ending` has the outcome, and becomes the history's entry.
+local function close_run(job, key, run, ending, stats)
+  stats = stats or load_stats(job)
+  drop_run(job, key)
+  ending.key = key
+  for _, name in ipairs({'sent', 'started', 'host', 'pid', 'retries'}) do
+    ending[name] = ending[name] or run[name]
+  end
+  if ending.outcome == 'succeeded' then stats.succeeded_at = now end
+  if ending.reason == 'lock_busy' then
+    stats.busy_streak = (stats.busy_streak or 0) + 1
+  elseif ending.started and ending.outcome ~= 'skipped' then
+    stats.busy_streak = nil
+  end
+  record(job, ending, stats)
+end
+
+local function close_if_unstarted(job, key, ending)
+  local run = load_run(job, key)
+  if run and not run.attempt then close_run(job, key, run, ending) end
+  return run and not run.attempt
+end
+
+-- Closes a run whose message may yet arrive, and keeps what the gate needs to admit it then.
+local function give_up(job, key, run, ending)
+  local overdue, stats = base .. 'overdue:' .. job, load_stats(job)
+  local kept = {key = key, sent = run.sent, attempt = run.attempt, token = run.token}
+  kept.state = run.state == 'running' and 'dead' or 'sent'
+  call_own('ZADD', overdue, slot_of(key), cjson.encode(kept))
+  if call('ZCARD', overdue) > MOST_OVERDUE then
+    stats.forgotten_until = tonumber(call('ZPOPMIN', overdue)[2])
+  end
+  close_run(job, key, run, ending, stats)
+end
+
+local function find_overdue(job, key)
+  local slot = slot_of(key)
+  for _, text in ipairs(call_own('ZRANGEBYSCORE', base .. 'overdue:' .. job, slot, slot)) do
+    local run = parse(text)
+    if run and run.key == key then return run, text end
+  end
+end
+
+local function revive(job, key, text)
+  call('ZREM', base .. 'overdue:' .. job, text)
+  retract(job, key)
+end

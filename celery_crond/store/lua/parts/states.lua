@@ -1,0 +1,25 @@
+-- A job's state is 'checkpoint next anchor timing'. While runs are claimed and not confirmed it
+-- goes on with a tab, the end of their beat's hold, a tab, and their slots.
+local jobs = base .. 'jobs'
+
+local function read_state(text)
+  local checkpoint, upcoming, timing, pending =
+    (text or ''):match('^(%-?%d+) (%-?%d+) %-?%d+ ([^\t]*)\t?%d*\t?(.*)$')
+  if not checkpoint then return nil end
+  return {
+    checkpoint = tonumber(checkpoint), next = tonumber(upcoming), timing = timing, pending = pending,
+  }
+end
+
+-- When a beat with this timing should first look at the job.
+local function first_wake(state, timing, delay)
+  if not state or state.timing ~= timing or state.pending ~= '' then return now end
+  return math.min(state.next + delay, NEVER)
+end
+
+local function is_configured(job, rosters)
+  for _, roster in ipairs(rosters) do
+    if call('HEXISTS', base .. 'declared:' .. roster, job) == 1 then return true end
+  end
+  return false
+end

@@ -1,0 +1,15 @@
+-- Pauses or resumes a job. A resumed pause stays until a beat has passed over its slots.
+-- Input: job, note, by; resume.
+-- Reply: whether the job was paused before.
+local paused = base .. 'paused'
+local pause = parse(call('HGET', paused, input.job))
+local was_paused = pause ~= nil and not pause.resumed
+if input.resume and not was_paused then return reply(false) end
+stamp_format()
+pause = {
+  since = was_paused and pause.since or now, resumed = input.resume and now or nil,
+  note = input.note, by = input.by,
+}
+call('HSET', paused, input.job, cjson.encode(pause))
+call('HSET', meta, 'pauses_at', clock[1] .. '.' .. clock[2])
+return reply(was_paused)

@@ -1,0 +1,65 @@
+-- A beat's heartbeat. Hands it jobs that are due, and hides them from other beats for the hold.
+-- Uses: beats, registry, states
+-- Input: beat, epoch, seen, limit, hold.
+-- Reply: rejoin; or now, wake, earliest, names, states, specs, paused, contested, settled, peers,
+--   rivals_seen, pauses_at, has_overdue.
+local beat = own_record()
+if not beat then return reply({rejoin = true}) end
+note_contact()
+
+-- Uptime passes only while beats run, so that an outage retires no job.
+local known = call('HMGET', meta, 'polled_at', 'uptime', 'pauses_at')
+local elapsed = math.max(math.min(now - (tonumber(known[1]) or now), BEAT_TTL), 0)
+call('HSET', meta, 'polled_at', now, 'uptime', (tonumber(known[2]) or 0) + elapsed)
+
+local result = {now = now, pauses_at = known[3], peers = {}, rivals_seen = 0, settled = true}
+local rivals = {}
+for id, peer in pairs(load_beats()) do
+  if id ~= input.beat then
+    if is_live(peer) and peer.ready then table.insert(result.peers, id) end
+    if (peer.busy_until or 0) > now then result.settled = false end
+    if peer.roster ~= beat.roster then
+      result.rivals_seen = math.max(result.rivals_seen, peer.seen)
+      rivals[peer.roster] = rivals[peer.roster] or is_live(peer) or nil
+    end
+  end
+end
+
+local function head(key)
+  return tonumber(call('ZRANGE', key, 0, 0, 'WITHSCORES')[2]) or NEVER
+end
+
+-- One index at a time, the one that is further behind.
+local configured, added = base .. 'due:' .. beat.roster, base .. 'due:added'
+local configured_head, added_head = head(configured), head(added)
+local index = added_head < configured_head and added or configured
+result.earliest = math.min(configured_head, added_head)
+result.wake = result.earliest
+result.settled = result.settled and configured_head > now and input.limit > 0
+
+local names = {}
+if result.earliest <= now and input.limit > 0 then
+  names = call('ZRANGEBYSCORE', index, '-inf', now, 'LIMIT', 0, input.limit)
+  local hidden = {}
+  for _, name in ipairs(names) do append(hidden, now + input.hold, name) end
+  call_with('ZADD', index, hidden)
+  result.names, result.states = names, call_with('HMGET', jobs, names)
+  if index == added then result.specs = call_with('HMGET', base .. 'specs', names) end
+  if call('EXISTS', base .. 'paused') == 1 then
+    result.paused = call_with('HMGET', base .. 'paused', names)
+  end
+  result.contested = {}
+  for roster in pairs(rivals) do
+    for i, timing in ipairs(call_with('HMGET', base .. 'declared:' .. roster, names)) do
+      local state = timing and read_state(result.states[i])
+      if state and state.timing == timing then table.insert(result.contested, names[i]) end
+    end
+  end
+  result.wake = math.min(head(configured), head(added))
+end
+
+if input.limit > 0 then beat.busy_until = #names > 0 and now + input.hold or nil end
+beat.ready, beat.left = true, nil
+save_own(beat)
+result.has_overdue = head(base .. 'watch') <= now
+return reply(result)

@@ -1,0 +1,32 @@
+-- A keeper's heartbeat: renews its worker's marker and leases, and clears away expired ones.
+-- Uses: registry, locks
+-- Input: worker; locks, each {name, value, fence, lease, retake}; leaving, to remove the marker.
+-- Reply: for each lock 'held', 'forgotten' (free, and not retaken), 'retaken' or 'lost'.
+local SAMPLE = 10
+local answers = {}
+for i, own in ipairs(input.locks) do
+  local lock = read_lock(call('HGET', locks, own.name))
+  if lock and lock.value == own.value then
+    answers[i] = 'held'
+  elseif lock and lock.expires > now or call('ZSCORE', evicted, own.value) then
+    answers[i] = 'lost'
+  else
+    answers[i] = own.retake and 'retaken' or 'forgotten'
+  end
+  if answers[i] == 'held' or answers[i] == 'retaken' then
+    write_lock(own.name, own.lease, own.fence, own.value)
+  end
+end
+if input.leaving then call('HDEL', hosts, input.worker.id) else mark_worker(input.worker) end
+
+local function prune(key, read)
+  local sample = call('HRANDFIELD', key, SAMPLE, 'WITHVALUES')
+  for i = 1, #sample, 2 do
+    local found = read(sample[i + 1])
+    if not found or found.expires <= now then call('HDEL', key, sample[i]) end
+  end
+end
+prune(locks, read_lock)
+prune(hosts, parse)
+call('ZREMRANGEBYSCORE', evicted, '-inf', now)
+return reply(answers)

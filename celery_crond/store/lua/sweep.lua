@@ -1,0 +1,30 @@
+-- Removes silent beats and their rosters. A job that no roster declares starts to age.
+-- Uses: beats, states
+-- Input: limit.
+-- Reply: more.
+for id, beat in pairs(load_beats()) do
+  if now - beat.seen > ROSTER_TTL then
+    call('HDEL', beats, id)
+    call('HSET', meta, 'swept_until', now - ROSTER_TTL)
+  end
+end
+
+local strays = base .. 'strays'
+local stale = call('ZRANGEBYSCORE', strays, '-inf', now, 'LIMIT', 0, input.limit)
+call_with('ZREM', strays, stale)
+
+local dead = call('ZRANGEBYSCORE', rosters, '-inf', '(' .. now - ROSTER_TTL, 'LIMIT', 0, 1)[1]
+if dead then
+  local declared, uptime = base .. 'declared:' .. dead, call('HGET', meta, 'uptime') or 0
+  local names = call('HRANDFIELD', declared, input.limit)
+  call_with('HDEL', declared, names)
+  call_with('ZREM', base .. 'due:' .. dead, names)
+  local all_rosters = call('ZRANGE', rosters, 0, -1)
+  for _, name in ipairs(names) do
+    if not is_configured(name, all_rosters) then
+      call('ZADD', base .. 'undeclared', 'NX', uptime, name)
+    end
+  end
+  if #names == 0 then call('ZREM', rosters, dead) end
+end
+return reply({more = dead ~= nil or #stale == input.limit})

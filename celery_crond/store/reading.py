@@ -1,0 +1,138 @@
+"""Reads the store for those who want to know what happened."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from redis.exceptions import ResponseError
+
+from ..schedule.progress import State
+from ..times import NEVER
+from .records import Pause, read_pause, read_record, read_state
+from .store import Link, Store
+
+# Keeps one script's reply, and so its time, small.
+_RUNS_PER_CALL = 2000
+_JOBS_PER_CALL = 200
+
+
+class Overview(NamedTuple):
+    now: int
+    polled_at: int | None
+    beats: list[dict[str, Any]]
+    recent: list[str]
+
+
+class Kept(NamedTuple):
+    """All that the store has about a job. Runs are newest first."""
+
+    name: str
+    state: State | None
+    spec: str
+    pause: Pause | None
+    stats: dict[str, Any]
+    edit: dict[str, Any]
+    open: list[dict[str, Any]]
+    history: list[dict[str, Any]]
+    # By a live beat's configuration.
+    is_declared: bool
+    open_count: int
+
+
+class HeldLock(NamedTuple):
+    name: str
+    value: str
+    fence: int
+    expires: int | None
+
+
+def read_overview(store: Store, recent: int = 0) -> Overview:
+    reply = store.run("overview", recent=recent)
+    return Overview(reply["now"], reply.get("polled_at"), [*reply["beats"]], [*reply["recent"]])
+
+
+def read_jobs(
+    store: Store, names: Sequence[str], runs: int, *, brief: bool = False
+) -> Iterator[Kept]:
+    size = max(min(_RUNS_PER_CALL // runs, _JOBS_PER_CALL), 1)
+    for at in range(0, len(names), size):
+        batch = names[at : at + size]
+        rows = store.run("inspect", jobs=batch, runs=runs, brief=brief)
+        for name, row in zip(batch, rows, strict=True):
+            state, spec, pause, stats, edit, flat, history, is_declared, open_count = row
+            yield Kept(
+                name,
+                read_state(state) if state else None,
+                spec or "",
+                read_pause(pause) if pause else None,
+                read_record(stats),
+                read_record(edit),
+                [{**read_record(run), "key": key} for key, run in _pairs(flat)],
+                [entry for entry in map(read_record, history) if "key" in entry],
+                is_declared,
+                open_count,
+            )
+
+
+def read_pauses(store: Store) -> dict[str, str]:
+    return _read_hash(store, "paused")[0]
+
+
+def read_job_names(store: Store) -> list[str]:
+    return list(_read_hash(store, "jobs")[0])
+
+
+def read_locks(store: Store) -> list[HeldLock]:
+    found, now = _read_hash(store, "locks")
+    locks = []
+    for name, text in sorted(found.items()):
+        with suppress(ValueError):
+            expires, fence, value = text.split(" ", 2)
+            if int(expires) > now:
+                ends = None if int(expires) == NEVER else int(expires)
+                locks.append(HeldLock(name, value, int(fence), ends))
+    return locks
+
+
+def read_markers(store: Store) -> list[dict[str, Any]]:
+    found, now = _read_hash(store, "hosts")
+    return [marker for marker in map(read_record, found.values()) if marker.get("expires", 0) > now]
+
+
+def read_eviction_policy(link: Link) -> str | None:
+    """None if the server won't say."""
+
+    def ask(client: Any) -> str | None:
+        try:
+            info = client.info("memory")
+        except ResponseError:
+            return None
+        # A cluster may answer for each node.
+        info = info if "maxmemory_policy" in info else next(iter(info.values()), {})
+        return info.get("maxmemory_policy") if isinstance(info, dict) else None
+
+    return link.use(ask)
+
+
+def count_redbeat_entries(link: Link, key_prefix: str) -> int:
+    def ask(client: Any) -> int:
+        try:
+            return int(client.zcard(f"{key_prefix}:schedule"))
+        except ResponseError:
+            return 0
+
+    return link.use(ask)
+
+
+def _read_hash(store: Store, name: str) -> tuple[dict[str, str], int]:
+    found, cursor = dict[str, str](), "0"
+    while True:
+        reply = store.run("scan", hash=name, cursor=cursor)
+        found.update(_pairs(reply["items"]))
+        if (cursor := reply["cursor"]) == "0":
+            return found, reply["now"]
+
+
+def _pairs(flat: Sequence[Any]) -> Iterator[tuple[Any, Any]]:
+    items = iter(flat)
+    return zip(items, items, strict=True)
