@@ -1,0 +1,109 @@
+"""Locks that the kernel keeps, for one machine with no Redis."""
+
+import os
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import lock_descriptor, unlock_descriptor
+
+from ..errors import StoreError
+from ..fingerprint import digest
+
+_GUARD_WAIT = 5.0
+
+# The open files of the locks that this process holds, by path and value.
+_held: dict[tuple[Path, str], int] = {}
+_guards: set[int] = set()
+
+
+class FileLocker:
+    """A lock is a file in `directory` that holds its holder as JSON. It ends with its process."""
+
+    def __init__(self, directory: str | os.PathLike[str]) -> None:
+        self.directory = Path(directory).expanduser().absolute()
+
+    def take(self, name: str, value: str) -> int | bool:
+        path = self._path(name)
+        with self._guard() as counter:
+            descriptor = _open(path)
+            try:
+                if not lock_descriptor(descriptor, blocking=False):
+                    return False
+                _overwrite(descriptor, value)
+                # The clock keeps the numbers growing if the directory is emptied.
+                fence = max(int(os.pread(counter, 32, 0) or 0) + 1, time.time_ns() // 1000)
+                _overwrite(counter, str(fence))
+                _held[path, value] = os.dup(descriptor)
+                return fence
+            finally:
+                os.close(descriptor)
+
+    def release(self, name: str, value: str) -> bool:
+        path = self._path(name)
+        if (descriptor := _held.pop((path, value), None)) is None:
+            return False
+        try:
+            with self._guard():
+                path.unlink(missing_ok=True)
+        finally:
+            unlock_descriptor(descriptor)
+            os.close(descriptor)
+        return True
+
+    def holder(self, name: str) -> str | None:
+        with self._guard(), suppress(FileNotFoundError), self._path(name).open() as file:
+            return None if lock_descriptor(file.fileno(), blocking=False) else file.read()
+        return None
+
+    def is_locked(self, name: str) -> bool:
+        return self.holder(name) is not None
+
+    def _path(self, name: str) -> Path:
+        readable = re.sub(r"[^\w.-]+", "_", name, flags=re.ASCII).lstrip(".-")[:60] or "lock"
+        return self.directory / f"{readable}-{digest(name, 12)}.lock"
+
+    @contextmanager
+    def _guard(self) -> Iterator[int]:
+        """Makes each step atomic: a look at a lock takes it briefly, and must refuse no one."""
+        try:
+            self.directory.mkdir(parents=True, exist_ok=True)
+            _guards.add(guard := _open(self.directory / "fence"))
+            try:
+                deadline = time.monotonic() + _GUARD_WAIT
+                while not lock_descriptor(guard, blocking=False):
+                    if time.monotonic() > deadline:
+                        raise TimeoutError("a process is stopped in the middle of a step")
+                    time.sleep(0.001)
+                yield guard
+            finally:
+                _guards.discard(guard)
+                os.close(guard)
+        except OSError as error:
+            raise StoreError(f"the locks in {self.directory} can't be used: {error}") from None
+
+
+def held_descriptors() -> list[int]:
+    """A child process that is given these keeps this process's file locks until it ends too."""
+    return list(_held.values())
+
+
+def _open(path: Path) -> int:
+    return os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+
+
+def _overwrite(descriptor: int, text: str) -> None:
+    os.ftruncate(descriptor, os.pwrite(descriptor, text.encode(), 0))
+
+
+def _close_inherited() -> None:
+    """A forked child would keep a lock alive after its holder's death."""
+    for descriptor in (*_held.values(), *_guards):
+        os.close(descriptor)
+    _held.clear()
+    _guards.clear()
+
+
+os.register_at_fork(after_in_child=_close_inherited)

@@ -1,0 +1,59 @@
+"""The value of a lock: who holds it."""
+
+import json
+import os
+import time
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from ..times import SECOND, to_iso
+from .host import host_id, this_worker
+from .probe import ProcessProbe
+
+_start_times: dict[tuple[int, type], float | None] = {}
+
+
+class Holder(NamedTuple):
+    host: str
+    pid: int
+    since: int
+    task_id: str | None
+    token: str
+    host_id: str
+    # As the process probe gives it; None if the probe could not.
+    started: float | None
+    worker: str
+    host_ttl: int
+    # Counts the task's retries and requeues.
+    attempt: int = 0
+    # An operator's run, for which a scheduled run waits and is not dropped.
+    is_backfill: bool = False
+
+    def to_value(self) -> str:
+        return json.dumps(self._asdict())
+
+    def describe(self) -> dict[str, Any]:
+        since = to_iso(self.since)
+        return {"host": self.host, "pid": self.pid, "since": since, "task_id": self.task_id}
+
+
+def new_holder(probe: ProcessProbe, host_ttl: int, task_id: str | None, *marks: Any) -> Holder:
+    worker, pid = this_worker(), os.getpid()
+    if (key := (pid, type(probe))) not in _start_times:
+        with suppress(Exception):  # A probe that fails costs a verdict, not the lock.
+            _start_times[key] = probe.start_time(pid) if probe.is_usable() else None
+    since, token, started = int(time.time() * SECOND), os.urandom(12).hex(), _start_times.get(key)
+    return Holder(
+        worker.host, pid, since, task_id, token, host_id(), started, worker.id, host_ttl, *marks
+    )
+
+
+def read_holder(value: str | bytes) -> Holder | None:
+    """None for a value that this package did not write."""
+    try:
+        fields = json.loads(value)
+        holder = Holder(**{name: fields[name] for name in Holder._fields if name in fields})
+        holder.describe()
+    except (ValueError, TypeError, OverflowError):
+        return None
+    return holder if isinstance(holder.pid, int) and holder.pid > 0 else None

@@ -1,0 +1,74 @@
+"""What an app's settings give its locks: the store, the locker and the process probe."""
+
+from functools import cached_property
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from celery.utils.imports import symbol_by_name
+
+from ..errors import ConfigError
+from ..lock_options import check_locker
+from ..settings import Settings
+from ..store.store import Link, Store
+from .locker import Locker
+from .probe import ProcessProbe, PsutilProbe
+from .redis import RedisLocker
+
+_sites: WeakKeyDictionary[Any, "Site"] = WeakKeyDictionary()
+
+
+class Site:
+    def __init__(self, app: Any) -> None:
+        self.settings = Settings(app)
+        self.probe: ProcessProbe = _build(self.settings.process_probe, "crond_process_probe")
+        self.probe = self.probe or PsutilProbe()
+        if not isinstance(self.probe, ProcessProbe):
+            raise ConfigError("crond_process_probe needs is_usable() and start_time()")
+        self._own_locker = _build(self.settings.locker, "crond_locker")
+        if self._own_locker is not None:
+            check_locker(self._own_locker, "crond_locker")
+
+    @classmethod
+    def of(cls, app: Any) -> "Site":
+        if (site := _sites.get(app)) is None:
+            site = _sites[app] = cls(app)
+        return site
+
+    @cached_property
+    def link(self) -> Link:
+        return Link(self.settings.address())
+
+    @cached_property
+    def link_if_any(self) -> Link | None:
+        try:
+            return self.link
+        except ConfigError:
+            return None
+
+    @cached_property
+    def store(self) -> Store:
+        return self.store_for(self.settings.namespace())
+
+    def store_for(self, namespace: str) -> Store:
+        return Store(self.link, namespace, self.settings.host_ttl)
+
+    @cached_property
+    def registry(self) -> Store | None:
+        """The store, if the app has one. A locker of the user's own works without."""
+        try:
+            return self.store
+        except ConfigError:
+            return None
+
+    @cached_property
+    def locker(self) -> Locker:
+        return self._own_locker or RedisLocker._on(self.store)
+
+
+def _build(setting: Any, name: str) -> Any:
+    """A setting may be an object, its class, or the import path of either."""
+    try:
+        found = symbol_by_name(setting)
+        return found() if isinstance(found, type) else found
+    except (ImportError, AttributeError, TypeError, ValueError) as error:
+        raise ConfigError(f"{name} can't be loaded: {error}") from None

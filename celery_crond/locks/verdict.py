@@ -1,0 +1,70 @@
+"""Tells a live holder from a dead one. The age of a lock plays no part."""
+
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from ..errors import StoreError
+from ..store.locks import find_worker
+from ..store.store import Store
+from .holder import Holder, read_holder
+from .host import host_id
+from .probe import ProcessProbe
+
+
+class Verdict(StrEnum):
+    ALIVE = "ALIVE"
+    DEAD = "DEAD"
+    UNKNOWN = "UNKNOWN"
+
+
+class Judgement(NamedTuple):
+    verdict: Verdict
+    reason: str
+    holder: Holder | None = None
+
+    def fields(self) -> dict[str, Any]:
+        holder = self.holder.describe() if self.holder else None
+        return {"verdict": self.verdict.value, "reason": self.reason, "holder": holder}
+
+    def __str__(self) -> str:
+        holder = self.holder
+        who = f"pid {holder.pid} on {holder.host}" if holder else "an unknown holder"
+        return f"{who} ({self.verdict}: {self.reason})"
+
+
+_BY_PRESENCE = {
+    "present": (Verdict.ALIVE, "host_registered"),
+    "absent": (Verdict.DEAD, "host_gone"),
+    "unsettled": (Verdict.UNKNOWN, "registry_unsettled"),
+}
+
+
+def judge(value: str | None, probe: ProcessProbe, registry: Store | None) -> Judgement:
+    holder = None if value is None else read_holder(value)
+    if holder is None:
+        return Judgement(Verdict.UNKNOWN, "holder_unreadable")
+    if holder.host_id == host_id():
+        return Judgement(*_ask_probe(holder, probe), holder)
+    if registry is None:
+        return Judgement(Verdict.UNKNOWN, "no_registry", holder)
+    try:
+        found = find_worker(registry, holder.worker, holder.host_ttl)
+    except StoreError:
+        return Judgement(Verdict.UNKNOWN, "registry_unreachable", holder)
+    return Judgement(*_BY_PRESENCE[found.presence], holder)
+
+
+def _ask_probe(holder: Holder, probe: ProcessProbe) -> tuple[Verdict, str]:
+    try:
+        if not probe.is_usable():
+            return Verdict.UNKNOWN, "probe_unusable"
+        started = probe.start_time(holder.pid)
+    except Exception:
+        return Verdict.UNKNOWN, "probe_failed"
+    if started is None:
+        return Verdict.DEAD, "process_gone"
+    if holder.started is None:
+        return Verdict.UNKNOWN, "start_time_unknown"
+    if started != holder.started:
+        return Verdict.DEAD, "pid_reused"
+    return Verdict.ALIVE, "process_running"
