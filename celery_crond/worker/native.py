@@ -1,0 +1,16 @@
+"""The system's own threads, locks and calls, also where gevent has replaced Python's."""
+
+import sys
+from importlib import import_module
+from typing import Any
+
+
+def original(module: str, name: str) -> Any:
+    if monkey := sys.modules.get("gevent.monkey"):
+        return monkey.get_original(module, name)
+    return getattr(import_module(module), name)
+
+
+def is_green() -> bool:
+    monkey = sys.modules.get("gevent.monkey")
+    return bool(monkey and monkey.is_anything_patched())

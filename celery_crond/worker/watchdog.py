@@ -1,0 +1,173 @@
+"""Raises an exception inside running code when its time is up, as far as Python allows."""
+
+import ctypes
+import math
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable
+from types import CodeType, FrameType
+from typing import Any, TypeVar
+
+from .keeper.client import journal
+from .native import is_green, original
+
+# Ignored by default, and unused by Celery.
+_SIGNAL = signal.SIGURG
+_INTERVAL = 0.05
+_REPEAT = 1.0
+_IDLE_TURNS = 100
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_may_stop: dict[CodeType, bool] = {}
+
+
+def shielded(function: F) -> F:
+    """No stop is raised in this function or in what it calls; the stop comes afterwards."""
+    _may_stop[function.__code__] = False
+    return function
+
+
+def unshielded(function: F) -> F:
+    _may_stop[function.__code__] = True
+    return function
+
+
+class Scope:
+    """A stretch of code in the current thread or greenlet that is stopped at `stop_at`."""
+
+    def __init__(self, stop: type[BaseException], stop_at: float, grace: float, token: str) -> None:
+        self.stop_at = stop_at
+        self.token = token
+        self.is_stopped = False
+        self.thread: int = watchdog.get_ident()
+        self.greenlet = sys.modules["gevent"].getcurrent() if is_green() else None
+        self.hub = sys.modules["gevent"].get_hub() if self.greenlet is not None else None
+        self._stop = stop
+        self._grace = grace
+        self._repeat_at = 0.0
+
+    @property
+    def due_at(self) -> float:
+        return self._repeat_at if self.is_stopped else self.stop_at
+
+    def fire(self) -> type[BaseException]:
+        """The exception to raise now. It comes again if the code still runs after the grace."""
+        self._repeat_at = time.monotonic() + (_REPEAT if self.is_stopped else self._grace)
+        if not self.is_stopped:
+            # A class of its own, by which nested scopes tell whose stop it is.
+            self._stop = type(self._stop.__name__, (self._stop,), {"__module__": "celery_crond"})
+            self.is_stopped = True
+        return self._stop
+
+    def raised(self, error: BaseException | None) -> bool:
+        return self.is_stopped and isinstance(error, self._stop)
+
+
+class Watchdog:
+    def __init__(self) -> None:
+        self.start_afresh()
+
+    def start_afresh(self) -> None:
+        self.get_ident = original("_thread", "get_ident")
+        self._scopes: dict[Scope, None] = {}
+        self._lock = original("_thread", "allocate_lock")()
+        self._bell = original("_thread", "allocate_lock")()
+        self._is_started = self._is_awake = False
+        self._idle_turns = 0
+        self._signalled_thread: int | None = None
+
+    def watch(self, scope: Scope) -> None:
+        if signal.getsignal(_SIGNAL) is not _on_signal or self._signalled_thread is None:
+            try:
+                signal.signal(_SIGNAL, _on_signal)
+                self._signalled_thread = scope.thread
+            except ValueError:
+                pass  # Not the main thread.
+        self._scopes[scope] = None
+        self.wake()
+
+    def forget(self, scope: Scope) -> None:
+        with self._lock:
+            self._scopes.pop(scope, None)
+
+    def wake(self) -> None:
+        """The thread also looks after the keeper, for as long as this process holds anything."""
+        with self._lock:
+            self._idle_turns = 0
+            if not self._is_started:
+                self._bell.acquire()
+                original("_thread", "start_new_thread")(self._run, ())
+            elif not self._is_awake:
+                self._bell.release()
+            self._is_started = self._is_awake = True
+
+    def _run(self) -> None:
+        sleep = original("time", "sleep")
+        while True:
+            sleep(self._turn())
+            with self._lock:
+                self._idle_turns = (
+                    0 if self._scopes or not journal.is_empty else self._idle_turns + 1
+                )
+                self._is_awake = is_awake = self._idle_turns < _IDLE_TURNS
+            if not is_awake:
+                self._bell.acquire()
+
+    def _turn(self) -> float:
+        # The time is read first: if this thread is held up, the report is the newer of the two.
+        now, stops = time.monotonic(), {}
+        if not journal.is_empty:
+            journal.revive_keepers()
+            stops = journal.read_stops()
+        wake = math.inf
+        with self._lock:
+            for scope in list(self._scopes):
+                scope.stop_at = stops.get(scope.token, scope.stop_at)
+                if scope.due_at <= now:
+                    self._interrupt(scope)
+                wake = min(wake, scope.due_at)
+        return min(max(wake - time.monotonic(), _INTERVAL / 10), _INTERVAL)
+
+    def _interrupt(self, scope: Scope) -> None:
+        if scope.thread == self._signalled_thread:
+            signal.pthread_kill(scope.thread, _SIGNAL)  # Also ends a sleep or a blocking call.
+        elif scope.hub is not None:
+            scope.hub.loop.run_callback_threadsafe(self._throw, scope)
+        elif _can_stop(sys._current_frames().get(scope.thread)):
+            thread, stop = ctypes.c_ulong(scope.thread), ctypes.py_object(scope.fire())
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, stop)
+
+    def deliver(self, frame: FrameType | None) -> None:
+        now = time.monotonic()
+        for scope in list(self._scopes):
+            if scope.thread != self._signalled_thread or scope.due_at > now:
+                continue
+            if scope.hub is not None and scope.greenlet is not sys.modules["gevent"].getcurrent():
+                scope.hub.loop.run_callback_threadsafe(self._throw, scope)
+            elif _can_stop(frame):
+                raise scope.fire()
+
+    def _throw(self, scope: Scope) -> None:
+        is_due = scope in self._scopes and scope.due_at <= time.monotonic()
+        if is_due and scope.greenlet is not None and _can_stop(scope.greenlet.gr_frame):
+            scope.greenlet.throw(scope.fire())
+
+
+@shielded
+def _on_signal(number: int, frame: FrameType | None) -> None:
+    watchdog.deliver(frame)
+
+
+def _can_stop(frame: FrameType | None) -> bool:
+    while frame is not None:
+        if (verdict := _may_stop.get(frame.f_code)) is not None:
+            return verdict
+        frame = frame.f_back
+    return True
+
+
+watchdog = Watchdog()
+os.register_at_fork(after_in_child=watchdog.start_afresh)

@@ -1,0 +1,40 @@
+"""What the decorators share: wrapping a task's function, and knowing when it runs as that task."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from celery import Task, current_app
+from celery.local import Proxy
+
+from ..errors import ConfigError
+from ..schedule.actions import refuse_lazy_function
+
+# `functools.wraps` copies it outwards, through whatever wraps the function next.
+_MARKS = "_crond_wrappers"
+
+
+def check_decorated(function: Any, decorator: str) -> None:
+    if issubclass(type(function), Proxy | Task):
+        raise ConfigError(f"{decorator} goes under @app.task, not above it: a worker would skip it")
+    if isinstance(function, type) or not callable(function):
+        raise ConfigError(f"{decorator} goes on a function; for a task class, on its run method")
+    refuse_lazy_function(function, f"{decorator} on {function.__name__}")
+
+
+def wrap(wrapper: Any, function: Callable[..., Any], *needs: str) -> None:
+    """`needs` is what a worker with this task should start ahead of its first run."""
+    functools.update_wrapper(wrapper, function)
+    wrapper.__signature__ = inspect.signature(function)
+    wrapper._crond_needs = (*getattr(function, "_crond_needs", ()), *needs)
+    setattr(wrapper, _MARKS, (*getattr(function, _MARKS, ()), wrapper))
+
+
+def find_task(wrapper: Any) -> tuple[Any, bool]:
+    """The task whose function this is, if any, and whether that task is the one now running."""
+    app = current_app._get_current_object()
+    if (task := app.current_task) is not None and wrapper in getattr(task.run, _MARKS, ()):
+        return task, True
+    tasks = app.tasks.values() if app.finalized else ()
+    return next((t for t in tasks if wrapper in getattr(t.run, _MARKS, ())), None), False
