@@ -1,0 +1,64 @@
+"""The arguments and options with which a run is sent."""
+
+import time
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from numbers import Real
+from typing import Any, NamedTuple
+
+from celery.beat import BeatLazyFunc
+
+from ..run import Ticket
+from ..schedule.job import Job
+from ..settings import Settings
+from ..signing import sign_message
+from ..times import DAY, SECOND, to_iso, to_ms
+
+
+class Send(NamedTuple):
+    job: Job
+    ticket: Ticket
+
+
+def arguments(send: Send, settings: Settings, now: int) -> tuple[Sequence[Any], Mapping[str, Any]]:
+    job, ticket = send
+    if job.added_entry is not None and job.action is not None:
+        run = [ticket.namespace, ticket.job, ticket.key]
+        return [], {
+            "command": sign_message(settings.signing_key, job.added_entry, now + DAY, run=run)
+        }
+    return (
+        [value() if isinstance(value, BeatLazyFunc) else value for value in job.args],
+        {k: v() if isinstance(v, BeatLazyFunc) else v for k, v in job.kwargs.items()},
+    )
+
+
+def options(send: Send, task: Any, now: int) -> tuple[dict[str, Any], dict[str, int]]:
+    """The options for `apply_async`, and when by the store's clock the run is due and expires."""
+    job, ticket = send
+    headers = {**(job.options.get("headers") or {}), **ticket.to_headers()}
+    headers["celery_beat_task"] = True
+    chosen = {"task_id": ticket.id, **job.options, "headers": headers}
+    if job.action is not None and job.added_entry is not None:
+        chosen["kwargsrepr"] = "{...}"  # A command can hold a secret.
+    times = {}
+    expires = job.options.get("expires", getattr(task, "expires", None))
+    if (due := job.options.get("countdown") or job.options.get("eta")) is not None:
+        times["due"] = _instant(due, now)
+    if expires is not None:
+        times["expires"] = _instant(expires, now)
+    if times and abs(time.time() * SECOND - now) > SECOND:
+        # Celery would count both from this beat's wrong clock.
+        if "due" in times:
+            headers["eta"] = to_iso(times["due"])
+        if "expires" in times:
+            headers["expires"] = to_iso(times["expires"])
+            chosen["expires"] = max(times["expires"] - now, 0) / SECOND
+    return chosen, times
+
+
+def _instant(value: Any, now: int) -> int:
+    if isinstance(value, Real):
+        return now + round(float(value) * SECOND)
+    instant = datetime.fromisoformat(value) if isinstance(value, str) else value
+    return to_ms(instant if instant.tzinfo else instant.replace(tzinfo=UTC))

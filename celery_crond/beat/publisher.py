@@ -1,0 +1,157 @@
+"""Hands runs to the broker, and tells an error that can heal from one that can't."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from typing import Any, NamedTuple
+
+from amqp.exceptions import FrameSyntaxError
+from celery.result import EagerResult, denied_join_result
+from kombu.exceptions import EncodeError, SerializerNotInstalled
+
+from ..broker import Broker, CheckedProducer, Unroutable
+from ..errors import BrokerError
+from ..logs import log
+from ..run import active_ticket
+from ..schedule.job import Job
+from ..settings import Settings
+from ..text import describe_error
+from . import message
+from .message import Send
+from .replay import Patterns
+
+_BAD_MESSAGE = (EncodeError, SerializerNotInstalled, FrameSyntaxError, Unroutable)
+_BAD_OPTION = (TypeError, ValueError, LookupError)
+# No route, access refused, not found, precondition failed.
+_AMQP_REFUSALS = (312, 403, 404, 406)
+# How databases, brokers and sockets name a failure that passes.
+_PASSING = {"OperationalError", "InterfaceError", "ConnectionError", "TimeoutError"}
+_FAILURES_IN_AN_OUTAGE = 3
+
+Apply = Callable[[Job, Any, Any, dict[str, Any], Any], Any]
+
+
+class Result(NamedTuple):
+    """Of a run that needs no sending again."""
+
+    times: dict[str, int]
+    # How it ended, if it is over already.
+    ending: dict[str, str] | None = None
+    exception: BaseException | None = None
+
+
+class Report(NamedTuple):
+    # None for a run that may not have reached the broker.
+    results: list[Result | None]
+    outage: BrokerError | None
+
+
+class Publisher:
+    def __init__(self, settings: Settings, clock: Callable[[], int], *, is_beat: bool) -> None:
+        self._settings = settings
+        self._app = settings.app
+        self._clock = clock
+        # Beat reads no result, so it must not subscribe to any. The switch is process-wide.
+        self._no_results = denied_join_result if is_beat else nullcontext
+        self.broker = Broker(self._app)
+        # Stands in for `apply`, where something has to see each entry.
+        self.through: Apply | None = None
+
+    def publish(self, sends: Sequence[Send], deadline: float, *, singly: bool = False) -> Report:
+        """Begins no further job after the deadline, a monotonic time."""
+        results: list[Result | None] = [None] * len(sends)
+        batched = False
+        try:
+            batched = len(sends) > 1 and not singly and self.broker.can_batch()
+            with self.broker.batch(batched):
+                self._publish_each(sends, results, deadline, batched)
+        except Exception as error:
+            self.broker.close()
+            if batched:
+                results = [result if result and result.ending else None for result in results]
+            if not isinstance(error, BrokerError):
+                error = BrokerError(describe_error(error.__cause__ or error))
+            return Report(results, error)
+        return Report(results, None)
+
+    def apply(
+        self, job: Job, args: Any, kwargs: Any, options: dict[str, Any], producer: Any
+    ) -> Any:
+        task = self._app.tasks.get(job.task)
+        with self._no_results():
+            if task:
+                return task.apply_async(args, kwargs, producer=producer, **options)
+            return self._app.send_task(job.task, args, kwargs, producer=producer, **options)
+
+    def _publish_each(
+        self, sends: Sequence[Send], results: list[Result | None], deadline: float, batched: bool
+    ) -> None:
+        patterns = Patterns(self._app, enabled=len(sends) > 1 and self.through is None)
+        producer, failures = self.broker.producer(), 0
+        job, unsent = sends[0].job, None
+        for at, send in enumerate(sends):
+            if send.job is not job and time.monotonic() > deadline:
+                return
+            job = send.job
+            # A job's runs go out in order, so none follows one that has to wait.
+            for is_last_try in (False, True) if job is not unsent else ():
+                producer.error = None
+                try:
+                    results[at], failures = self._send(send, producer, patterns), 0
+                    break
+                except Exception as error:
+                    cause, is_from_broker = producer.error or error, producer.error is not None
+                can_heal = _can_heal(cause, is_from_broker)
+                if is_from_broker and not isinstance(cause, _BAD_MESSAGE + _BAD_OPTION):
+                    failures += can_heal
+                    if batched or failures == _FAILURES_IN_AN_OUTAGE:
+                        raise BrokerError(describe_error(cause))
+                    # A new connection declares the queue again, which may be all that it takes.
+                    self.broker.close()
+                    producer, patterns = self.broker.producer(), Patterns(self._app, enabled=False)
+                    if not is_last_try and not can_heal:
+                        continue
+                results[at] = _give_up(send, cause, can_heal)
+                unsent = job if can_heal else None
+                break
+
+    def _send(self, send: Send, producer: CheckedProducer, patterns: Patterns) -> Result:
+        job, now = send.job, self._clock()
+        args, kwargs = message.arguments(send, self._settings, now)
+        shape = (job.task, len(args), *kwargs)
+        if pattern := patterns.find(send, shape):
+            patterns.repeat(pattern, send, args, kwargs, producer)
+            return Result(pattern.times)
+        options, times = message.options(send, self._app.tasks.get(job.task), now)
+        calls_before = producer.calls
+        restore = active_ticket.set(send.ticket)  # For a task that runs here, in eager mode.
+        try:
+            result = (self.through or self.apply)(job, args, kwargs, options, producer)
+        finally:
+            active_ticket.reset(restore)
+        if isinstance(result, EagerResult):
+            outcome = "succeeded" if result.successful() else "failed"
+            return Result({}, {"outcome": outcome, "reason": "eager"})
+        if producer.last_call and producer.calls == calls_before + 1:
+            patterns.learn(send, shape, producer.last_call, times)
+        return Result(times)
+
+
+def _can_heal(error: Exception, is_from_broker: bool) -> bool:
+    if not is_from_broker:
+        return any(kind.__name__ in _PASSING for kind in type(error).__mro__)
+    if isinstance(error, _BAD_MESSAGE + _BAD_OPTION) and not isinstance(error, OSError):
+        return False
+    return getattr(error, "reply_code", None) not in _AMQP_REFUSALS and "WRONGTYPE" not in str(
+        error
+    )
+
+
+def _give_up(send: Send, cause: Exception, can_heal: bool) -> Result | None:
+    error = describe_error(cause)
+    if not can_heal:
+        return Result({}, {"outcome": "failed", "reason": "not_sent", "error": error}, cause)
+    template = "{job} for {slot} is not sent yet: {error}"
+    log(logging.WARNING, "run_send_deferred", template, **send.ticket.log_fields(), error=error)
+    return None

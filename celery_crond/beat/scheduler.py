@@ -1,0 +1,141 @@
+"""The scheduler that `celery beat -S` loads."""
+
+import logging
+from collections.abc import Mapping
+from datetime import timedelta
+from types import MappingProxyType
+from typing import Any
+
+import celery.beat
+import click
+from celery.schedules import BaseSchedule, maybe_schedule
+
+from ..catalog import load_catalog
+from ..errors import ConfigError, StoreError, StoreFormatError
+from ..logs import log, logger
+from ..schedule.job import Job
+from ..settings import Settings
+from ..store.membership import NotRegistered
+from .engine import Engine
+from .replay import is_stock
+
+
+class Scheduler(celery.beat.Scheduler):  # type: ignore[misc]
+    """Run as many as you like: each slot is sent once, and missed ones are caught up."""
+
+    def __init__(self, app: Any, *args: Any, **kwargs: Any) -> None:
+        self._engine: Engine | None = None
+        self._extra_entries: dict[str, Any] = {}
+        self._is_ticking = False
+        self._applied: tuple[Job, Any, Exception | None] | None = None
+        super().__init__(app, *args, **kwargs)
+
+    def setup_schedule(self) -> None:
+        try:
+            self._load({**self.data, **self._extra_entries})
+        except (ConfigError, StoreFormatError) as error:
+            if click.get_current_context(silent=True) is None:
+                raise
+            # Under the `celery` command: one message, not two tracebacks.
+            logger.critical("celery-crond: %s", error, extra={"event": "start_refused"})
+            raise SystemExit(1) from None
+
+    def tick(self, *args: Any, **kwargs: Any) -> float:
+        if self._engine is None:
+            self.setup_schedule()
+        assert self._engine is not None
+        engine = self._engine
+        is_watched = not is_stock(self.apply_entry, celery.beat)
+        engine.publisher.through = self._through_apply_entry if is_watched else None
+        self._is_ticking = True
+        try:
+            wait = engine.turn()
+        finally:
+            self._is_ticking = False
+            was_stopping, engine.is_stopping = engine.is_stopping, False
+        if was_stopping:
+            raise SystemExit  # The signal handler's own was raised in a finaliser, and dropped.
+        return min(wait, float(self.max_interval))
+
+    def close(self) -> None:
+        if self._engine is None:
+            return
+        if self._is_ticking:
+            # A signal handler calls this in the middle of a call to Redis. Beat calls it again.
+            self._engine.is_stopping = True
+        else:
+            self._engine.stop()
+
+    def add(self, **entry: Any) -> Any:
+        self.update_from_dict({entry["name"]: entry})
+        return self.schedule[entry["name"]]
+
+    def update_from_dict(self, entries: Mapping[str, Any]) -> None:
+        self._load({**self._extra_entries, **entries})
+
+    @property
+    def schedule(self) -> Mapping[str, Any]:
+        """The configured jobs as Celery's entries, to be read only."""
+        jobs = self._engine.roster.jobs if self._engine else {}
+        entries = {
+            n: self._entry(job, job.args, job.kwargs, job.options) for n, job in jobs.items()
+        }
+        return MappingProxyType(entries)
+
+    @property
+    def info(self) -> str:
+        return "    . store -> Redis, shared with the other beats"
+
+    def apply_async(self, entry: Any, producer: Any = None, advance: bool = True, **_: Any) -> Any:
+        if self._engine is None or self._applied is None:
+            return super().apply_async(entry, producer, advance=False)
+        job, publisher = self._applied[0], self._engine.publisher
+        try:
+            result = publisher.apply(job, entry.args, entry.kwargs, entry.options, producer)
+        except Exception as error:
+            # `apply_entry` would only log it.
+            self._applied = (job, None, error)
+            return None
+        self._applied = (job, result, None)
+        return result
+
+    def _through_apply_entry(
+        self, job: Job, args: Any, kwargs: Any, options: dict[str, Any], producer: Any
+    ) -> Any:
+        """Sentry's beat monitors, and subclasses, hook `apply_entry`."""
+        self._applied = (job, None, None)
+        try:
+            self.apply_entry(self._entry(job, args, kwargs, options), producer=producer)
+            _, result, error = self._applied
+        finally:
+            self._applied = None
+        if error:
+            raise error
+        return result
+
+    def _entry(self, job: Job, args: Any, kwargs: Any, options: Mapping[str, Any]) -> Any:
+        entry = self.Entry(job.name, job.task, self.app.now(), args=args, app=self.app)
+        entry.kwargs, entry.options, entry.schedule = kwargs, options, job.schedule
+        if isinstance(job.schedule, int | float | timedelta | BaseSchedule):
+            entry.schedule = maybe_schedule(job.schedule, app=self.app)
+        return entry
+
+    def _load(self, extra_entries: dict[str, Any]) -> None:
+        settings = Settings(self.app)
+        catalog = load_catalog(settings, extra_entries).checked()
+        self._extra_entries = extra_entries
+        for notice in catalog.notices:
+            log(logging.WARNING, "schedule_notice", "{notice}", notice=notice)
+        if self._engine is None:
+            self._engine = Engine(settings, catalog.jobs, self.max_interval)
+        else:
+            self._engine.replace_jobs(catalog.jobs)
+        try:
+            self._engine.register()
+        except StoreFormatError:
+            raise
+        except (StoreError, NotRegistered):
+            pass  # Each tick tries again, and reports it.
+        template = "Scheduling {jobs} configured job(s) in the namespace {namespace}"
+        namespace = self._engine.member.store.namespace
+        log(logging.INFO, "beat_started", template, jobs=len(catalog.jobs), namespace=namespace)
