@@ -1,0 +1,44 @@
+"""`celery -A app crond …`. Every `celery` command imports this, which is what hooks the workers."""
+
+from typing import Any
+
+import click
+
+from ..worker import hooks as hooks
+
+
+class LazyCommands(click.Group):
+    """Imports the subcommands only when one is wanted."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        self._load()
+        return list(self.commands)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        self._load()
+        return self.commands.get(cmd_name)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        from ..errors import CrondError, ScheduleError
+        from ..text import printable
+
+        try:
+            return super().invoke(ctx)
+        except CrondError as error:
+            is_list = isinstance(error, ScheduleError)
+            raise click.ClickException(str(error) if is_list else printable(error)) from None
+
+    def _load(self) -> None:
+        from . import acting, reading
+
+        for command in (*reading.COMMANDS, *acting.COMMANDS):
+            self.commands.setdefault(str(command.name), command)
+
+
+@click.group(cls=LazyCommands)
+@click.pass_context
+def crond(ctx: click.Context, /, **preload_options: Any) -> None:
+    """See and steer the celery-crond schedule."""
+    ctx.meta["crond.app"] = ctx.obj.app
+    ctx.meta["crond.app_path"] = ctx.find_root().params.get("app")
+    ctx.meta["crond.no_color"] = ctx.obj.no_color

@@ -1,0 +1,107 @@
+"""Puts text and tables on the terminal. All of it passes through here, so no escape code does."""
+
+import json
+import sys
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import click
+from rich.cells import cell_len
+from rich.console import Console
+from rich.segment import Segment, Segments
+from rich.style import Style
+from rich.table import Table
+from rich.text import Text
+
+from ..text import printable
+
+# rich takes about a millisecond to lay out a row.
+_MOST_LAID_OUT = 300
+_PIPED_WIDTH = 80
+
+# Text with a style, or several such pieces.
+Piece = tuple[str, str]
+Cell = str | None | Sequence[Piece]
+LINE_BREAK: Piece = ("\n", "")
+
+
+class Column(NamedTuple):
+    title: str
+    # The most that it takes; with 0, what it needs and can get.
+    width: int = 0
+    wraps: bool = True
+
+
+def console(*, stderr: bool = False) -> Console:
+    stream = sys.stderr if stderr else sys.stdout
+    if hasattr(stream, "reconfigure"):
+        stream.reconfigure(errors="replace")
+    return Console(
+        stderr=stderr,
+        width=None if stream.isatty() else _PIPED_WIDTH,
+        no_color=click.get_current_context().meta.get("crond.no_color") or None,
+        highlight=False,
+        markup=False,
+        emoji=False,
+    )
+
+
+def say(cell: Cell, *, indent: int = 0) -> None:
+    screen = console()
+    for line in _text(cell).wrap(screen, screen.width - indent, overflow="fold"):
+        line.rstrip()
+        screen.print(Text(" " * indent) + line)
+
+
+def show_json(data: Any) -> None:
+    click.echo(json.dumps(data, indent=2))
+
+
+def show_table(columns: Sequence[Column], rows: Sequence[Sequence[Cell]]) -> None:
+    screen = console()
+    if len(rows) > _MOST_LAID_OUT:
+        return screen.print(Segments(_lines(columns, rows, screen.width)), crop=False)
+    has_titles = any(column.title for column in columns)
+    table = Table(box=None, pad_edge=False, show_header=has_titles, header_style="bold")
+    for title, width, wraps in columns:
+        table.add_column(title, max_width=width or None, no_wrap=not wraps, overflow="fold")
+    for row in rows:
+        table.add_row(*map(_text, row))
+    return screen.print(table)
+
+
+def _pieces(cell: Cell) -> list[Piece]:
+    pieces = [(cell or "", "")] if cell is None or isinstance(cell, str) else cell
+    return [piece if piece is LINE_BREAK else (printable(piece[0]), piece[1]) for piece in pieces]
+
+
+def _text(cell: Cell) -> Text:
+    return Text.assemble(*_pieces(cell))
+
+
+def _lines(columns: Sequence[Column], rows: Sequence[Sequence[Cell]], width: int) -> list[Segment]:
+    """A long table: each row's first line alone, and nothing is cut."""
+    cells = [[[(column.title, "bold")] for column in columns]]
+    for row in rows:
+        pieces = map(_pieces, row)
+        cells.append([p[: p.index(LINE_BREAK)] if LINE_BREAK in p else p for p in pieces])
+    sizes = [[sum(cell_len(text) for text, _ in cell) for cell in row] for row in cells]
+    widths = [
+        min(max(size[at] for size in sizes), column.width or width // 3)
+        for at, column in enumerate(columns)
+    ]
+    segments = []
+    for pieces_of_row, size in zip(cells, sizes, strict=True):
+        used = start = 0
+        for cell, length, room in zip(pieces_of_row, size, widths, strict=True):
+            gap = max(start - used, 1 if used else 0)
+            if used and used + gap + length > width:
+                segments.append(Segment("\n"))
+                used, gap = 0, 2
+            segments.append(Segment(" " * gap if length else ""))
+            segments += [
+                Segment(text, Style.parse(style) if style else None) for text, style in cell
+            ]
+            used, start = used + gap + length if length else used, start + room + 2
+        segments.append(Segment("\n"))
+    return segments

@@ -1,0 +1,64 @@
+"""A beat and a worker in one process."""
+
+import logging
+import os
+import socket
+import threading
+import warnings
+from typing import Any
+
+from celery import signals
+from celery.exceptions import SecurityWarning
+
+from ..beat.scheduler import Scheduler
+from ..catalog import load_catalog
+from ..errors import ConfigError
+from ..logs import logger
+from ..settings import Settings
+from ..worker.command import GRACE, shutdown
+from ..worker.reboot import RUN_THREAD
+
+
+def serve_forever(app: Any, concurrency: int) -> int:
+    settings = Settings(app)
+    if not (settings.crontabs or settings.system_crontabs or settings.signing_key):
+        raise ConfigError("there is nothing to serve: give --crontab or --system-crontab")
+    load_catalog(settings).checked()
+    _set_up_logging()
+    signals.worker_shutting_down.connect(lambda **_: shutdown.set(), weak=False)
+    beat = threading.Thread(target=_beat, args=(Scheduler(app),), name="beat", daemon=True)
+    beat.start()
+    worker = app.Worker(
+        hostname=f"crond-{os.getpid()}@{socket.gethostname()}",
+        pool_cls="threads",
+        concurrency=concurrency,
+        quiet=True,
+        redirect_stdouts=False,
+        without_gossip=True,
+        without_mingle=True,
+        without_heartbeat=True,
+    )
+    try:
+        worker.start()
+    finally:
+        shutdown.set()
+        for thread in threading.enumerate():
+            if thread is beat or thread.name == RUN_THREAD:
+                thread.join(GRACE + 1)
+    return int(worker.exitcode or 0)
+
+
+def _beat(scheduler: Scheduler) -> None:
+    scheduler.app.set_current()
+    while not shutdown.wait(scheduler.tick()):
+        pass
+    scheduler.close()
+
+
+def _set_up_logging() -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
+    logger.setLevel(logging.INFO)
+    # Any receiver keeps Celery from setting up logging its own way.
+    signals.setup_logging.connect(lambda **_: None, weak=False)
+    # Being root is how a system crontab's users are served.
+    warnings.filterwarnings("ignore", category=SecurityWarning)

@@ -1,0 +1,45 @@
+"""Locks, beats and workers as an operator sees them."""
+
+from typing import Any
+
+from ..locks.redis import RedisLocker
+from ..locks.site import Site
+from ..locks.verdict import judge
+from ..store.reading import read_locks, read_markers, read_overview
+from ..store.store import Store
+from ..times import to_iso
+from .inventory import Inventory
+
+
+def lock_store(inventory: Inventory) -> Store:
+    locker = Site.of(inventory.settings.app).locker
+    return locker.store if isinstance(locker, RedisLocker) else inventory.store
+
+
+def list_locks(inventory: Inventory) -> list[dict[str, Any]]:
+    store, probe = lock_store(inventory), Site.of(inventory.settings.app).probe
+    return [
+        {
+            "name": lock.name,
+            **judge(lock.value, probe, store).fields(),
+            "fence": lock.fence,
+            "expires": lock.expires and to_iso(lock.expires),
+        }
+        for lock in read_locks(store)
+    ]
+
+
+def list_hosts(inventory: Inventory) -> dict[str, list[dict[str, Any]]]:
+    def identify(member: dict[str, Any]) -> dict[str, Any]:
+        return {"host": member["host"], "pid": member["pid"], "seen": to_iso(member["seen"])}
+
+    def ordered(members: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        return sorted(members, key=lambda member: (member["host"], member["pid"]))
+
+    beats = [beat for beat in read_overview(inventory.store).beats if beat["live"]]
+    return {
+        "beats": [
+            {**identify(b), "jobs": b["jobs"], "schedule": b["roster"]} for b in ordered(beats)
+        ],
+        "hosts": [identify(marker) for marker in ordered(read_markers(inventory.store))],
+    }
