@@ -1,0 +1,1 @@
+"""A small web shop's periodic work. `make demo` runs it."""
