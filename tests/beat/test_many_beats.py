@@ -1,0 +1,194 @@
+"""Real beats that are killed, frozen and restarted, with a real worker behind them."""
+
+import signal
+from collections import Counter
+
+import pytest
+
+from tests.support.fleet import every
+from tests.support.ledger import assert_each_once
+from tests.support.store import in_seconds, state_of
+from tests.support.waiting import wait_for
+
+# A beat that is started with TRAP=<signal> sends itself that signal at its TRAP_AT-th message.
+TRAP = """
+# In processes only
+sent = 0
+def trap(**_):
+    global sent
+    sent += 1
+    if sent == int(os.environ.get("TRAP_AT", 0)):
+        note("trapped")
+        os.kill(os.getpid(), getattr(signal, os.environ["TRAP"]))
+signals.{signal}.connect(trap)
+"""
+
+
+def burst(count, seconds=4):
+    at = in_seconds(seconds).isoformat()
+    entry = {"task": "work", "schedule": "every 1h", "start": at, "last_run_at": "seed"}
+    return f"""
+app.conf.beat_schedule = {{
+    f"job-{{n}}": {{**{entry!r}, "last_run_at": datetime(2020, 1, 1)}} for n in range({count})
+}}
+"""
+
+
+def test_each_slot_runs_once_while_beats_are_killed_frozen_and_restarted(fleet):
+    names = ["a", "b", "c"]
+    fleet.configure({name: every(1) for name in names})
+    fleet.worker()
+    first, second, third = (fleet.beat() for _ in range(3))
+    fleet.wait_for_slots("a", 2)
+    first.kill()
+    second.suspend()
+    fleet.wait_for_slots("a", 4)
+    third.kill()
+    second.resume()
+    fleet.wait_for_slots("a", 2)
+    second.suspend()
+    first = fleet.beat()
+    fleet.wait_for_slots("a", 2)
+    second.resume()
+    fleet.wait_for_slots("a", 2)
+    fleet.drain(first, second)
+    for name in names:
+        assert_each_once(fleet.ledger.slots(name))
+        assert {run["outcome"] for run in fleet.control.history(name)} == {"succeeded"}
+
+
+@pytest.mark.parametrize(
+    ("moment", "copies"), [("before_task_publish", 0), ("after_task_publish", 1)]
+)
+def test_a_beat_killed_between_claim_and_confirm_loses_and_doubles_nothing(fleet, moment, copies):
+    fleet.configure({"a": every(1)}, TRAP.format(signal=moment))
+    assert fleet.beat(TRAP="SIGKILL", TRAP_AT="1").wait(30) == -signal.SIGKILL
+    (slot,) = state_of(fleet, "a").pending
+    assert len(fleet.queued()) == copies
+    beat = fleet.beat()
+    wait_for(lambda: state_of(fleet, "a").checkpoint > slot)
+    fleet.worker()
+    fleet.drain(beat)
+    assert min(fleet.ledger.slots("a")) == slot / 1000
+    assert_each_once(fleet.ledger.slots("a"))
+    assert len(fleet.events.read("run_duplicate")) == copies
+
+
+def test_a_beat_frozen_in_a_thousand_sends_thaws_after_another_has_finished_them(fleet):
+    fleet.configure({}, burst(1000) + TRAP.format(signal="before_task_publish"))
+    frozen = fleet.beat(TRAP="SIGSTOP", TRAP_AT="500")
+    fleet.worker()
+    fleet.wait_for_note("trapped")
+    other = fleet.beat()
+    fleet.wait_for_note("end", 1000)
+    frozen.resume()
+    fleet.wait_for_event("run_duplicate")
+    wait_for(lambda: len(fleet.control.hosts()["beats"]) == 2 and not fleet.queued())
+    fleet.drain(frozen, other)
+    assert Counter(Counter(n["job"] for n in fleet.ledger.read("start")).values()) == {1: 1000}
+
+
+def test_sigterm_in_the_middle_of_a_tick_exits_cleanly_and_loses_nothing(fleet):
+    fleet.configure({}, burst(400, 0) + TRAP.format(signal="before_task_publish"))
+    stopped = fleet.beat(TRAP="SIGTERM", TRAP_AT="100")
+    assert stopped.wait(30) == 0
+    assert "Traceback" not in stopped.log.read_text()
+    assert len(fleet.queued()) < 100
+    assert fleet.control.hosts()["beats"] == []
+    fleet.worker()
+    beat = fleet.beat()
+    fleet.wait_for_note("end", 400)
+    fleet.drain(beat)
+    assert len({note["job"] for note in fleet.ledger.read("start")}) == 400
+    assert len(fleet.ledger.read("start")) == 400
+
+
+def test_a_restarted_beat_does_not_send_a_slot_again(fleet):
+    code = "app.conf.beat_schedule['daily']['last_run_at'] = datetime.now(UTC) - timedelta(days=1)"
+    fleet.configure({"daily": {"task": "work", "schedule": "0 9 * * *"}, "pulse": every(0.2)}, code)
+    first = fleet.beat()
+    fleet.wait_for_event("run_sent", job="daily")
+    fleet.wait_for_event("run_sent", 3, job="pulse")
+    first.kill()
+    second = fleet.beat()
+    fleet.wait_for_event("run_sent", 5, job="pulse", process=second.pid)
+    assert [m["headers"]["crond_job"] for m in fleet.queued()].count("daily") == 1
+
+
+def test_old_and_new_beats_run_side_by_side(fleet):
+    fleet.configure({"a": every(0.5), "b": every(0.5)}, module="old")
+    fleet.configure({"a": every(0.5), "c": every(0.5)})
+    fleet.worker()
+    old, new = fleet.beat(module="old"), fleet.beat()
+    fleet.wait_for_slots("c", 2)
+    anchor = state_of(fleet, "c").anchor
+    old.kill()
+    old = fleet.beat(module="old")
+    fleet.wait_for_slots("b", 3)
+    fleet.drain(old, new)
+    assert state_of(fleet, "c").anchor == anchor
+    for name in "abc":
+        assert_each_once(fleet.ledger.slots(name), 0.5)
+
+
+def test_a_job_with_two_timings_follows_one_at_a_time_and_can_be_rolled_back(fleet):
+    def grid(offset):
+        return {"a": every(1, start=f"2020-01-01T00:00:00.{offset}+00:00")}
+
+    def offsets():
+        slots = [round(slot * 10) % 10 for slot in sorted(fleet.ledger.slots("a"))]
+        return [new for old, new in zip([None, *slots], slots, strict=False) if new != old]
+
+    fleet.configure(grid(2), module="old")
+    fleet.configure(grid(7))
+    fleet.worker()
+    old, new = fleet.beat(module="old"), fleet.beat()
+    fleet.wait_for_slots("a", 3)
+    assert offsets() == [2]
+    old.kill()
+    wait_for(lambda: offsets() == [2, 7])
+    old = fleet.beat(module="old")
+    new.terminate()
+    wait_for(lambda: offsets() == [2, 7, 2])
+    fleet.drain(old)
+    slots = sorted(fleet.ledger.slots("a"))
+    assert all(0.4 < after - before < 1.6 for before, after in zip(slots, slots[1:], strict=False))
+    assert len(fleet.events.read("timing_changed")) == 2
+    assert fleet.control.show("a")["last_edit"]["new"] == "every 1s"
+
+
+def test_a_clock_that_is_a_year_ahead_moves_no_checkpoint(fleet):
+    code = """
+    # In processes only
+    from tests.support.wrong_clock import shift_clock
+    shift_clock(float(os.environ.get("SHIFT", 0)))
+    """
+    schedule = {"daily": {"task": "work", "schedule": "every 24h"}}
+    fleet.configure({**schedule, "a": every(0.5, options={"expires": 30})}, code)
+    fleet.worker()
+    for shift in (365 * 86_400, -365 * 86_400):
+        beat = fleet.beat(SHIFT=str(shift))
+        fleet.wait_for_slots("a", 3)
+        fleet.drain(beat)
+        assert abs(state_of(fleet, "daily").checkpoint / 1000 - fleet.redis.now()) < 120
+    assert not fleet.ledger.slots("daily")
+    assert all(note["slot"] <= note["at"] for note in fleet.ledger.read("start"))
+    assert_each_once(fleet.ledger.slots("a"), 0.5)
+
+
+@pytest.mark.parametrize("way", ["alias", "embedded"])
+def test_other_ways_to_start_it(fleet, way):
+    fleet.configure({"a": every(0.5)})
+    if way == "alias":
+        fleet.beat(scheduler="crond")
+    fleet.worker(*["-B", "-S", "state", "--scheduler", "celery_crond.Scheduler"] * (way != "alias"))
+    assert fleet.wait_for_outcome("a")["outcome"] == "succeeded"
+
+
+def test_a_broken_schedule_ends_beat_with_one_error(fleet):
+    fleet.configure({"a": {"task": "work"}, "b": {"task": "work", "schedule": "0 42 * * *"}})
+    beat = fleet.beat(wait=False)
+    assert beat.wait(30) == 1
+    log = beat.log.read_text()
+    assert log.count("'a': schedule is missing") == log.count("'b': hour 42") == 1
+    assert "Traceback" not in log

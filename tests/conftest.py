@@ -1,0 +1,25 @@
+import pytest
+
+from tests.support.fleet import Fleet
+
+
+@pytest.fixture
+def make_fleet(tmp_path_factory, monkeypatch):
+    fleets = []
+
+    def make(*options, **keywords):
+        fleets.append(Fleet(tmp_path_factory.mktemp("fleet"), *options, **keywords))
+        monkeypatch.setenv("FLEET", str(fleets[-1].folder))
+        return fleets[-1]
+
+    for name in ("CELERY_BROKER_URL", "CELERY_RESULT_BACKEND"):
+        monkeypatch.delenv(name, raising=False)
+    yield make
+    for fleet in fleets:
+        fleet.close()
+        print(fleet.logs())  # Shown if the test failed.
+
+
+@pytest.fixture
+def fleet(make_fleet):
+    return make_fleet()

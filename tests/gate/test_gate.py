@@ -1,0 +1,225 @@
+"""The worker's side of a scheduled run."""
+
+import json
+from uuid import uuid4
+
+import pytest
+
+from celery_crond import Scheduler, current_run
+from tests.support.fleet import every
+from tests.support.store import in_seconds, key, tick_until
+from tests.support.waiting import wait_for
+
+TASKS = """
+@app.task(name="flaky", bind=True, default_retry_delay=0)
+def flaky(self):
+    note("start")
+    if not self.request.retries:
+        raise self.retry(exc=OSError("first try"))
+
+@app.task(name="parent", bind=True)
+def parent(self):
+    app.send_task("work", kwargs={"child": True}, headers=self.request.headers)
+
+app.task(name="late_ack", acks_late=True, reject_on_worker_lost=True)(work)
+"""
+
+
+def send(fleet, name, task="work", *args, ago=0, **keys):
+    """Has a beat send one run, and returns the beat."""
+    at = in_seconds(-ago)
+    fleet.app.conf.beat_schedule[name] = {
+        "task": task,
+        "args": args,
+        "schedule": at,
+        "last_run_at": in_seconds(-ago - 1),
+        **keys,
+    }
+    beat = Scheduler(fleet.app)
+    tick_until(beat, lambda: fleet.control.history(name))
+    return beat
+
+
+def deliver_again(fleet, message):
+    message = {**message, "properties": {**message["properties"], "delivery_tag": str(uuid4())}}
+    fleet.redis.client.lpush("celery", json.dumps(message))
+
+
+def test_outside_a_run_there_is_none():
+    assert current_run() is None
+
+
+@pytest.mark.parametrize("pool", ["prefork", "threads", "solo", "gevent"])
+def test_a_message_that_comes_twice_runs_once_and_keeps_its_result(fleet, pool):
+    app = fleet.configure(result_backend=fleet.redis.url)
+    send(fleet, "a")
+    (message,) = fleet.queued()
+    deliver_again(fleet, message)
+    fleet.worker(pool=pool)
+    run = fleet.wait_for_outcome("a", "succeeded")
+    deliver_again(fleet, message)
+    fleet.wait_for_event("run_duplicate", 2)
+    assert len(fleet.ledger.read("start")) == 1
+    assert app.AsyncResult(run["id"]).get(10) == "done"
+
+
+def test_both_attempts_of_a_late_run_read_its_slot(fleet):
+    fleet.configure({}, TASKS)
+    send(fleet, "a", "flaky", ago=70 * 60)
+    (message,) = fleet.queued()
+    fleet.worker()
+    assert fleet.wait_for_outcome("a")["retries"] == 1
+    first, second = fleet.ledger.read("start")
+    assert (first["slot"], first["late"]) == (second["slot"], second["late"])
+    assert first["late"]
+    assert first["at"] - first["slot"] > 70 * 60
+    deliver_again(fleet, {**message, "headers": {**message["headers"], "retries": 1}})
+    fleet.wait_for_event("run_duplicate")
+
+
+def test_a_worker_whose_app_has_another_name_follows_the_message(fleet):
+    fleet.configure(module="other", name="warehouse")
+    fleet.configure({"a": every(0.2)})
+    fleet.worker(module="other")
+    fleet.beat()
+    assert fleet.wait_for_outcome("a")["outcome"] == "succeeded"
+    assert not fleet.redis.client.keys("*warehouse*")
+
+
+def test_each_way_to_end_is_recorded(fleet):
+    app = fleet.configure({}, TASKS)
+    send(fleet, "raises", "work", "raise", "redis://:hunter2@db is down")
+    send(fleet, "expires", options={"expires": 0.001})
+    send(fleet, "unknown", "no.such.task")
+    send(fleet, "soft", "work", "sleep", 30, options={"time_limit": 1})
+    send(fleet, "parent", "parent")
+    send(fleet, "revoked", options={"countdown": 6})
+    fleet.worker()
+    app.control.revoke(fleet.control.history("revoked")[0]["id"], reply=True, limit=1, timeout=20)
+    endings = {
+        "raises": ("failed", "exception"),
+        "expires": ("expired", "expired"),
+        "unknown": ("failed", "unknown_task"),
+        "soft": ("timed_out", "time_limit"),
+        "parent": ("succeeded", None),
+        "revoked": ("skipped", "revoked"),
+    }
+    runs = {name: fleet.wait_for_outcome(name) for name in endings}
+    assert {name: (run["outcome"], run["reason"]) for name, run in runs.items()} == endings
+    assert runs["raises"]["error"] == "ValueError: redis://:***@db is down"
+    assert "job" not in fleet.wait_for_note("start", child=True)
+
+
+def test_a_run_whose_process_is_killed_is_lost_and_does_not_start_again(fleet):
+    fleet.configure()
+    send(fleet, "a", "work", "sleep", 60)
+    (message,) = fleet.queued()
+    worker = fleet.worker()
+    pid = fleet.wait_for_note("start")["pid"]
+    next(child for child in worker.children() if child.pid == pid).kill()
+    assert fleet.wait_for_outcome("a", "lost")["reason"] == "worker_died"
+    deliver_again(fleet, message)
+    fleet.wait_for_event("run_duplicate")
+    assert fleet.wait_for_event("run_lost")["job"] == "a"
+
+
+def test_a_late_ack_run_starts_again_only_once_its_first_holder_is_dead(fleet):
+    fleet.configure({}, TASKS, crond_host_ttl=2)
+    beat = send(fleet, "a", "late_ack", "until", "go")
+    (message,) = fleet.queued()
+    first = fleet.worker(size=1, pool="solo")
+    fleet.wait_for_note("start")
+    fleet.worker()
+    deliver_again(fleet, message)
+    tick_until(beat, lambda: fleet.redis.client.hlen("unacked") == 2 and not fleet.queued())
+    assert len(fleet.ledger.read("start")) == 1
+    fleet.lose_host(first)
+    fleet.touch("go")
+    tick_until(beat, lambda: fleet.ledger.read("end"))
+    fleet.wait_for_outcome("a", "succeeded")
+    assert (len(fleet.ledger.read("start")), len(fleet.control.history("a"))) == (2, 1)
+
+
+def test_a_run_whose_whole_host_is_lost_is_closed_by_a_beat(fleet):
+    fleet.configure(crond_host_ttl=2)
+    beat, worker = send(fleet, "a", "work", "sleep", 60), fleet.worker()
+    fleet.wait_for_note("start")
+    fleet.lose_host(worker)
+    tick_until(beat, lambda: fleet.control.history("a")[0]["reason"] == "worker_lost")
+    assert not fleet.redis.client.exists(key("runs"), key("watch"), key("open:a"))
+
+
+def test_a_purged_message_is_closed_and_one_that_was_only_slow_still_runs(fleet):
+    beat = Scheduler(fleet.configure({"a": every(0.3)}, crond_host_ttl=1))
+    (slow,) = tick_until(beat, fleet.queued)[:1]
+    fleet.redis.client.rpop("celery")
+    fleet.worker()
+    control = fleet.control
+    tick_until(beat, lambda: control.history("a")[-1]["reason"] == "never_arrived")
+    deliver_again(fleet, slow)
+    fleet.wait_for_outcome("a", "succeeded", id=slow["headers"]["id"])
+    assert control.list()[0]["counts"]["lost"] == 0
+
+
+def test_a_message_that_expires_where_no_worker_sees_it_is_closed(fleet):
+    fleet.configure()
+    beat = send(fleet, "a", options={"expires": 0.1})
+    assert tick_until(beat, lambda: fleet.control.history("a")[0]["outcome"] == "expired")
+
+
+def test_with_the_store_down_a_run_waits_and_a_plain_task_does_not(fleet):
+    proxy = fleet.proxy()
+    fleet.configure(module="cut_off", crond_redis_url=proxy.url, crond_namespace="shop")
+    app = fleet.configure()
+    proxy.set("refuse")
+    fleet.worker(module="cut_off")
+    send(fleet, "a", "work", "until", "go")
+    fleet.wait_for_event("store_unavailable")
+    app.send_task("work", kwargs={"plain": True})
+    fleet.wait_for_note("end", plain=True)
+    assert not fleet.ledger.slots("a")
+    proxy.set("pass")
+    fleet.wait_for_note("start", job="a")
+    proxy.set("refuse")
+    fleet.touch("go")
+    fleet.wait_for_event("run_succeeded")
+    proxy.set("pass")
+    assert fleet.wait_for_outcome("a")["outcome"] == "succeeded"
+
+
+def test_a_run_that_the_store_forgot_is_admitted_once(fleet):
+    store = fleet.another_redis()
+    fleet.configure(crond_redis_url=store.url, crond_namespace="shop")
+    send(fleet, "a")
+    deliver_again(fleet, *fleet.queued())
+    store.client.flushall()
+    fleet.worker(size=1)
+    fleet.wait_for_event("run_duplicate")
+    assert len(fleet.ledger.read("start")) == 1
+    assert fleet.wait_for_outcome("a")["outcome"] == "succeeded"
+
+
+def test_a_broadcast_run_starts_once_on_each_worker(fleet):
+    code = "from kombu.common import Broadcast\napp.conf.task_queues = [Broadcast('all')]"
+    fleet.configure({}, code, task_default_queue="all")
+    workers = {fleet.worker(pool="solo").pid, fleet.worker(pool="solo").pid}
+    wait_for(lambda: sum(int(client["psub"]) for client in fleet.redis.client.client_list()) == 4)
+    send(fleet, "a")
+    wait_for(lambda: [run["outcome"] for run in fleet.control.history("a")] == ["succeeded"] * 2)
+    assert {note["pid"] for note in fleet.ledger.read("start")} == workers
+
+
+def test_the_gate_makes_two_calls_for_a_run_and_a_worker_without_runs_pays_nothing(fleet):
+    store = fleet.another_redis()
+    proxy, requests = fleet.proxy(store), []
+    fleet.configure(module="counted", crond_redis_url=proxy.url, crond_namespace="shop")
+    app = fleet.configure(crond_redis_url=store.url, crond_namespace="shop")
+    proxy.on_request = requests.append
+    fleet.worker(module="counted", size=1)
+    app.send_task("work")
+    fleet.wait_for_note("end")
+    assert (requests, fleet.keepers()) == ([], [])
+    for name in ("warm-up", "counted"):
+        send(fleet, name)
+        fleet.wait_for_outcome(name)
+    assert sum(b'"job":"counted"' in request for request in requests) == 2

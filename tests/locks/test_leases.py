@@ -1,0 +1,225 @@
+"""A lease on each pool: kept while its holder lives, and free once it does not."""
+
+import signal
+import time
+
+import psutil
+import pytest
+
+from celery_crond import LockLost, RedisLocker, TimedOut
+from tests.support.fleet import every, is_gone, send_to_all
+from tests.support.ledger import assert_no_overlap
+from tests.support.store import key
+from tests.support.waiting import wait_for, wait_until
+
+POOLS = ["prefork", "threads", "solo", "gevent"]
+LEASE = 2
+TASKS = """
+from celery_crond import locked, timeout
+for lease in (2, 3, 120, None):
+    app.task(name=f"lease-{lease}")(locked("one", lease=lease)(work))
+app.task(name="inner")(locked("one")(timeout(1, grace=1)(work)))
+app.task(name="outer")(timeout(1, grace=1)(locked("one")(work)))
+"""
+
+
+def start(fleet, pool, task, *args, **conf):
+    """Returns the worker, the task's result, and its first note."""
+    app = fleet.configure({}, TASKS, result_backend=fleet.redis.url, **conf)
+    worker = fleet.worker(pool=pool)
+    return worker, app.send_task(task, args), fleet.wait_for_note("start")
+
+
+def behind_proxy(fleet):
+    proxy = fleet.proxy()
+    return proxy, {"crond_redis_url": proxy.url, "crond_namespace": "shop"}
+
+
+def rival(fleet):
+    return RedisLocker(fleet.redis.url, "shop")
+
+
+def take_when_free(fleet):
+    """Returns when a rival, which tries all the time, got the lock."""
+    locker = rival(fleet)
+    wait_for(lambda: locker.take("one", "rival"))
+    return time.time()
+
+
+def assert_held_to_the_end(fleet, result):
+    assert take_when_free(fleet) >= fleet.wait_for_note("end")["at"]
+    assert result.get(20) == "done"
+
+
+@pytest.mark.parametrize("pool", POOLS)
+def test_a_task_that_holds_the_gil_for_three_leases_keeps_its_lock(fleet, pool):
+    _, result, _ = start(fleet, pool, "lease-2", "hold_gil", 3 * LEASE)
+    assert_held_to_the_end(fleet, result)
+
+
+@pytest.mark.parametrize("pool", POOLS)
+def test_a_killed_process_frees_its_lock_without_waiting_for_the_lease(fleet, pool):
+    _, _, started = start(fleet, pool, "lease-120", "sleep", 120)
+    psutil.Process(started["pid"]).kill()
+    killed_at = time.time()
+    assert take_when_free(fleet) < killed_at + 2
+
+
+@pytest.mark.parametrize("pool", POOLS)
+def test_a_lost_host_frees_its_lock_within_the_lease(fleet, pool):
+    worker, _, started = start(fleet, pool, "lease-2", "sleep", 120)
+    wait_until(started["at"] + LEASE)
+    fleet.lose_host(worker)
+    expires = int(fleet.redis.client.hget(key("locks"), "one").split()[0]) / 1000
+    assert expires <= fleet.redis.now() + LEASE
+    assert take_when_free(fleet) >= expires
+
+
+@pytest.mark.parametrize("pool", POOLS)
+@pytest.mark.parametrize("how", ["nap", "spin"])
+def test_a_holder_that_is_cut_off_stops_before_a_rival_gets_in(fleet, pool, how):
+    proxy, conf = behind_proxy(fleet)
+    _, result, _ = start(fleet, pool, "lease-3", how, 120, **conf)
+    proxy.set("hang")
+    assert take_when_free(fleet) > fleet.wait_for_note("end")["at"]
+    assert fleet.wait_for_note("stopped")["by"] == "LockLost"
+    with pytest.raises(LockLost):
+        result.get(20)
+    proxy.set("pass")
+    assert rival(fleet).holder("one") == "rival"
+
+
+def test_on_prefork_a_holder_that_cannot_be_stopped_is_killed_in_time(fleet):
+    proxy, conf = behind_proxy(fleet)
+    _, _, started = start(fleet, "prefork", "lease-3", "hold_gil", 120, **conf)
+    proxy.set("refuse")
+    take_when_free(fleet)
+    assert is_gone(started["pid"])
+
+
+def test_a_failed_renewal_is_ridden_out(fleet):
+    proxy, conf = behind_proxy(fleet)
+    _, result, started = start(fleet, "prefork", "lease-3", "sleep", 7, **conf)
+    refused = []
+
+    def refuse_renewals_for_a_second(request):
+        if b'"retake"' in request and time.time() > started["at"] + 2:
+            refused.append(time.time())
+        proxy.mode = "refuse" if refused and time.time() < refused[0] + 1 else "pass"
+
+    proxy.on_request = refuse_renewals_for_a_second
+    wait_until(wait_for(lambda: refused)[0] + 1)
+    proxy.set("pass")
+    assert_held_to_the_end(fleet, result)
+
+
+def test_a_holder_takes_its_lock_again_if_the_store_forgot_it_and_stops_if_another_has_it(fleet):
+    start(fleet, "prefork", "lease-3", "sleep", 120)
+    value = rival(fleet).holder("one")
+    fleet.redis.client.delete(key("locks"))
+    wait_for(lambda: rival(fleet).holder("one") == value)
+    assert not fleet.ledger.read("stopped")
+    fleet.redis.client.hset(key("locks"), "one", "99999999999999 1 rival")
+    assert fleet.wait_for_note("stopped")["by"] == "LockLost"
+
+
+def test_a_lock_without_a_lease_outlasts_an_outage_and_is_released_after_one(fleet):
+    proxy, conf = behind_proxy(fleet)
+    _, result, started = start(
+        fleet, "prefork", "lease-None", "until", "go", crond_host_ttl=1, **conf
+    )
+    proxy.set("refuse")
+    wait_until(started["at"] + 3)
+    fleet.touch("go")
+    assert result.get(20) == "done"
+    assert rival(fleet).is_locked("one")
+    proxy.set("pass")
+    take_when_free(fleet)
+
+
+@pytest.mark.parametrize(("how", "victims"), [("hold_gil", 1), ("hold_gil", 2), ("nap", 2)])
+def test_killing_keepers_breaks_no_promise(fleet, how, victims):
+    pool = "solo" if (how, victims) != ("hold_gil", 2) else "prefork"
+    _, result, _ = start(fleet, pool, "lease-3", how, 7)
+    wait_for(lambda: len(fleet.keepers()) == 2)
+    send_to_all(sorted(fleet.keepers(), key=psutil.Process.create_time)[:victims], signal.SIGKILL)
+    assert_held_to_the_end(fleet, result)
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_keepers_last_through_a_shutdown_and_end_with_their_worker(fleet, number):
+    worker, result, _ = start(fleet, "prefork", "lease-2", "sleep", 2 * LEASE)
+    if number == signal.SIGTERM:
+        send_to_all([worker, *fleet.keepers()], number)
+        assert_held_to_the_end(fleet, result)
+    else:
+        worker.kill()
+    wait_for(lambda: not fleet.family())
+    assert rival(fleet).holder("one") in (None, "rival")
+    assert not list((fleet.folder / "tmp").glob("celery-crond-*"))
+
+
+# What the table of pools in docs/locks.md says of a body that runs past its timeout.
+STOPS = {
+    "prefork": {"sleep": "stopped", "spin": "stopped", "block_in_c": "killed"},
+    "solo": {"sleep": "stopped", "spin": "stopped", "block_in_c": "after the call"},
+    "gevent": {"sleep": "stopped", "spin": "stopped", "block_in_c": "after the call"},
+    "threads": {"sleep": "after the call", "spin": "stopped", "block_in_c": "after the call"},
+}
+
+
+@pytest.mark.parametrize("pool", POOLS)
+def test_a_timeout_stops_what_the_docs_say_and_the_lock_is_held_until_then(fleet, pool):
+    app = fleet.configure({}, TASKS, result_backend=fleet.redis.url)
+    fleet.worker(pool=pool)
+    for task, (how, fate) in zip(["inner", "outer", "inner"], STOPS[pool].items(), strict=True):
+        length = 2 if fate == "after the call" else 120
+        result = app.send_task(task, [how, length], {"case": how})
+        started = fleet.wait_for_note("start", case=how)
+        freed_at = take_when_free(fleet)
+        assert rival(fleet).release("one", "rival")
+        if fate == "killed":
+            assert is_gone(started["pid"])
+            assert freed_at > started["at"] + 1.9
+            continue
+        with pytest.raises(TimedOut):
+            result.get(20)
+        ended_at = fleet.wait_for_note("end", case=how)["at"]
+        assert started["at"] + (1.9 if length == 2 else 0.9) < ended_at < freed_at
+    assert not fleet.ledger.read("swallowed")
+
+
+def test_timeouts_and_lost_locks_are_outcomes(fleet):
+    entries = {
+        "stopped": every(3600, "sleep", 120, task="outer"),
+        "killed": every(3600, "hold_gil", 120, task="inner"),
+        "lost": every(3600, "sleep", 120, task="lease-3"),
+    }
+    fleet.configure(entries, TASKS)
+    fleet.worker()
+    found = {}
+    for number, name in enumerate(entries, 1):
+        fleet.control.trigger(name)
+        fleet.wait_for_note("start", number)
+        if name == "lost":
+            fleet.control.unlock("one", force=True)
+        run = fleet.wait_for_outcome(name)
+        found[name] = run["outcome"], run["reason"]
+        wait_for(lambda: not fleet.control.locks())
+    assert found == {
+        "stopped": ("timed_out", "timeout"),
+        "killed": ("timed_out", "killed"),
+        "lost": ("lost", "lock_lost"),
+    }
+
+
+def test_many_greenlets_each_keep_their_own_lock_and_timeout(fleet):
+    code = "from celery_crond import *\napp.task(name='own')(locked(by='amount')(timeout(2)(work)))"
+    app = fleet.configure({}, code)
+    fleet.worker(pool="gevent", size=40)
+    for number in range(30):
+        app.send_task("own", ["sleep", 120 + number if number % 2 else number / 100], {"n": number})
+    fleet.wait_for_note("end", 30)
+    assert sorted(note["n"] for note in fleet.ledger.read("stopped")) == list(range(1, 30, 2))
+    assert_no_overlap(fleet.ledger.read(n=7))
+    wait_for(lambda: not fleet.control.locks())

@@ -1,0 +1,124 @@
+"""Jobs that are added at run time."""
+
+import base64
+import json
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+
+import pytest
+from celery.schedules import crontab, solar
+from kombu.utils.json import loads
+
+from celery_crond import ConfigError, Cron, Every, ScheduleError, Scheduler, UnknownJob
+from tests.support.fleet import every
+from tests.support.ledger import assert_each_once
+from tests.support.store import in_seconds, key, state_of, tick_until
+
+
+def test_a_job_is_added_replaced_and_removed_under_running_beats(fleet):
+    fleet.configure({"pulse": every(0.2)})
+    fleet.worker()
+    beats, control = [fleet.beat(), fleet.beat()], fleet.control
+    control.add("tenant", every(0.2, kwargs={"version": 1}))
+    fleet.wait_for_slots("tenant", 3)
+    control.add("tenant", every(0.2, kwargs={"version": 2}))
+    fleet.wait_for_note("start", 3, version=2)
+    assert control.remove("tenant") is True
+    removed_at = fleet.redis.now()
+    fleet.wait_for_slots("pulse", 5)
+    fleet.drain(*beats)
+    assert_each_once(fleet.ledger.slots("tenant"), 0.2)
+    assert max(fleet.ledger.slots("tenant")) <= removed_at
+    assert [job["name"] for job in control.list()] == ["pulse"]
+    assert control.history("tenant")
+    assert control.remove("tenant") is False
+
+
+def test_a_new_timing_starts_from_its_edit(fleet):
+    beat, control = Scheduler(fleet.configure()), fleet.control
+    control.add("a", every(3600))
+    before = state_of(fleet, "a")
+    control.add("a", every("every 1h", "sleep"))
+    beat.tick()
+    assert state_of(fleet, "a") == before
+    control.add("a", every(0.2))
+    edited_at = fleet.redis.now()
+    tick_until(beat, fleet.queued)
+    assert edited_at - 1 < state_of(fleet, "a").anchor / 1000 <= edited_at
+
+
+def test_a_one_off_job_runs_once_with_its_arguments_and_is_retired_a_day_later(fleet, monkeypatch):
+    monkeypatch.setattr("celery_crond.beat.chores._SWEEP_INTERVAL", 0)
+    app, arguments = fleet.configure(task_always_eager=False), ["return", Decimal("9.99")]
+    entry = {"task": "work", "schedule": datetime.now(UTC), "args": arguments}
+    beat, control = Scheduler(app), fleet.control
+    control.add("Reminder", entry)
+    (message,) = tick_until(beat, fleet.queued)
+    assert loads(base64.b64decode(message["body"]))[0] == arguments
+    assert json.loads(fleet.redis.client.hget(key("specs"), "Reminder").partition(b"\t")[2])
+    control.add("Reminder", entry)
+    fleet.worker()
+    tick_until(beat, lambda: control.show("Reminder")["state"] == "done")
+    fleet.drain()
+    assert len(fleet.ledger.read("start")) == 1
+    fleet.redis.client.hincrby(key("meta"), "uptime", 86_400_000)
+    tick_until(beat, lambda: not control.list())
+    assert not fleet.redis.client.exists(key("specs"), key("spellings"), key("due:added"))
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"schedule": "H 5 * * mon", "timezone": "Asia/Tokyo", "jitter": timedelta(minutes=1)},
+        {"schedule": crontab("*/15", "1-3,22", day_of_month="1-7", day_of_week="sat")},
+        {"schedule": Cron("0 5 L * *", "Europe/Berlin"), "end": "2100-01-01"},
+        {"schedule": Every("90s", start=datetime(2020, 1, 1, tzinfo=UTC))},
+        {"schedule": timedelta(days=1), "relative": True, "catch_up_window": None},
+    ],
+)
+def test_an_added_job_means_what_the_same_entry_does_in_the_configuration(make_fleet, keys):
+    added, configured = (make_fleet() for _ in range(2))
+    added.configure(timezone="America/Havana")
+    added.control.add("a", {"task": "work", **keys})
+    configured.configure(timezone="America/Havana").conf.beat_schedule = {
+        "a": {"task": "work", **keys}
+    }
+    Scheduler(configured.app)
+    added.configure(timezone="UTC")
+    shown = [fleet.control.show("a") for fleet in (added, configured)]
+    for part in ("schedule", "description", "timezone", "definition"):
+        assert shown[0][part] == shown[1][part]
+    assert state_of(added, "a").timing == state_of(configured, "a").timing
+
+
+def test_one_error_names_every_refused_entry_and_nothing_is_added(fleet):
+    fleet.configure({"invoices": every(5)})
+    causes = {
+        "Invoices": (every(5), "the configuration declares 'invoices'"),
+        "callable": ({"call": "os:getpid", "schedule": 5}, "not a call"),
+        "shell": ({"shell": "true", "schedule": 5}, "set crond_signing_key"),
+        "object": (every(5, options={"headers": {"a": object()}}), "JSON"),
+        "asked": ({"task": "work", "schedule": solar.__new__(solar)}, "takes cron text"),
+        "naive": ({"task": "work", "schedule": datetime(2100, 1, 1)}, "has no time zone"),
+        "past": ({"task": "work", "schedule": in_seconds(-3600)}, "in the past"),
+        "huge": (every(5, "x" * 300_000), "larger than 256 KB"),
+    }
+    with pytest.raises(ScheduleError) as raised:
+        fleet.control.add_many({"good": every(5), **{n: entry for n, (entry, _) in causes.items()}})
+    for problem, (name, (_, cause)) in zip(raised.value.problems, causes.items(), strict=True):
+        assert problem.startswith(repr(name))
+        assert cause in problem
+    with pytest.raises(UnknownJob):
+        fleet.control.show("good")
+    with pytest.raises(ConfigError, match="declared by the configuration"):
+        fleet.control.remove("invoices")
+
+
+def test_names_that_the_store_knows_are_refused_too(fleet):
+    Scheduler(fleet.configure({"theirs": every(5)}))
+    fleet.configure()
+    fleet.control.add("Mine", every(5))
+    many = {f"job-{n}": every(5) for n in range(600)}
+    with pytest.raises(ScheduleError, match=r"(?s)running beat.*but for letter case"):
+        fleet.control.add_many({**many, "theirs": every(5), "mine": every(5)})
+    assert len(fleet.control.list()) == 2

@@ -1,0 +1,102 @@
+"""The `celery-crond` command."""
+
+import json
+import sys
+from datetime import datetime
+from pathlib import Path
+
+from celery_crond import Control
+from celery_crond.cli.standalone import make_app
+from tests.support.ledger import assert_each_once
+from tests.support.waiting import wait_for
+
+COMMAND = Path(sys.executable).with_name("celery-crond")
+
+
+def serve(fleet, text, *options):
+    (fleet.folder / "crontab").write_text(f"HOME={fleet.folder}\n{text}")
+    process = fleet.start(
+        COMMAND, "--redis", fleet.redis.url, "--crontab", "crontab", "serve", *options
+    )
+    wait_for(lambda: "Scheduling" in process.log.read_text() or process.poll() is not None)
+    return process
+
+
+def control(fleet):
+    app = make_app(fleet.redis.url, [fleet.folder / "crontab"], [], "crond", "UTC", None, None)
+    app.conf.crond_signing_key = "key"
+    return Control(app)
+
+
+def lines(fleet, name):
+    path = fleet.folder / name
+    return path.read_text().splitlines() if path.exists() else []
+
+
+def test_two_processes_run_each_slot_once_and_killing_either_leaves_no_gap(fleet):
+    # A crontab line is due once a minute at most, so the line that is counted is added beside it.
+    fleet.env["CROND_SIGNING_KEY"] = "key"
+    processes = [serve(fleet, "* * * * * true") for _ in range(2)]
+    command = f"echo $CROND_SCHEDULED_AT >> {fleet.folder}/slots"
+    control(fleet).add("pulse", {"shell": command, "schedule": "every 1s", "catch_up": "all"})
+
+    def wait_for_a_quiet_moment():
+        count = len(lines(fleet, "slots"))
+        wait_for(lambda: len(lines(fleet, "slots")) > count + 2)
+        wait_for(lambda: control(fleet).show("pulse")["open_runs"] == 0)
+
+    for victim in range(2):
+        wait_for_a_quiet_moment()
+        processes[victim].kill()
+        wait_for_a_quiet_moment()
+        processes.append(serve(fleet, "* * * * * true"))
+    assert_each_once([datetime.fromisoformat(line).timestamp() for line in lines(fleet, "slots")])
+
+
+def test_a_crontabs_missed_slot_runs_once_between_two_processes(fleet):
+    (fleet.folder / "crontab").write_text(text := "0 0 1 1 * echo ran >> year")
+    steering = control(fleet)
+    steering.tick()
+    (name,) = [job["name"] for job in steering.list()]
+    state = fleet.redis.client.hget("crond:{crond}:v1:jobs", name).split(b" ", 2)[2]
+    fleet.redis.client.hset("crond:{crond}:v1:jobs", name, b"0 0 " + state)
+    processes = [serve(fleet, text) for _ in range(2)]
+    wait_for(lambda: steering.history(name)[0]["outcome"] == "succeeded")
+    for process in processes:
+        process.terminate()
+    assert [process.wait(30) for process in processes] == [0, 0]
+    assert lines(fleet, "year") == ["ran"]
+
+
+def test_a_concurrency_of_one_runs_jobs_in_turn(fleet):
+    text = "".join(f"@yearly echo in >> order; sleep 0.{n}; echo out >> order\n" for n in (1, 2, 3))
+    serve(fleet, text, "--concurrency", "1")
+    steering = control(fleet)
+    for job in steering.list():
+        steering.trigger(job["name"])
+    assert wait_for(lambda: len(order := lines(fleet, "order")) == 6 and order) == ["in", "out"] * 3
+
+
+def test_sigterm_stops_running_commands_and_records_that(fleet):
+    text = "@yearly echo >> up; sleep 300\n@reboot trap '' TERM; echo >> up; sleep 300\n"
+    process, steering = serve(fleet, text), control(fleet)
+    steering.trigger(steering.list()[0]["name"])
+    wait_for(lambda: len(lines(fleet, "up")) == 2)
+    process.terminate()
+    assert process.wait(30) == 0
+    wait_for(lambda: not fleet.family())
+    env = {"CROND_REDIS": fleet.redis.url}
+    runs = json.loads(fleet.run(COMMAND, "history", "--json", **env).stdout)
+    assert sorted((run["outcome"], run["reason"], run["signal"]) for run in runs) == [
+        ("failed", "shutdown", "SIGKILL"),
+        ("failed", "shutdown", "SIGTERM"),
+    ]
+
+
+def test_a_broken_crontab_is_one_error_and_no_start(fleet):
+    process = serve(fleet, "0 42 * * * true\nnightly true")
+    assert process.wait(30) == 1
+    assert [line.split(": ")[0] for line in process.log.read_text().splitlines()[1:]] == [
+        "  crontab:2",
+        "  crontab:3",
+    ]

@@ -1,0 +1,227 @@
+"""Real beats and workers, on an app that a test writes."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from celery_crond import Control
+
+from .ledger import Ledger
+from .proxy import Proxy
+from .servers import ROOT, RedisServer
+from .waiting import wait_for
+
+SCHEDULER = "celery_crond.Scheduler"
+
+_MODULE = """\
+import os, signal, time
+from datetime import UTC, datetime, timedelta
+from celery import signals
+from tests.support.tasks import log_events, make_app, note, work
+app = make_app({name!r}, {broker!r})
+app.conf.update({settings!r})
+if __name__ != "in_test":
+    log_events(os.environ["FLEET"])
+    signals.worker_ready.connect(lambda **_: note("ready"), weak=False)
+"""
+
+
+def every(seconds=1, *args, **keys):
+    """An entry for the task `work` that leaves out no slot."""
+    return {"task": "work", "args": args, "schedule": seconds, "catch_up": "all", **keys}
+
+
+class Fleet:
+    def __init__(self, folder, *redis_options, python=sys.executable, **server):
+        self.folder = Path(folder)
+        self.python = python
+        self.redis = RedisServer(folder, *redis_options, **server)
+        self.ledger = Ledger(self.folder / "ledger")
+        self.events = Ledger(self.folder / "events")
+        self.processes = []
+        self._closers = [self.redis.kill]
+        (self.folder / "tmp").mkdir()
+        self.env = {k: v for k, v in os.environ.items() if not k.startswith(("CELERY_", "CROND_"))}
+        self.env |= {"FLEET": str(folder), "TMPDIR": str(self.folder / "tmp"), "C_FORCE_ROOT": "1"}
+        self.env["PYTHONPATH"] = os.pathsep.join([str(folder), str(ROOT)])
+
+    def proxy(self, server=None):
+        proxy = Proxy((server or self.redis).port)
+        self._closers.append(proxy.close)
+        return proxy
+
+    def another_redis(self, *options, **server):
+        server = RedisServer(self.folder, *options, **server)
+        self._closers.append(server.kill)
+        return server
+
+    def configure(self, schedule=None, code="", *, module="app", name="shop", broker=None, **conf):
+        """Writes the app's module, and returns the same app for use in this process."""
+        settings = {"beat_schedule": schedule or {}, "crond_history_limit": 1000, **conf}
+        source = _MODULE.format(name=name, broker=broker or self.redis.url, settings=settings)
+        source += textwrap.dedent(code)
+        (self.folder / f"{module}.py").write_text(source)
+        namespace = {"__name__": "in_test"}
+        exec(source.partition("# In processes only")[0], namespace)
+        app = namespace["app"]
+        self._closers.insert(0, app.close)
+        if module == "app":
+            self.app = app
+        return app
+
+    @property
+    def control(self):
+        return Control(self.app)
+
+    def start(self, *command, **env):
+        log = self.folder / f"process-{len(self.processes)}.log"
+        with log.open("a") as file:
+            process = psutil.Popen(
+                [str(word) for word in command],
+                env=self.env | env,
+                cwd=self.folder,
+                stdin=subprocess.DEVNULL,
+                stdout=file,
+                stderr=file,
+                start_new_session=True,
+            )
+        process.log = log
+        self.processes.append(process)
+        return process
+
+    def celery(self, *words, module="app"):
+        return [self.python, "-m", "celery", "-A", module, *words]
+
+    def beat(self, *options, module="app", scheduler=SCHEDULER, wait=True, **env):
+        beat = self.start(*self.celery("beat", "-S", scheduler, *options, module=module), **env)
+        if wait:
+            self.wait_for_event("beat_started", process=beat.pid)
+        return beat
+
+    def worker(self, *options, pool="prefork", size=2, module="app", wait=True, **env):
+        quiet = ("--without-gossip", "--without-mingle", "--without-heartbeat")
+        options = ("-P", pool, "-c", size, "-n", f"w{len(self.processes)}@%h", *quiet, *options)
+        worker = self.start(*self.celery("worker", *options, module=module), **env)
+        if wait:
+            self.wait_for_note("ready", pid=worker.pid)
+        return worker
+
+    def script(self, code, **env):
+        path = self.folder / f"script_{len(self.processes)}.py"
+        path.write_text("from app import *\nfrom celery_crond import *\n" + textwrap.dedent(code))
+        return self.start(self.python, path, **env)
+
+    def run(self, *command, **env):
+        words = [str(word) for word in command]
+        return subprocess.run(
+            words, env=self.env | env, cwd=self.folder, capture_output=True, text=True, timeout=90
+        )
+
+    def crond(self, *words, module="app", **env):
+        return self.run(*self.celery("crond", *words, module=module), **env)
+
+    def crond_json(self, *words):
+        done = self.crond(*words, "--json")
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)
+
+    def wait_for_note(self, event, count=1, **fields):
+        """Returns the last of the first `count` such notes."""
+        return self._wait_in(self.ledger, event, count, fields)
+
+    def wait_for_event(self, event, count=1, **fields):
+        return self._wait_in(self.events, event, count, fields)
+
+    def wait_for_slots(self, job, count=1):
+        """Until that many slots that are still to come have started."""
+        now = self.redis.now()
+        wait_for(lambda: sum(slot > now for slot in self.ledger.slots(job)) >= count, job)
+
+    def wait_for_outcome(self, job, outcome=None, **fields):
+        """Returns the oldest run that fits. Without an outcome, any finished one does."""
+        control, wanted = self.control, {"outcome": outcome, **fields} if outcome else fields
+
+        def find():
+            runs = reversed(control.history(job, limit=1000))
+            runs = (run for run in runs if outcome or run["outcome"] not in ("sent", "running"))
+            return next((run for run in runs if wanted.items() <= run.items()), None)
+
+        return wait_for(find, f"{job} to be {wanted}")
+
+    def drain(self, *beats):
+        """Stops the beats, and waits until every run is closed."""
+        for beat in beats:
+            beat.terminate()
+            assert beat.wait(20) == 0
+        control = self.control
+        wait_for(lambda: not any(job["open_runs"] for job in control.list()), "runs to end")
+
+    def touch(self, name):
+        (self.folder / name).touch()
+
+    def queued(self, queue="celery"):
+        """The messages in a queue, oldest first."""
+        return [json.loads(text) for text in reversed(self.redis.client.lrange(queue, 0, -1))]
+
+    def family(self):
+        """Every live process that this fleet started, with all that they started."""
+        found = []
+        for process in psutil.process_iter():
+            with suppress(psutil.Error, OSError):
+                if process.pid != os.getpid() and process.environ().get("FLEET") == str(
+                    self.folder
+                ):
+                    found.append(process)
+        return found
+
+    def keepers(self):
+        return [process for process in self.family() if is_keeper(process)]
+
+    def lose_host(self, worker):
+        """Kills a worker with its pool and its keepers, all at one instant."""
+        send_to_all([worker, *worker.children(recursive=True)], signal.SIGSTOP)
+        send_to_all([*worker.children(recursive=True), worker], signal.SIGKILL)
+        worker.wait(10)
+
+    def close(self):
+        # Keepers start each other, so this may take more than one round.
+        while family := self.family():
+            send_to_all(family, signal.SIGSTOP)
+            send_to_all(family, signal.SIGKILL)
+        for process in self.processes:
+            process.wait(10)
+        for close in self._closers:
+            close()
+
+    def logs(self):
+        return "\n".join(f"--- {p.args[1:]}\n{p.log.read_text()[-6000:]}" for p in self.processes)
+
+    def _wait_in(self, ledger, event, count, fields):
+        wait_for(lambda: len(ledger.read(event, **fields)) >= count, f"{count} {event} {fields}")
+        return ledger.read(event, **fields)[count - 1]
+
+
+def is_keeper(process):
+    with suppress(psutil.Error):
+        return "celery_crond.worker.keeper" in process.cmdline()
+    return False
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def send_to_all(processes, number):
+    for process in processes:
+        with suppress(psutil.Error):
+            process.send_signal(number)

@@ -1,0 +1,72 @@
+"""A loopback proxy that can fail in the ways that a network does."""
+
+import socket
+import threading
+from contextlib import suppress
+
+from .servers import free_port
+
+
+class Proxy:
+    """`mode` is "pass", "refuse", "hang" (takes data, never answers) or "lose_replies"."""
+
+    def __init__(self, target_port):
+        self.port = free_port()
+        self.url = f"redis://127.0.0.1:{self.port}/0"
+        self.mode = "pass"
+        # Sees each request first, and may change the mode for it.
+        self.on_request = lambda data: None
+        self._target = ("127.0.0.1", target_port)
+        self._sockets = set()
+        self._listener = socket.create_server(("127.0.0.1", self.port), backlog=256)
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def set(self, mode):
+        self.mode = mode
+        if mode == "refuse":
+            for connection in list(self._sockets):
+                self._end(connection)
+
+    def close(self):
+        self.set("refuse")
+        self._end(self._listener)
+
+    def _accept(self):
+        while True:
+            try:
+                client, _ = self._listener.accept()
+            except OSError:
+                return
+            try:
+                if self.mode == "refuse":
+                    raise ConnectionRefusedError
+                server = socket.create_connection(self._target)
+            except OSError:
+                client.close()
+                continue
+            self._sockets |= {client, server}
+            for source, sink in ((client, server), (server, client)):
+                sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                arguments = (source, sink, source is client)
+                threading.Thread(target=self._pump, args=arguments, daemon=True).start()
+
+    def _pump(self, source, sink, is_request):
+        # A stream that has lost bytes stays silent, as TCP never delivers what comes after a hole.
+        is_broken = False
+        with suppress(OSError):
+            while data := source.recv(1 << 16):
+                if is_request:
+                    self.on_request(data)
+                if self.mode == "refuse" or (self.mode == "lose_replies" and not is_request):
+                    break
+                is_broken = is_broken or self.mode == "hang"
+                if not is_broken:
+                    sink.sendall(data)
+        self._end(source)
+        self._end(sink)
+
+    def _end(self, connection):
+        self._sockets.discard(connection)
+        with suppress(OSError):
+            connection.shutdown(socket.SHUT_RDWR)
+        connection.close()
