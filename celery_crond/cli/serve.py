@@ -2,7 +2,9 @@
 
 import logging
 import os
+import signal
 import socket
+import sys
 import threading
 import warnings
 from typing import Any
@@ -25,6 +27,7 @@ def serve_forever(app: Any, concurrency: int) -> int:
         raise ConfigError("there is nothing to serve: give --crontab or --system-crontab")
     load_catalog(settings).checked()
     _set_up_logging()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # Until the worker installs its own.
     signals.worker_shutting_down.connect(lambda **_: shutdown.set(), weak=False)
     beat = threading.Thread(target=_beat, args=(Scheduler(app),), name="beat", daemon=True)
     beat.start()

@@ -20,8 +20,8 @@ _sites: WeakKeyDictionary[Any, "Site"] = WeakKeyDictionary()
 class Site:
     def __init__(self, app: Any) -> None:
         self.settings = Settings(app)
-        self.probe: ProcessProbe = _build(self.settings.process_probe, "crond_process_probe")
-        self.probe = self.probe or PsutilProbe()
+        probe = _build(self.settings.process_probe, "crond_process_probe")
+        self.probe: ProcessProbe = PsutilProbe() if probe is None else probe
         if not isinstance(self.probe, ProcessProbe):
             raise ConfigError("crond_process_probe needs is_usable() and start_time()")
         self._own_locker = _build(self.settings.locker, "crond_locker")
@@ -62,7 +62,7 @@ class Site:
 
     @cached_property
     def locker(self) -> Locker:
-        return self._own_locker or RedisLocker._on(self.store)
+        return RedisLocker._on(self.store) if self._own_locker is None else self._own_locker
 
 
 def _build(setting: Any, name: str) -> Any:

@@ -23,7 +23,7 @@ from ..logs import log
 from ..store import locks
 from ..times import Duration
 from .lease import PlainLease, RedisLease
-from .watchdog import shielded, unshielded
+from .watchdog import shielded, unshielded, watchdog
 
 _TRIES = 5
 
@@ -79,7 +79,7 @@ class Holding:
         self._name = name
         self._options = options
         self._site = site = Site.of(app)
-        self._locker = locker = options.locker or site.locker
+        self._locker = locker = site.locker if options.locker is None else options.locker
         self._marks = (task_id, attempt, is_backfill)
         self._blocks = blocks
         self.is_in_redis = isinstance(locker, RedisLocker)
@@ -93,6 +93,7 @@ class Holding:
 
     @shielded
     def __enter__(self) -> Lock:
+        watchdog.raise_if_due()
         pause, is_own = 0.005, any(lock.name == self._name for lock in held_locks.get())
         while not (fence := self._take()):
             assert self.refusal is not None

@@ -47,7 +47,7 @@ def locked(
             app = task.app if task else current_app._get_current_object()
             return cast(R, run_directly(lock, options, app, body))
 
-        wrap(exclusive, function, *([] if locker else ["registry"]))
+        wrap(exclusive, function, *["registry"] * (locker is None))
         return exclusive
 
     return decorate

@@ -57,6 +57,7 @@ class TimeLimit:
 
     @shielded
     def __enter__(self) -> None:
+        watchdog.raise_if_due()
         token, stop_at = os.urandom(12).hex(), time.monotonic() + self._limit / SECOND
         if is_pool_process():
             with suppress(KeeperError):  # The worker said so when it started.

@@ -53,6 +53,10 @@ class Scope:
     def due_at(self) -> float:
         return self._repeat_at if self.is_stopped else self.stop_at
 
+    @property
+    def is_in_current_greenlet(self) -> bool:
+        return self.greenlet is None or self.greenlet is sys.modules["gevent"].getcurrent()
+
     def fire(self) -> type[BaseException]:
         """The exception to raise now. It comes again if the code still runs after the grace."""
         self._repeat_at = time.monotonic() + (_REPEAT if self.is_stopped else self._grace)
@@ -75,7 +79,7 @@ class Watchdog:
         self._scopes: dict[Scope, None] = {}
         self._lock = original("_thread", "allocate_lock")()
         self._bell = original("_thread", "allocate_lock")()
-        self._is_started = self._is_awake = False
+        self._is_started = self._is_awake = self._has_due = False
         self._idle_turns = 0
         self._signalled_thread: int | None = None
 
@@ -88,6 +92,15 @@ class Watchdog:
                 pass  # Not the main thread.
         self._scopes[scope] = None
         self.wake()
+
+    def raise_if_due(self) -> None:
+        """Called before a shielded step: code that is nearly always in one must be stopped too."""
+        for scope in list(self._scopes) if self._has_due else ():
+            is_own = scope.thread == self.get_ident() and scope.is_in_current_greenlet
+            with self._lock:
+                stop = is_own and scope.due_at <= time.monotonic() and scope.fire()
+            if stop:
+                raise stop
 
     def forget(self, scope: Scope) -> None:
         with self._lock:
@@ -129,6 +142,7 @@ class Watchdog:
                 if scope.due_at <= now:
                     self._interrupt(scope)
                 wake = min(wake, scope.due_at)
+        self._has_due = wake <= now
         return min(max(wake - time.monotonic(), _INTERVAL / 10), _INTERVAL)
 
     def _interrupt(self, scope: Scope) -> None:
@@ -145,7 +159,7 @@ class Watchdog:
         for scope in list(self._scopes):
             if scope.thread != self._signalled_thread or scope.due_at > now:
                 continue
-            if scope.hub is not None and scope.greenlet is not sys.modules["gevent"].getcurrent():
+            if scope.hub is not None and not scope.is_in_current_greenlet:
                 scope.hub.loop.run_callback_threadsafe(self._throw, scope)
             elif _can_stop(frame):
                 raise scope.fire()

@@ -36,5 +36,5 @@ def find_task(wrapper: Any) -> tuple[Any, bool]:
     app = current_app._get_current_object()
     if (task := app.current_task) is not None and wrapper in getattr(task.run, _MARKS, ()):
         return task, True
-    tasks = app.tasks.values() if app.finalized else ()
+    tasks = app.tasks.values() if app.finalized or app.autofinalize else ()
     return next((t for t in tasks if wrapper in getattr(t.run, _MARKS, ())), None), False

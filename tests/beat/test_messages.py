@@ -30,7 +30,7 @@ OPTIONS = [
     {"expires": 300, "countdown": 60},
     {"expires": datetime(2100, 1, 1, tzinfo=UTC)},
     {"headers": {"tenant": "é"}, "time_limit": 9, "shadow": "nightly"},
-    {"exchange": "topics", "routing_key": "eu.billing"},
+    {"queue": "billing", "routing_key": "eu.billing"},
     {"link": {"task": "work", "args": [], "kwargs": {}, "options": {}}, "custom": "property"},
     {"argsrepr": "(hidden)"},
 ]
@@ -73,11 +73,8 @@ def test_each_message_equals_that_of_apply_async(fleet, monkeypatch):
     app = fleet.configure(task_routes={"routed": {"queue": "routed", "priority": 9}})
     billing = Queue("billing", Exchange("topics", "topic"), routing_key="*.billing")
     app.conf.task_queues = [Queue("celery"), billing]
-    app.conf.task_routes["bound"] = {"queue": "billing"}
-    for name, options in {"routed": {}, "own": {"queue": "own", "expires": 77}}.items():
+    for name, options in {"routed": {}, "own": {"compression": "bzip2", "expires": 77}}.items():
         app.task(name=name, **options)(work)
-    with app.connection() as connection:
-        billing(connection.default_channel).declare()
     chance, entries = random.Random(3), {}
     for task in ("work", "routed", "own", "not.imported"):
         for number, options in enumerate(OPTIONS):

@@ -4,6 +4,7 @@ import json
 from uuid import uuid4
 
 import pytest
+from kombu import Exchange
 
 from celery_crond import Scheduler, current_run
 from tests.support.fleet import every
@@ -201,10 +202,11 @@ def test_a_run_that_the_store_forgot_is_admitted_once(fleet):
 
 def test_a_broadcast_run_starts_once_on_each_worker(fleet):
     code = "from kombu.common import Broadcast\napp.conf.task_queues = [Broadcast('all')]"
-    fleet.configure({}, code, task_default_queue="all")
+    fleet.configure({}, code)
     workers = {fleet.worker(pool="solo").pid, fleet.worker(pool="solo").pid}
     wait_for(lambda: sum(int(client["psub"]) for client in fleet.redis.client.client_list()) == 4)
-    send(fleet, "a")
+    # Without `declare`, kombu's Redis transport does not know that the exchange fans out.
+    send(fleet, "a", options={"queue": "all", "declare": [Exchange("all", "fanout")]})
     wait_for(lambda: [run["outcome"] for run in fleet.control.history("a")] == ["succeeded"] * 2)
     assert {note["pid"] for note in fleet.ledger.read("start")} == workers
 

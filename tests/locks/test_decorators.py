@@ -197,7 +197,7 @@ def test_an_outer_timeout_is_not_mistaken_for_an_inner_one():
     @timeout(0.05)
     def outer():
         try:
-            timeout(30)(time.sleep)(30)
+            timeout(30)(lambda: time.sleep(30))()
         except Exception:
             return "swallowed"
 

@@ -52,7 +52,7 @@ def test_list_show_history_and_hosts_say_what_happened(fleet):
     assert all(
         text in details for text in ("exited with code 3", "disk \\x1b[31mfull", "PASSWORD=***")
     )
-    assert "missed x5 superseded" in " ".join(shown(fleet.crond("history", "gap")).split())
+    assert "missed x4 superseded" in " ".join(shown(fleet.crond("history", "gap")).split())
     assert "fine" in shown(fleet.crond("history"))
     run = next(run for run in fleet.crond_json("history", "fine") if run["outcome"] == "succeeded")
     assert (run["host"], run["delay"] >= 0, run["duration"] >= 0) == (

@@ -56,7 +56,8 @@ def test_a_command_that_ignores_sigterm_is_killed_five_seconds_later(fleet):
 @pytest.mark.parametrize("pool", ["prefork", "threads"])
 def test_when_its_worker_is_killed_a_command_is_gone_before_its_lock_is_free(fleet, pool):
     worker = start(fleet, pool, a="sleep 300 & (timeout 400 sleep 300; true) & sleep 300")
-    pids = [p.pid for p in wait_for(lambda: len(found := sleepers(fleet)) == 3 and found)]
+    wait_for(lambda: len(sleepers(fleet)) == 3)
+    pids = [process.pid for process in sleepers(fleet)]
     locker = RedisLocker(fleet.redis.url, "shop")
     worker.kill()
     wait_for(lambda: locker.take("a", "rival"))

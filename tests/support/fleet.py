@@ -50,6 +50,7 @@ class Fleet:
         (self.folder / "tmp").mkdir()
         self.env = {k: v for k, v in os.environ.items() if not k.startswith(("CELERY_", "CROND_"))}
         self.env |= {"FLEET": str(folder), "TMPDIR": str(self.folder / "tmp"), "C_FORCE_ROOT": "1"}
+        self.env.pop("PYTHONDONTWRITEBYTECODE", None)  # Hundreds of processes import the same code.
         self.env["PYTHONPATH"] = os.pathsep.join([str(folder), str(ROOT)])
 
     def proxy(self, server=None):
@@ -71,7 +72,7 @@ class Fleet:
         namespace = {"__name__": "in_test"}
         exec(source.partition("# In processes only")[0], namespace)
         app = namespace["app"]
-        self._closers.insert(0, app.close)
+        self._closers.insert(0, lambda: _close_app(app))
         if module == "app":
             self.app = app
         return app
@@ -206,6 +207,13 @@ class Fleet:
     def _wait_in(self, ledger, event, count, fields):
         wait_for(lambda: len(ledger.read(event, **fields)) >= count, f"{count} {event} {fields}")
         return ledger.read(event, **fields)[count - 1]
+
+
+def _close_app(app):
+    if app.conf.result_backend:
+        # A result that is collected later would wait for a Redis that is gone.
+        app.backend.remove_pending_result = lambda result: None
+    app.close()
 
 
 def is_keeper(process):

@@ -1,0 +1,108 @@
+"""One beat, or a few, on a private Redis, and ways to watch them from outside."""
+
+import re
+import tempfile
+import time
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from tests.support.fleet import Fleet
+from tests.support.waiting import wait_for
+
+SCHEDULERS = {
+    "celery-crond": "celery_crond.Scheduler",
+    "RedBeat": "redbeat.RedBeatScheduler",
+    "stock beat": "celery.beat.PersistentScheduler",
+}
+OURS, REDBEAT, STOCK = SCHEDULERS
+PATIENCE = 900
+
+_APP = """
+import os
+from pathlib import Path
+from celery import Celery, signals
+from celery.schedules import crontab
+app = Celery("shop", broker={url!r})
+
+@app.task(name="report")
+def report(tenant):
+    pass
+
+app.conf.beat_schedule = {{
+    f"report-{{n}}": {{"task": "report", "args": (n,), "schedule": {schedule}}} for n in range({jobs})
+}}
+signals.beat_init.connect(lambda **_: Path(f"ready-{{os.getpid()}}").touch(), weak=False)
+"""
+_RECEIVER = """
+@signals.before_task_publish.connect
+def trace(headers, **_):
+    headers["traceparent"] = headers["id"]
+"""
+
+
+@contextmanager
+def open_rig(jobs, schedule="crontab()", *, receiver=False):
+    with tempfile.TemporaryDirectory() as folder, closing(Rig(folder)) as rig:
+        rig.configure()
+        source = _APP.format(url=rig.redis.url, jobs=jobs, schedule=schedule)
+        Path(folder, "measured.py").write_text(source + _RECEIVER * receiver)
+        yield rig
+
+
+class Rig(Fleet):
+    def start_beat(self, name):
+        """Returns the process once its schedule is set up, with the seconds that this took."""
+        started = time.time()
+        beat = self.beat(module="measured", scheduler=SCHEDULERS[name], wait=False)
+        ready = self.folder / f"ready-{beat.pid}"
+        wait_for(lambda: ready.exists() or beat.poll() is not None, patience=PATIENCE)
+        assert beat.poll() is None, self.logs()
+        beat.start_up = ready.stat().st_mtime - started
+        return beat
+
+    def watch_burst(self, jobs, period, give_up_after=None, offset=0):
+        """The seconds from the next slot to its first and its last message, and how many came."""
+        client = self.redis.client
+        assert not client.exists("celery"), "a slot passed before the watch began"
+        while not client.blmove("celery", "celery", 10):
+            pass
+        first = time.time()
+        slot = first - (first - offset) % period
+        while (count := client.llen("celery")) < jobs:
+            if time.time() > slot + (give_up_after or period):
+                break
+            time.sleep(0.005 if time.time() < slot + 3 else 0.05)
+        last = time.time()
+        client.unlink("celery")
+        return first - slot, last - slot, count
+
+    def skip_to_quiet(self, jobs):
+        """Lets a burst that began during start-up pass."""
+        if self.redis.client.exists("celery"):
+            wait_for(lambda: self.redis.client.llen("celery") % jobs == 0, patience=PATIENCE)
+            self.redis.client.unlink("celery")
+
+    def slowest_script_ms(self):
+        entries = self.redis.client.slowlog_get(128)
+        scripts = [e["duration"] for e in entries if e["command"].upper().startswith(b"EVAL")]
+        return max(scripts, default=0) / 1000
+
+
+def cpu_seconds(process):
+    """Finer than the kernel's ticks, where Linux keeps it."""
+    threads = list(Path(f"/proc/{process.pid}/task").glob("*/schedstat"))
+    if threads:
+        return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
+    return sum(process.cpu_times()[:2])
+
+
+def peak_megabytes(process):
+    status = Path(f"/proc/{process.pid}/status")
+    if status.exists():
+        return int(re.search(r"VmHWM:\s*(\d+)", status.read_text())[1]) / 1024
+    return process.memory_info().rss / 2**20
+
+
+def wait_for_room(seconds, period=60):
+    """Until the next slot is at least that far away, and no further than it must be."""
+    time.sleep((period - time.time() % period - seconds) % period)

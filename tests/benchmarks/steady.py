@@ -1,0 +1,97 @@
+"""What costs something all the time: an idle beat, a fast job, a lock, the gate."""
+
+import json
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from statistics import median, quantiles
+
+from celery_crond import Scheduler, hold_lock
+from tests.support.fleet import every
+from tests.support.store import slot_of, tick_until
+
+from .bursts import JOBS
+from .rig import OURS, SCHEDULERS, STOCK, cpu_seconds, open_rig
+
+# Stock beat wakes every 300 s, so a shorter look would see none of its work.
+IDLE_SECONDS = 310
+NEVER_SOON = "crontab(0, 0, day_of_month=29, month_of_year=2)"
+
+
+def idle(report, repeats):
+    with ExitStack() as stack:
+        plans = [(OURS, JOBS), (STOCK, JOBS), (OURS, 10)]
+        rigs = [stack.enter_context(open_rig(jobs, NEVER_SOON)) for _, jobs in plans]
+        beats = [rig.start_beat(name) for rig, (name, _) in zip(rigs, plans, strict=True)]
+        time.sleep(10)
+        before = [cpu_seconds(beat) for beat in beats]
+        for rig in rigs:
+            rig.redis.client.config_resetstat()
+        time.sleep(IDLE_SECONDS)
+        used = [cpu_seconds(beat) - start for beat, start in zip(beats, before, strict=True)]
+        many, few = (rigs[at].redis.client.info("commandstats")["cmdstat_evalsha"] for at in (0, 2))
+    report.within(f"idle CPU s in {IDLE_SECONDS} s, and stock beat's", used[:1], used[1:2], 1)
+    report.within("idle Redis calls with 10,000 jobs and 10", [many["calls"]], [few["calls"]], 1.05)
+
+
+def punctuality(report, repeats):
+    def watch(rig):
+        rig.redis.client.unlink("celery")
+        return [(rig.redis.client.brpop("celery", 15)[1], time.time()) for _ in range(61)]
+
+    with ExitStack() as stack, ThreadPoolExecutor(3) as threads:
+        rigs = {name: stack.enter_context(open_rig(1, "1.0")) for name in SCHEDULERS}
+        for name, rig in rigs.items():
+            rig.start_beat(name)
+        time.sleep(2)
+        seen = dict(zip(rigs, threads.map(watch, rigs.values()), strict=True))
+    for name, arrivals in seen.items():
+        # The peers' messages name no slot, so their grid begins at their first message.
+        start = slot_of(json.loads(arrivals[0][0])) if name == OURS else arrivals[0][1]
+        delays = [(at - start - number) * 1000 for number, (_, at) in enumerate(arrivals)]
+        drift = median(delays[-5:]) - median(delays[:5])
+        report.line(
+            f"a 1 s job on {name}: median delay {median(delays):.1f} ms, 99th percentile "
+            f"{quantiles(delays, n=100, method='inclusive')[-1]:.1f} ms, drift {drift:.1f} ms a minute"
+        )
+
+
+def lock(report, repeats):
+    def micros(make, count=2000):
+        started = time.perf_counter()
+        for _ in range(count):
+            with make():
+                pass
+        return (time.perf_counter() - started) / count * 1e6
+
+    with open_rig(0) as rig:
+        locks = (
+            lambda: hold_lock("a", app=rig.app),
+            lambda: rig.redis.client.lock("b", timeout=120),
+        )
+        rounds = [[micros(make) for make in locks] for _ in range(1 + 3 * repeats)]
+    report.within("µs to take and release, and redis-py's", *zip(*rounds[1:], strict=True), 2)
+
+
+def gate(report, repeats):
+    runs = 200
+    with open_rig(0) as rig:
+        store = rig.another_redis()
+        proxy, calls = rig.proxy(store), []
+        proxy.on_request = calls.append
+        rig.configure(module="counted", crond_redis_url=proxy.url, crond_namespace="shop")
+        app = rig.configure({"a": every(0.005)}, crond_redis_url=store.url, crond_namespace="shop")
+        rig.worker(module="counted", size=1)
+        for _ in range(runs):
+            app.send_task("work")
+        rig.wait_for_note("end", runs)
+        plain = len(calls)
+        tick_until(Scheduler(app), lambda: len(rig.ledger.slots("a")) > runs)
+        rig.drain()
+        own = sum(call.count(b"EVALSHA") for call in calls if b'"job":"a"' in call)
+        report.line(
+            f"round trips: {own / len(rig.ledger.slots('a')):.2f} a scheduled run, "
+            f"{plain / runs:.2f} any other task"
+        )
+        kept = store.client.memory_usage("crond:{shop}:v1:history:a", samples=0)
+        report.line(f"{kept / len(rig.ledger.slots('a')):.0f} bytes a recorded run")
