@@ -22,9 +22,15 @@ class Unroutable(Exception):
 class CheckedProducer(Producer):  # type: ignore[misc]
     """Publishes once, in bounded time. It keeps its last call, and what that raised."""
 
-    last_call: tuple[Any, dict[str, Any]] | None = None
-    calls = 0
+    last_options: dict[str, Any]
     error: Exception | None = None
+    _declared: Any = None
+
+    def maybe_declare(self, entity: Any, *args: Any, **options: Any) -> None:
+        # kombu remembers too, but copies and hashes the queue to find that out.
+        if entity is not self._declared or not entity.can_cache_declaration:
+            super().maybe_declare(entity, *args, **options)
+            self._declared = entity
 
     def publish(self, body: Any, **options: Any) -> Any:
         # Celery's own retry would queue two copies after one lost reply.
@@ -38,7 +44,7 @@ class CheckedProducer(Producer):  # type: ignore[misc]
                 options.setdefault("mandatory", is_task and bool(options.get("declare")))
             elif options.get("exchange") and options.get("declare"):
                 self._check_route(options)
-            self.last_call, self.calls = (body, options), self.calls + 1
+            self.last_options = options
             return super().publish(body, **options)
         except Exception as error:
             self.error = error

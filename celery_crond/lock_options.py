@@ -13,6 +13,8 @@ By = str | Sequence[str] | Callable[..., object] | None
 DEFAULT_LEASE = 120
 LONGEST_LOCK_NAME = 1000
 
+_ON_BUSY = get_args(OnBusy)
+
 
 @dataclass(frozen=True, slots=True)
 class LockOptions:
@@ -38,7 +40,7 @@ def lock_options(
         raise ConfigError(f"a lock's name is text of 1 to {LONGEST_LOCK_NAME} characters")
     if not (by is None or callable(by) or isinstance(by, str | list | tuple)):
         raise ConfigError("by must be a parameter's name, a list of them, or a function")
-    if on_busy not in get_args(OnBusy):
+    if on_busy not in _ON_BUSY:
         raise ConfigError(f"on_busy must be 'skip', 'wait' or 'raise', not {on_busy!r}")
     span = None if lease is None else parse_duration(lease, "lease", least=SECOND)
     if auto_release and span is not None:

@@ -9,8 +9,6 @@ from typing import Any, NamedTuple
 
 from .times import find_zone, to_datetime, to_iso, to_ms
 
-_ID_NAMESPACE = bytes.fromhex("6f1c0a52b7d94e0c9a3d5e8b1c47f2a6")
-
 
 @dataclass(frozen=True, slots=True)
 class Run:
@@ -83,11 +81,11 @@ class Ticket(NamedTuple):
 
 
 def run_id(namespace: str, job: str, key: str) -> str:
-    """A version 5 UUID, spelled out because `uuid.uuid5` costs a tenth of a whole send."""
+    """A version 8 UUID. It is spelled out, as the `uuid` module would take a tenth of a send."""
     name = f"{len(namespace)}:{namespace}:{key}:{job}".encode(errors="surrogateescape")
-    bits = hashlib.sha1(_ID_NAMESPACE + name, usedforsecurity=False).hexdigest()
+    bits = hashlib.blake2b(name, digest_size=16).hexdigest()
     variant = "89ab"[int(bits[16], 16) & 3]
-    return f"{bits[:8]}-{bits[8:12]}-5{bits[13:16]}-{variant}{bits[17:20]}-{bits[20:32]}"
+    return f"{bits[:8]}-{bits[8:12]}-8{bits[13:16]}-{variant}{bits[17:20]}-{bits[20:32]}"
 
 
 active_ticket: ContextVar[Ticket | None] = ContextVar("crond_ticket", default=None)

@@ -124,17 +124,15 @@ class Publisher:
             patterns.repeat(pattern, send, args, kwargs, producer)
             return Result(pattern.times)
         options, times = message.options(send, self._app.tasks.get(job.task), now)
-        calls_before = producer.calls
-        restore = active_ticket.set(send.ticket)  # For a task that runs here, in eager mode.
+        restore = active_ticket.set(send.ticket if self._app.conf.task_always_eager else None)
         try:
-            result = (self.through or self.apply)(job, args, kwargs, options, producer)
+            with patterns.learning(send, shape, times, producer):
+                result = (self.through or self.apply)(job, args, kwargs, options, producer)
         finally:
             active_ticket.reset(restore)
         if isinstance(result, EagerResult):
             outcome = "succeeded" if result.successful() else "failed"
             return Result({}, {"outcome": outcome, "reason": "eager"})
-        if producer.last_call and producer.calls == calls_before + 1:
-            patterns.learn(send, shape, producer.last_call, times)
         return Result(times)
 
 

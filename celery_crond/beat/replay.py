@@ -1,10 +1,13 @@
 """Sends like messages without working out their route and options again.
 
-The first message of a kind goes through `apply_async`. Its call to the producer is then repeated
-with each further run's own id, arguments and headers. A pattern lasts for one batch.
+The first message of a kind goes through `apply_async`. What that asked of Celery's sender is then
+repeated with each further run's own id, arguments and headers. If no one listens to the sender's
+signals, what the sender asked of the producer is repeated instead. A pattern lasts for one batch.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 import celery.app.amqp
@@ -24,13 +27,18 @@ _PER_RUN = frozenset(
     ("task_id", "id", "root_id", "correlation_id", "argsrepr", "kwargsrepr", "router", "connection")
 )
 _MOST_PER_SHAPE = 8
+_SCALARS = frozenset((int, float, str, bool, type(None)))
+
+Shape = tuple[Any, ...]
 
 
 class Pattern(NamedTuple):
-    options: Mapping[str, Any]
-    embed: Any
-    call: dict[str, Any]
+    job_options: Mapping[str, Any]
     times: dict[str, int]
+    # As the sender got them, before any listener could change them.
+    message: Any
+    sender_options: dict[str, Any]
+    producer_options: dict[str, Any] | None
 
 
 def is_stock(function: Any, module: Any) -> bool:
@@ -43,32 +51,43 @@ def is_stock(function: Any, module: Any) -> bool:
 class Patterns:
     def __init__(self, app: Any, *, enabled: bool) -> None:
         self._app = app
-        self._enabled = enabled and _nothing_sees_messages(app)
-        self._known: dict[tuple[Any, ...], list[Pattern]] = {}
-        amqp, levels = app.amqp, app.conf.get("task_repr_maxlevels")
-        self._limits = amqp.argsrepr_maxsize, amqp.kwargsrepr_maxsize
-        self._depth = {} if "task_repr_maxlevels" not in app.conf else {"maxlevels": levels}
+        self._enabled = enabled and _sends_as_stock(app)
+        self._known: dict[Shape, list[Pattern]] = {}
+        if self._enabled:
+            listened = (signals.before_task_publish, signals.after_task_publish, signals.task_sent)
+            self._has_listeners = any(signal.receivers for signal in listened)
+            self._limits = app.amqp.argsrepr_maxsize, app.amqp.kwargsrepr_maxsize
+            has_depth = "task_repr_maxlevels" in app.conf
+            self._depth = {"maxlevels": app.conf.task_repr_maxlevels} if has_depth else {}
 
-    def learn(
-        self,
-        send: Send,
-        shape: tuple[Any, ...],
-        call: tuple[Any, dict[str, Any]],
-        times: dict[str, int],
-    ) -> None:
-        job = send.job
-        if not self._enabled or has_own_send(self._app.tasks.get(job.task)):
+    @contextmanager
+    def learning(
+        self, send: Send, shape: Shape, times: dict[str, int], producer: CheckedProducer
+    ) -> Iterator[None]:
+        """Watches the send that is made inside it."""
+        if not self._can_learn(send, shape):
+            yield
             return
-        if _PER_RUN.intersection((*job.options, *(job.options.get("headers") or ()))):
-            return
-        patterns = self._known.setdefault(shape, [])
-        if len(patterns) < _MOST_PER_SHAPE and (job.action is None or job.added_entry is None):
-            body, options = call
-            patterns.append(Pattern(job.options, body[2], {**options, "declare": None}, times))
+        amqp, sender, calls = self._app.amqp, self._app.amqp.send_task_message, []
 
-    def find(self, send: Send, shape: tuple[Any, ...]) -> Pattern | None:
+        def watched(used: Any, name: str, message: Any, **options: Any) -> Any:
+            if used is producer:  # Other threads send through the same app.
+                calls.append((_fresh_copy(message), options))
+            return sender(used, name, message, **options)
+
+        amqp.send_task_message = watched
+        try:
+            yield
+        finally:
+            amqp.send_task_message = sender
+        if len(calls) == 1:
+            published = None if self._has_listeners else {**producer.last_options, "declare": None}
+            pattern = Pattern(send.job.options, times, *calls[0], published)
+            self._known.setdefault(shape, []).append(pattern)
+
+    def find(self, send: Send, shape: Shape) -> Pattern | None:
         for pattern in self._known.get(shape, ()):
-            if pattern.options is send.job.options or pattern.options == send.job.options:
+            if pattern.job_options is send.job.options or pattern.job_options == send.job.options:
                 return pattern
         return None
 
@@ -80,22 +99,53 @@ class Patterns:
         kwargs: Mapping[str, Any],
         producer: CheckedProducer,
     ) -> None:
-        call, args = pattern.call.copy(), args or ()
-        headers = call["headers"] = call["headers"] | send.ticket.to_headers()
-        headers["id"] = headers["root_id"] = call["correlation_id"] = send.ticket.id
+        own, task_id = send.ticket.to_headers(), send.ticket.id
+        own["id"] = own["root_id"] = task_id
         if args:
-            headers["argsrepr"] = saferepr(args, self._limits[0], **self._depth)
+            own["argsrepr"] = self._show(args, args, self._limits[0])
         if kwargs:
-            headers["kwargsrepr"] = saferepr(kwargs, self._limits[1], **self._depth)
-        producer.repeat((args, kwargs, pattern.embed), call)
+            own["kwargsrepr"] = self._show(kwargs, kwargs.values(), self._limits[1])
+        if (options := pattern.producer_options) is not None:
+            options = options | {"headers": options["headers"] | own, "correlation_id": task_id}
+            return producer.repeat((args or (), kwargs, pattern.message.body[2]), options)
+        message, options = _fresh_copy(pattern.message), pattern.sender_options
+        message = message._replace(body=(args or (), kwargs, message.body[2]))
+        message.properties["correlation_id"] = task_id
+        options = options | {"headers": options["headers"] | own}
+        self._app.amqp.send_task_message(producer, send.job.task, message, **options)
+        return None
+
+    def _can_learn(self, send: Send, shape: Shape) -> bool:
+        job = send.job
+        return (
+            self._enabled
+            and len(self._known.get(shape, ())) < _MOST_PER_SHAPE
+            and (job.action is None or job.added_entry is None)
+            and _PER_RUN.isdisjoint((*job.options, *(job.options.get("headers") or ())))
+            and not has_own_send(self._app.tasks.get(job.task))
+        )
+
+    def _show(self, arguments: object, values: Any, limit: int) -> str:
+        # `saferepr` takes a tenth of a send, and differs from `repr` only outside these bounds.
+        if _SCALARS.issuperset(map(type, values)):
+            text = repr(arguments)
+            if len(text) < limit and "\\" not in text and '"' not in text:
+                return text
+        return str(saferepr(arguments, limit, **self._depth))
 
 
-def _nothing_sees_messages(app: Any) -> bool:
+def _fresh_copy(message: Any) -> Any:
+    """A copy that a listener may change."""
+    headers, properties, (args, kwargs, links), event = message
+    headers = headers | {name: headers[name].copy() for name in ("timelimit", "stamps")}
+    links = deepcopy(links) if any(links.values()) else links.copy()
+    return type(message)(headers, properties.copy(), (args, kwargs, links), event)
+
+
+def _sends_as_stock(app: Any) -> bool:
     conf = app.conf
-    listened = (signals.before_task_publish, signals.after_task_publish, signals.task_sent)
     return (
-        not any(signal.receivers for signal in listened)
-        and not (conf.task_always_eager or conf.task_send_sent_event or conf.task_protocol != 2)
+        not (conf.task_always_eager or conf.task_send_sent_event or conf.task_protocol != 2)
         and app.current_worker_task is None
         and type(app.amqp) is celery.app.amqp.AMQP
         and type(app.amqp.router) is Router

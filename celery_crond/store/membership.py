@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..schedule.progress import HOLD, Step
+from ..schedule.timing import ASKED
 from ..times import NEVER, SECOND
 from .records import write_state
 from .store import Store
@@ -148,8 +149,9 @@ def _write_step(step: Step) -> dict[str, Any]:
     written: dict[str, Any] = {"state": write_state(step.state), "wake": str(step.wake)}
     if step.sends:
         written["slots"] = [str(slot) for slot in step.state.pending]
-        # Should this beat die, another looks at the job when the hold ends.
-        written["wake"] = str(step.state.held_until)
+        # Should this beat die, another must look when the hold ends. The poll has seen to that,
+        # unless the job was asked since.
+        written["wake"] = step.state.timing.startswith(ASKED) and str(step.state.held_until)
     if step.gaps:
         written["gaps"] = [
             {"key": str(gap.first), "last": gap.last, "slots": gap.slots}

@@ -7,6 +7,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from types import CodeType, FrameType
 from typing import Any, TypeVar
 
@@ -84,12 +85,10 @@ class Watchdog:
         self._signalled_thread: int | None = None
 
     def watch(self, scope: Scope) -> None:
-        if signal.getsignal(_SIGNAL) is not _on_signal or self._signalled_thread is None:
-            try:
+        if self._signalled_thread is None:
+            with suppress(ValueError):  # Not the main thread.
                 signal.signal(_SIGNAL, _on_signal)
                 self._signalled_thread = scope.thread
-            except ValueError:
-                pass  # Not the main thread.
         self._scopes[scope] = None
         self.wake()
 
@@ -146,6 +145,8 @@ class Watchdog:
         return min(max(wake - time.monotonic(), _INTERVAL / 10), _INTERVAL)
 
     def _interrupt(self, scope: Scope) -> None:
+        if signal.getsignal(_SIGNAL) is not _on_signal:
+            self._signalled_thread = None  # The program has taken the signal for itself.
         if scope.thread == self._signalled_thread:
             signal.pthread_kill(scope.thread, _SIGNAL)  # Also ends a sleep or a blocking call.
         elif scope.hub is not None:

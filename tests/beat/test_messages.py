@@ -16,7 +16,7 @@ from celery.result import AsyncResult
 from kombu import Exchange, Queue
 
 from celery_crond import Scheduler
-from celery_crond.broker import CheckedProducer
+from celery_crond.beat.replay import Patterns
 from tests.support.store import tick_until
 from tests.support.tasks import work
 
@@ -38,6 +38,10 @@ ARGUMENTS = [
     ((), {}),
     ((1,), {}),
     (("x" * 2000,), {}),
+    (("it's",), {}),
+    (("tab\t",), {}),
+    ((1e100,), {}),
+    ((None,), {}),
     (([1, {"a": [None]}],), {"amount": Decimal("1.5")}),
     ((), {"amount": "ü"}),
 ]
@@ -69,21 +73,36 @@ def take_messages(fleet):
     return found
 
 
-def test_each_message_equals_that_of_apply_async(fleet, monkeypatch):
+def trace(headers, body, properties, **_):
+    """Changes what a listener can, in ways that would show if two messages shared a part."""
+    headers["stamps"]["seen"] = headers["stamps"].get("seen", 0) + 1
+    body[2]["seen"] = body[2].get("seen", 0) + 1
+    properties["traced"] = properties.get("traced", "") + headers["id"]
+
+
+@pytest.fixture(params=["alone", "with a listener"])
+def listener(request):
+    if request.param != "alone":
+        signals.before_task_publish.connect(trace)
+    yield
+    signals.before_task_publish.disconnect(trace)
+
+
+def test_each_message_equals_that_of_apply_async(fleet, monkeypatch, listener):
     app = fleet.configure(task_routes={"routed": {"queue": "routed", "priority": 9}})
     billing = Queue("billing", Exchange("topics", "topic"), routing_key="*.billing")
     app.conf.task_queues = [Queue("celery"), billing]
-    for name, options in {"routed": {}, "own": {"compression": "bzip2", "expires": 77}}.items():
+    for name, options in {"routed": {}, "own": {"time_limit": 5, "expires": 77}}.items():
         app.task(name=name, **options)(work)
     chance, entries = random.Random(3), {}
     for task in ("work", "routed", "own", "not.imported"):
         for number, options in enumerate(OPTIONS):
-            for copy in range(12):
+            for copy in range(20):
                 args, kwargs = chance.choice(ARGUMENTS)
                 entry = due_now(task=task, args=args, kwargs=kwargs, options=options)
                 entries[f"{task}-{number}-{copy}"] = entry
-    repeats, repeat = [], CheckedProducer.repeat
-    monkeypatch.setattr(CheckedProducer, "repeat", lambda *a: repeats.append(repeat(*a)))
+    repeats, repeat = [], Patterns.repeat
+    monkeypatch.setattr(Patterns, "repeat", lambda *a: repeats.append(repeat(*a)))
     send_all(fleet, entries)
     ours = take_messages(fleet)
     assert len({tag for *_, tag in ours.values()}) == len(entries)
@@ -115,7 +134,7 @@ def test_a_message_names_its_job_and_slot_and_has_a_derived_id(fleet):
     hour = datetime.now(UTC).replace(minute=0, second=0, microsecond=0)
     assert headers["crond_job"] == "hourly"
     assert headers["crond_slot"] in [(hour - timedelta(hours=n)).isoformat() for n in (0, 1)]
-    assert UUID(headers["id"]).version == 5
+    assert UUID(headers["id"]).version == 8
     assert headers["id"] == fleet.control.history("hourly")[0]["id"]
     assert entry["options"] == {"headers": {}}
 

@@ -86,12 +86,14 @@ for i, job in ipairs(input.jobs) do
     if specs and step.is_last then
       call('ZADD', base .. 'undeclared', 'NX', call('HGET', meta, 'uptime') or 0, name)
     end
-    append(wakes, step.wake, name)
+    if step.wake then append(wakes, step.wake, name) end
   end
 end
 call_with('HSET', jobs, states)
 call_with('HSET', runs, opened)
 call_with('ZADD', watch, watched)
 call_with('ZADD', base .. 'active', active)
-call_with('ZADD', base .. 'due:' .. (input.added and 'added' or beat.roster), wakes)
+if #wakes > 1 then
+  call_with('ZADD', base .. 'due:' .. (input.added and 'added' or beat.roster), wakes)
+end
 return reply(result)
