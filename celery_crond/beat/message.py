@@ -1,7 +1,7 @@
 """The arguments and options with which a run is sent."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from numbers import Real
 from typing import Any, NamedTuple
@@ -20,16 +20,20 @@ class Send(NamedTuple):
     ticket: Ticket
 
 
-def arguments(send: Send, settings: Settings, now: int) -> tuple[Sequence[Any], Mapping[str, Any]]:
+def arguments(
+    send: Send, settings: Settings, clock: Callable[[], int]
+) -> tuple[Sequence[Any], Mapping[str, Any]]:
     job, ticket = send
     if job.added_entry is not None and job.action is not None:
         run = [ticket.namespace, ticket.job, ticket.key]
         return [], {
-            "command": sign_message(settings.signing_key, job.added_entry, now + DAY, run=run)
+            "command": sign_message(settings.signing_key, job.added_entry, clock() + DAY, run=run)
         }
     return (
         [value() if isinstance(value, BeatLazyFunc) else value for value in job.args],
-        {k: v() if isinstance(v, BeatLazyFunc) else v for k, v in job.kwargs.items()},
+        {k: v() if isinstance(v, BeatLazyFunc) else v for k, v in job.kwargs.items()}
+        if job.kwargs
+        else {},
     )
 
 

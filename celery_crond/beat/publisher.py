@@ -117,13 +117,13 @@ class Publisher:
                 break
 
     def _send(self, send: Send, producer: CheckedProducer, patterns: Patterns) -> Result:
-        job, now = send.job, self._clock()
-        args, kwargs = message.arguments(send, self._settings, now)
+        job = send.job
+        args, kwargs = message.arguments(send, self._settings, self._clock)
         shape = (job.task, len(args), *kwargs)
         if pattern := patterns.find(send, shape):
             patterns.repeat(pattern, send, args, kwargs, producer)
             return Result(pattern.times)
-        options, times = message.options(send, self._app.tasks.get(job.task), now)
+        options, times = message.options(send, self._app.tasks.get(job.task), self._clock())
         restore = active_ticket.set(send.ticket if self._app.conf.task_always_eager else None)
         try:
             with patterns.learning(send, shape, times, producer):

@@ -5,6 +5,7 @@ repeated with each further run's own id, arguments and headers. If no one listen
 signals, what the sender asked of the producer is repeated instead. A pattern lasts for one batch.
 """
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
@@ -17,6 +18,7 @@ import kombu.messaging
 from celery import signals
 from celery.app.routes import MapRoute, Router
 from celery.utils.saferepr import saferepr
+from kombu.serialization import dumps
 
 from ..broker import CheckedProducer
 from ..catalog import has_own_send
@@ -26,6 +28,7 @@ from .message import Send
 _PER_RUN = frozenset(
     ("task_id", "id", "root_id", "correlation_id", "argsrepr", "kwargsrepr", "router", "connection")
 )
+_JSON = "application/json"
 _MOST_PER_SHAPE = 8
 _SCALARS = frozenset((int, float, str, bool, type(None)))
 
@@ -39,6 +42,8 @@ class Pattern(NamedTuple):
     message: Any
     sender_options: dict[str, Any]
     producer_options: dict[str, Any] | None
+    # The end of the body, if the serializer writes what `json.dumps` does.
+    json_tail: str | None
 
 
 def is_stock(function: Any, module: Any) -> bool:
@@ -82,7 +87,8 @@ class Patterns:
             amqp.send_task_message = sender
         if len(calls) == 1:
             published = None if self._has_listeners else {**producer.last_options, "declare": None}
-            pattern = Pattern(send.job.options, times, *calls[0], published)
+            tail = published and _find_json_tail(calls[0][0].body[2], published["serializer"])
+            pattern = Pattern(send.job.options, times, *calls[0], published, tail or None)
             self._known.setdefault(shape, []).append(pattern)
 
     def find(self, send: Send, shape: Shape) -> Pattern | None:
@@ -101,13 +107,18 @@ class Patterns:
     ) -> None:
         own, task_id = send.ticket.to_headers(), send.ticket.id
         own["id"] = own["root_id"] = task_id
+        are_scalars = _SCALARS.issuperset(map(type, (*args, *kwargs.values())))
         if args:
-            own["argsrepr"] = self._show(args, args, self._limits[0])
+            own["argsrepr"] = self._show(args, are_scalars, self._limits[0])
         if kwargs:
-            own["kwargsrepr"] = self._show(kwargs, kwargs.values(), self._limits[1])
+            own["kwargsrepr"] = self._show(kwargs, are_scalars, self._limits[1])
         if (options := pattern.producer_options) is not None:
             options = options | {"headers": options["headers"] | own, "correlation_id": task_id}
-            return producer.repeat((args or (), kwargs, pattern.message.body[2]), options)
+            if not (are_scalars and pattern.json_tail):
+                return producer.repeat((args or (), kwargs, pattern.message.body[2]), options)
+            body = f"[{json.dumps(args)}, {json.dumps(kwargs) if kwargs else '{}'}, "
+            options["content_type"] = _JSON
+            return producer.repeat(body + pattern.json_tail, options)
         message, options = _fresh_copy(pattern.message), pattern.sender_options
         message = message._replace(body=(args or (), kwargs, message.body[2]))
         message.properties["correlation_id"] = task_id
@@ -125,13 +136,21 @@ class Patterns:
             and not has_own_send(self._app.tasks.get(job.task))
         )
 
-    def _show(self, arguments: object, values: Any, limit: int) -> str:
+    def _show(self, arguments: object, are_scalars: bool, limit: int) -> str:
         # `saferepr` takes a tenth of a send, and differs from `repr` only outside these bounds.
-        if _SCALARS.issuperset(map(type, values)):
+        if are_scalars:
             text = repr(arguments)
             if len(text) < limit and "\\" not in text and '"' not in text:
                 return text
         return str(saferepr(arguments, limit, **self._depth))
+
+
+def _find_json_tail(links: Any, serializer: str) -> str | None:
+    """kombu builds an encoder for each body, which takes another tenth of a send."""
+    sample = ([1, 0.5, "é"], {"a": None}, links)
+    if any(links.values()) or dumps(sample, serializer) != (_JSON, "utf-8", json.dumps(sample)):
+        return None
+    return f"{json.dumps(links)}]"
 
 
 def _fresh_copy(message: Any) -> Any:

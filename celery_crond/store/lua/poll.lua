@@ -40,8 +40,8 @@ result.settled = result.settled and configured_head > now and input.limit > 0
 local names = {}
 if result.earliest <= now and input.limit > 0 then
   names = call('ZRANGEBYSCORE', index, '-inf', now, 'LIMIT', 0, input.limit)
-  local hidden = {}
-  for _, name in ipairs(names) do append(hidden, now + input.hold, name) end
+  local hidden, hold_ends = {}, tostring(now + input.hold)
+  for _, name in ipairs(names) do append(hidden, hold_ends, name) end
   call_with('ZADD', index, hidden)
   result.names, result.states = names, call_with('HMGET', jobs, names)
   if index == added then result.specs = call_with('HMGET', base .. 'specs', names) end

@@ -1,0 +1,56 @@
+"""The app of a fault run. Each process learns its part from its environment."""
+
+import logging
+import os
+import time
+
+from celery import signals
+
+from celery_crond import current_run, locked
+from celery_crond.run import Ticket, active_ticket
+from celery_crond.worker import gate
+from tests.support.tasks import log_events, make_app, note, work
+from tests.support.wrong_clock import shift_clock
+
+from .jobs import HISTORY, HOST_TTL, LEASE, jobs_of
+
+env = os.environ
+app = make_app("chaos", env["BROKER"])
+app.conf.update(
+    beat_schedule={
+        name: job.entry() for name, job in jobs_of(int(env["VERSION"]), int(env["COPIES"])).items()
+    },
+    broker_transport_options={"visibility_timeout": 10},
+    crond_redis_url=env["STORE"],
+    crond_namespace="chaos",
+    crond_history_limit=HISTORY,
+    crond_host_ttl=HOST_TTL,
+)
+log_events(env["FLEET"])
+logging.getLogger("celery_crond").setLevel(logging.WARNING)
+shift_clock(float(env.get("SHIFT", 0)))
+for ready in (signals.beat_init, signals.worker_ready):
+    ready.connect(lambda **_: note("ready"), weak=False)
+
+
+@app.task(name="plain")
+def plain(job=None):
+    # A stock beat's message names no slot, so the second in which it runs stands for one.
+    note("start", **({} if current_run() else {"job": job, "slot": int(time.time())}))
+
+
+@app.task(name="locked")
+@locked(lease=LEASE)
+def exclusive(lock):
+    work("sleep", 0.04)
+
+
+def without_gate(task, trace, task_id, args, kwargs, request):
+    active_ticket.set(Ticket.from_headers(request))
+    return trace(task_id, args, kwargs, request)
+
+
+if env["MODE"] == "no-gate":
+    gate.pass_through = without_gate
+if env["MODE"] == "stock":
+    app.conf.beat_schedule = {"edited": {"task": "plain", "args": ["edited"], "schedule": 1}}

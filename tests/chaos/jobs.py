@@ -1,0 +1,42 @@
+"""The schedule of a fault run. Every job is on a known grid, so its slots can be listed."""
+
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+LEASE = 3
+HOST_TTL = 4
+HISTORY = 100
+POLICIES = ("all", "latest", "none")
+# The offsets of the job `edited` in the two versions that deploys go back and forth between.
+EDITED_OFFSETS = (100, 600)
+
+_NOTE = """printf '{"event":"%s","job":"%s","iso":"%s"}\\n' EVENT $CROND_JOB $CROND_SCHEDULED_AT"""
+_COMMAND = "; sleep 0.05; ".join(f"{_NOTE.replace('EVENT', e)} >> ledger" for e in ("start", "end"))
+
+
+class Job(NamedTuple):
+    kind: str
+    catch_up: str
+    period: int
+    offset: int = 0
+    lock: str | None = None
+
+    def entry(self):
+        timing = {"schedule": self.period / 1000, "catch_up": self.catch_up}
+        timing["start"] = datetime.fromtimestamp(1_600_000_000 + self.offset / 1000, UTC)
+        if self.kind == "shell":
+            return {"shell": _COMMAND, "lock": {"lease": LEASE}, "timeout": 30, **timing}
+        return {"task": self.kind, "args": [self.lock] * bool(self.lock), **timing}
+
+
+def jobs_of(version, plain_copies):
+    jobs = {}
+    for number, policy in enumerate(POLICIES):
+        for copy in range(plain_copies):
+            jobs[f"plain-{policy}-{copy}"] = Job("plain", policy, 200, copy % 2 * 100)
+        jobs[f"locked-{policy}"] = Job("locked", policy, 500, number * 100, policy)
+        jobs[f"sharing-{policy}"] = Job("locked", policy, 1000, number * 30, "shared")
+        jobs[f"shell-{policy}"] = Job("shell", policy, 1000, number * 300, f"shell-{policy}")
+    jobs["edited"] = Job("plain", "all", 1000, EDITED_OFFSETS[version])
+    jobs[f"only-in-{version}"] = Job("plain", "all", 1000)
+    return jobs
