@@ -4,9 +4,19 @@ import re
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _URL_PASSWORD = re.compile(r"(://[^\s:/@]*:)[^\s;]{1,500}@")
-_NAMED_SECRET = re.compile(
-    r"""(?i)((?:passw(?:or)?d|pwd|secret|token|key)\w{0,20}=|bearer )("[^"]*"|'[^']*'|[^\s&;]+)"""
+_SECRET_NAME = r"(?:passw(?:or)?d|pwd|secret|token|key)\w{0,20}"
+_BEFORE_SECRET = "|".join(
+    [
+        rf"{_SECRET_NAME}=",
+        rf"{_SECRET_NAME}['\"]: ",
+        rf"--[\w-]{{0,20}}{_SECRET_NAME} ",
+        r"bearer ",
+        r" (?:-u|--user) [^\s:]{1,100}:",
+        r"\b(?:mysql|mariadb)[^;|&]{0,300}? (?-i:-p)",
+        r"\bredis-cli[^;|&]{0,300}? -a ",
+    ]
 )
+_NAMED_SECRET = re.compile(rf"""(?i)({_BEFORE_SECRET})("[^"]*"|'[^']*'|[^\s&;]+)""")
 
 
 def printable(text: object) -> str:

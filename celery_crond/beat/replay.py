@@ -145,7 +145,7 @@ class Patterns:
         return str(saferepr(arguments, limit, **self._depth))
 
 
-def _find_json_tail(links: Any, serializer: str) -> str | None:
+def _find_json_tail(links: Any, serializer: str | None) -> str | None:
     """kombu builds an encoder for each body, which takes another tenth of a send."""
     sample = ([1, 0.5, "é"], {"a": None}, links)
     if any(links.values()) or dumps(sample, serializer) != (_JSON, "utf-8", json.dumps(sample)):

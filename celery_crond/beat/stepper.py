@@ -47,12 +47,15 @@ class Stepper:
                 self._report(due.name, error)
             else:
                 if move:
+                    self._reported.pop(due.name, None)
                     yield move
 
     def answered_moves(self) -> Iterator[Move]:
         for job, state, last_run_at, wait, error in self.asker.answers():
             if error:
                 self._report(job.name, error)
+            else:
+                self._reported.pop(job.name, None)
             step = answered(state, self._member.now(), last_run_at, wait)
             yield Move(job, write_state(state), "", step)
 

@@ -85,9 +85,18 @@ class FileLocker:
             raise StoreError(f"the locks in {self.directory} can't be used: {error}") from None
 
 
-def held_descriptors() -> list[int]:
+@contextmanager
+def held_descriptors() -> Iterator[list[int]]:
     """A child process that is given these keeps this process's file locks until it ends too."""
-    return list(_held.values())
+    copies: list[int] = []
+    try:
+        for descriptor in list(_held.values()):
+            with suppress(OSError):  # Another thread has just released it.
+                copies.append(os.dup(descriptor))
+        yield copies
+    finally:
+        for copy in copies:
+            os.close(copy)
 
 
 def _open(path: Path) -> int:

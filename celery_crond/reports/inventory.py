@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from weakref import WeakSet
 
 from ..added import read_added
 from ..catalog import Catalog, entry_defaults, load_catalog
@@ -16,6 +17,9 @@ from ..store.reading import Kept, read_job_names, read_jobs
 from ..store.records import read_spec
 from ..store.store import Store
 from ..text import printable
+
+# Importing runs Django's checks, which is too slow for each request that makes a `Control`.
+_imported: WeakSet[Any] = WeakSet()
 
 
 class Known(NamedTuple):
@@ -51,8 +55,10 @@ class Inventory:
     @cached_property
     def catalog(self) -> Catalog:
         # As beat does: tasks may add periodic entries when they are imported.
-        self.settings.app.loader.import_default_modules()
-        self.settings.app.finalize()
+        if (app := self.settings.app) not in _imported:
+            app.loader.import_default_modules()
+            app.finalize()
+            _imported.add(app)
         return load_catalog(self.settings)
 
     @cached_property

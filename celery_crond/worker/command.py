@@ -19,7 +19,7 @@ from ..schedule.actions import Command
 from ..settings import Settings
 from ..times import SECOND, format_duration
 from .command_setup import spawn_options
-from .hold import held_locks
+from .hold import locks_held
 from .keeper.client import Hold, journal
 from .keeper.files import HELD
 from .output import Output
@@ -104,19 +104,20 @@ class _Running:
         options = spawn_options(command, self._run, self._settings.signing_key)
         self.output = Output(command.output or self._settings.output)
         cleanup.callback(self.output.close)
-        self._watcher = subprocess.Popen(
-            ["/bin/sh", "-c", _WATCHER],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            bufsize=0,
-            env={},
-            pass_fds=held_descriptors(),
-            start_new_session=True,
-        )
+        with held_descriptors() as file_locks:
+            self._watcher = subprocess.Popen(
+                ["/bin/sh", "-c", _WATCHER],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                bufsize=0,
+                env={},
+                pass_fds=file_locks,
+                start_new_session=True,
+            )
         cleanup.enter_context(self._watcher)
         marker = ["CROND_RUN_ID", self._run["CROND_RUN_ID"]]
-        locks = [lock.token for lock in held_locks.get()]
+        locks = [lock.token for lock in locks_held()]
         hold = Hold(os.urandom(12).hex(), "command", marker=marker, locks=locks)
         journal.put(hold, HELD)
         cleanup.callback(journal.drop, hold)

@@ -37,12 +37,17 @@ class Lock:
     token: str = field(repr=False)
 
 
-held_locks: ContextVar[tuple[Lock, ...]] = ContextVar("crond_locks", default=())
+_entered: ContextVar[tuple[Lock, ...]] = ContextVar("crond_locks", default=())
+_open_tokens: set[str] = set()
+
+
+def locks_held() -> list[Lock]:
+    return [lock for lock in _entered.get() if lock.token in _open_tokens]
 
 
 def current_lock() -> Lock | None:
     """The innermost lock that this code holds, or None."""
-    held = held_locks.get()
+    held = locks_held()
     return held[-1] if held else None
 
 
@@ -65,6 +70,8 @@ def hold_lock(
 
 
 class Holding:
+    _stops_at_entry: int | None = None
+
     def __init__(
         self,
         name: str,
@@ -94,7 +101,7 @@ class Holding:
     @shielded
     def __enter__(self) -> Lock:
         watchdog.raise_if_due()
-        pause, is_own = 0.005, any(lock.name == self._name for lock in held_locks.get())
+        pause, is_own = 0.005, any(lock.name == self._name for lock in locks_held())
         while not (fence := self._take()):
             assert self.refusal is not None
             fields = {"lock": self._name, **self.refusal.fields()}
@@ -105,16 +112,19 @@ class Holding:
                 raise LockBusy(message, fields)
             _sleep(pause * random.uniform(0.5, 1.5))
             pause = min(pause * 1.5, 0.5)
-        self.refusal, self._pid, self._outer = None, os.getpid(), held_locks.get()
+        self.refusal, self._pid = None, os.getpid()
         lock = Lock(self._name, None if fence is True else fence, self._lease.token)
-        held_locks.set((*self._outer, lock))
+        _open_tokens.add(lock.token)
+        _entered.set((*locks_held(), lock))
+        self._stops_at_entry = watchdog.async_stops
         return lock
 
     @shielded
     def __exit__(
         self, kind: object, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        held_locks.set(self._outer)
+        self._stops_at_entry = None
+        _open_tokens.discard(self._lease.token)
         if os.getpid() != self._pid:
             return  # A child that the body forked; the lock is its parent's.
         self._lease.release()
@@ -123,6 +133,12 @@ class Holding:
             log(logging.ERROR, "lock_lost", "Lost the lock {lock}", lock=self._name)
             message = f"the lock {self._name!r} could not be kept, so its holder was stopped"
             raise LockLostError(message).with_traceback(trace) from None
+
+    def __del__(self) -> None:
+        # In a thread, a stop can land on the first instruction of `__exit__`.
+        if self._stops_at_entry not in (None, watchdog.async_stops) and os.getpid() == self._pid:
+            _open_tokens.discard(self._lease.token)
+            watchdog.left_undone.append(self._lease.release)
 
     def _take(self) -> int | bool:
         name, locker, registry = self._name, self._locker, self.registry

@@ -1,11 +1,13 @@
 """Hooks a worker, with no set-up. Every `celery` command imports this, so the rest loads on use."""
 
 import os
+import re
 import sys
 from collections.abc import Mapping
 from typing import Any
 
 from celery import Task, shared_task, signals
+from celery.app import utils
 from celery.app.task import Context
 from celery.exceptions import WorkerLostError
 
@@ -39,6 +41,9 @@ def _set_tracer(task: Any, trace: Any) -> None:
 # Every pool runs a message through its task's tracer. Around that, a duplicate fires no signal and
 # stores no state, and no base class can get in the way.
 Task.__trace__ = property(_get_tracer, _set_tracer)
+
+# `celery report` and `inspect conf` would show the password in the store's URL.
+utils.HIDDEN_SETTINGS = re.compile(f"{utils.HIDDEN_SETTINGS.pattern}|CROND_REDIS_", re.IGNORECASE)
 
 # The short repr keeps a command's output out of Celery's log.
 _JOB_TASK = {"bind": True, "base": Task, "resultrepr_maxsize": 16}
@@ -77,11 +82,11 @@ def _on_worker_ready(sender: Any, **_: Any) -> None:
     app, settings = sender.app, Settings(sender.app)
     entries = (app.conf.beat_schedule or {}).values()
     has_jobs = any(isinstance(e, Mapping) and (e.get("shell") or e.get("call")) for e in entries)
-    needs = {need for task in app.tasks.values() for need in getattr(task.run, "_crond_needs", ())}
-    if needs or has_jobs or settings.crontabs or settings.system_crontabs:
+    has_locks = any(hasattr(task.run, "_crond_uses_store") for task in app.tasks.values())
+    if has_locks or has_jobs or settings.crontabs or settings.system_crontabs:
         from .startup import prepare_worker
 
-        prepare_worker(app, sender.timer, needs_registry="registry" in needs)
+        prepare_worker(app, sender.timer)
 
 
 def _on_revoked(sender: Any, request: Any, terminated: bool, expired: bool, **_: Any) -> None:

@@ -27,6 +27,7 @@ from .keeper.client import KeeperError, journal
 from .passage import active_passage
 from .requeue import backoff, persist, requeue
 from .timeout import TimeLimit
+from .watchdog import call_stoppably
 
 UNKNOWN_JOB_PATIENCE = 600.0
 UNKNOWN_SINCE_HEADER = "crond_unknown_since"
@@ -97,7 +98,7 @@ def _perform(
             return execute_command(task.app, action, ticket, task.request.id)
         assert ticket is not None
         with TimeLimit(action.timeout) if action.timeout else nullcontext():
-            return _call(action, ticket.to_run())
+            return call_stoppably(lambda: _call(action, ticket.to_run()))
 
     if action.lock is None:
         return body()

@@ -29,7 +29,7 @@ class LockNamer:
                     f"its parameters{suggest(picked, parameters)}"
                 )
 
-    def name(self, task_name: str, call: Arguments, message: Arguments | None) -> str:
+    def name(self, task_name: str, call: Arguments, message: Arguments | None = None) -> str:
         """`call` is what the function gets; a base task may add to what was in the message."""
         base, (args, kwargs) = self._name or task_name, call
         own = tuple(args[:1]) if args and isinstance(args[0], Task) else ()

@@ -11,6 +11,7 @@ from ..locks.locker import Locker
 from ..times import Duration
 from .exclusive import run_directly, run_exclusively
 from .lock_names import LockNamer
+from .watchdog import call_stoppably
 from .wrapping import check_decorated, find_task, wrap
 
 P = ParamSpec("P")
@@ -33,21 +34,27 @@ def locked(
         namer = LockNamer(function, options)
 
         def exclusive(*args: P.args, **kwargs: P.kwargs) -> R:
+            def body() -> Any:
+                return call_stoppably(lambda: function(*args, **kwargs))
+
             task, is_running = find_task(exclusive)
             request = task.request if is_running and not task.request.called_directly else None
-            message = request and (request.args or (), request.kwargs or {})
-            owner = task.name if task else qualified_name(function)
-            lock = namer.name(owner, (args, kwargs), message)
-
-            def body() -> Any:
-                return function(*args, **kwargs)
-
-            if request:
+            # A task that calls itself shares its request with that call.
+            entered = vars(request).setdefault("_crond_entered", set()) if request else set()
+            if request is None or namer in entered:
+                owner = task.name if task else qualified_name(function)
+                app = task.app if task else current_app._get_current_object()
+                return cast(R, run_directly(namer.name(owner, (args, kwargs)), options, app, body))
+            lock = namer.name(task.name, (args, kwargs), (request.args or (), request.kwargs or {}))
+            entered.add(namer)
+            try:
                 return cast(R, run_exclusively(task, lock, options, body))
-            app = task.app if task else current_app._get_current_object()
-            return cast(R, run_directly(lock, options, app, body))
+            finally:
+                entered.discard(namer)
 
-        wrap(exclusive, function, *["registry"] * (locker is None))
+        wrap(exclusive, function)
+        if locker is None:
+            exclusive._crond_uses_store = True  # type: ignore[attr-defined]
         return exclusive
 
     return decorate

@@ -1,4 +1,4 @@
-"""What a worker that uses locks, timeouts or shell jobs does once it is ready."""
+"""What a worker that has locked tasks or shell jobs does once it is ready."""
 
 import logging
 import os
@@ -17,7 +17,7 @@ from .reboot import start_reboot_jobs
 _KEEPER_CHECK_INTERVAL = 0.5
 
 
-def prepare_worker(app: Any, timer: Any, *, needs_registry: bool) -> None:
+def prepare_worker(app: Any, timer: Any) -> None:
     site, catalog = Site.of(app), declared_jobs(app)
     for problem in catalog.problems:
         log(logging.ERROR, "job_error", "This worker can't run {error}", error=problem)
@@ -30,7 +30,7 @@ def prepare_worker(app: Any, timer: Any, *, needs_registry: bool) -> None:
     except (KeeperError, ConfigError) as error:
         log(logging.ERROR, "keeper_failed", "{error}", error=str(error))
         return
-    if site.registry and (needs_registry or catalog.jobs):
+    if site.registry:
         journal.put(Hold(os.urandom(12).hex(), "marker", site.registry), STANDING)
     # A pool process can't do this while its task holds the GIL.
     timer.call_repeatedly(_KEEPER_CHECK_INTERVAL, journal.revive_keepers)

@@ -15,7 +15,7 @@ from ..pool import is_pool_process
 from ..times import SECOND, Duration, format_duration, parse_duration
 from .keeper.client import Hold, KeeperError, journal
 from .keeper.files import HELD
-from .watchdog import Scope, shielded, watchdog
+from .watchdog import Scope, call_stoppably, shielded, watchdog
 from .wrapping import check_decorated, wrap
 
 P = ParamSpec("P")
@@ -41,9 +41,9 @@ def timeout(
 
         def limited(*args: P.args, **kwargs: P.kwargs) -> R:
             with TimeLimit(limit, patience):
-                return function(*args, **kwargs)
+                return call_stoppably(lambda: function(*args, **kwargs))
 
-        wrap(limited, function, "keeper")
+        wrap(limited, function)
         return limited if limit else function
 
     return decorate

@@ -20,6 +20,7 @@ _INTERVAL = 0.05
 _REPEAT = 1.0
 _IDLE_TURNS = 100
 
+T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
 _may_stop: dict[CodeType, bool] = {}
@@ -34,6 +35,19 @@ def shielded(function: F) -> F:
 def unshielded(function: F) -> F:
     _may_stop[function.__code__] = True
     return function
+
+
+def call_stoppably(body: Callable[[], T]) -> T:
+    """A stop for a thread waits until that runs Python again. If its C call ends by raising, this
+    gives the stop a place to land, ahead of the `__exit__` that it would otherwise cut short."""
+    try:
+        return body()
+    finally:
+        _land()
+
+
+def _land() -> None:
+    pass
 
 
 class Scope:
@@ -81,7 +95,9 @@ class Watchdog:
         self._lock = original("_thread", "allocate_lock")()
         self._bell = original("_thread", "allocate_lock")()
         self._is_started = self._is_awake = self._has_due = False
-        self._idle_turns = 0
+        # Clean-ups that a stop cut short, for this thread to do.
+        self.left_undone: list[Callable[[], None]] = []
+        self.async_stops = self._idle_turns = 0
         self._signalled_thread: int | None = None
 
     def watch(self, scope: Scope) -> None:
@@ -122,13 +138,17 @@ class Watchdog:
             sleep(self._turn())
             with self._lock:
                 self._idle_turns = (
-                    0 if self._scopes or not journal.is_empty else self._idle_turns + 1
+                    0
+                    if self._scopes or self.left_undone or not journal.is_empty
+                    else self._idle_turns + 1
                 )
                 self._is_awake = is_awake = self._idle_turns < _IDLE_TURNS
             if not is_awake:
                 self._bell.acquire()
 
     def _turn(self) -> float:
+        while self.left_undone:
+            self.left_undone.pop()()
         # The time is read first: if this thread is held up, the report is the newer of the two.
         now, stops = time.monotonic(), {}
         if not journal.is_empty:
@@ -152,6 +172,7 @@ class Watchdog:
         elif scope.hub is not None:
             scope.hub.loop.run_callback_threadsafe(self._throw, scope)
         elif _can_stop(sys._current_frames().get(scope.thread)):
+            self.async_stops += 1
             thread, stop = ctypes.c_ulong(scope.thread), ctypes.py_object(scope.fire())
             ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, stop)
 

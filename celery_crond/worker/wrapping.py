@@ -23,11 +23,9 @@ def check_decorated(function: Any, decorator: str) -> None:
     refuse_lazy_function(function, f"{decorator} on {function.__name__}")
 
 
-def wrap(wrapper: Any, function: Callable[..., Any], *needs: str) -> None:
-    """`needs` is what a worker with this task should start ahead of its first run."""
+def wrap(wrapper: Any, function: Callable[..., Any]) -> None:
     functools.update_wrapper(wrapper, function)
     wrapper.__signature__ = inspect.signature(function)
-    wrapper._crond_needs = (*getattr(function, "_crond_needs", ()), *needs)
     setattr(wrapper, _MARKS, (*getattr(function, _MARKS, ()), wrapper))
 
 

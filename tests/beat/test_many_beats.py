@@ -2,6 +2,7 @@
 
 import signal
 from collections import Counter
+from itertools import pairwise
 
 import pytest
 
@@ -152,7 +153,7 @@ def test_a_job_with_two_timings_follows_one_at_a_time_and_can_be_rolled_back(fle
     wait_for(lambda: offsets() == [2, 7, 2])
     fleet.drain(old)
     slots = sorted(fleet.ledger.slots("a"))
-    assert all(0.4 < after - before < 1.6 for before, after in zip(slots, slots[1:], strict=False))
+    assert all(0.4 < after - before < 1.6 for before, after in pairwise(slots))
     assert len(fleet.events.read("timing_changed")) == 2
     assert fleet.control.show("a")["last_edit"]["new"] == "every 1s"
 

@@ -2,6 +2,7 @@
 
 import threading
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 
 from celery.schedules import BaseSchedule, crontab, schedule
 
@@ -44,7 +45,7 @@ def test_a_schedule_subclass_fires_once_across_beats(fleet):
     )
     tick_until(first, lambda: second.tick() >= 0 and len(sent(fleet, "a")) >= 5)
     slots = sent(fleet, "a")
-    assert all(after - before > 0.25 for before, after in zip(slots, slots[1:], strict=False))
+    assert all(after - before > 0.25 for before, after in pairwise(slots))
 
 
 def test_a_crontab_with_its_own_clock_is_asked_by_that_clock(fleet):
@@ -123,7 +124,7 @@ def test_a_job_that_is_undeclared_for_a_day_of_uptime_is_retired_whole(fleet, mo
     assert [job["state"] for job in fleet.control.list()] == ["paused", "scheduled"]
     client.hincrby(key("meta"), "uptime", 86_400_000)
     tick_until(new, lambda: not client.hexists(key("jobs"), "gone"))
-    assert not [name for name in client.keys() if b"gone" in name + client.dump(name)]
+    assert not [name for name in client.scan_iter() if b"gone" in name + client.dump(name)]
     assert client.hexists(key("jobs"), "kept")
 
 

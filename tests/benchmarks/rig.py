@@ -29,7 +29,8 @@ def report(tenant):
     pass
 
 app.conf.beat_schedule = {{
-    f"report-{{n}}": {{"task": "report", "args": (n,), "schedule": {schedule}}} for n in range({jobs})
+    f"report-{{n}}": {{"task": "report", "args": (n,), "schedule": {schedule}}}
+    for n in range({jobs})
 }}
 signals.beat_init.connect(lambda **_: Path(f"ready-{{os.getpid()}}").touch(), weak=False)
 """

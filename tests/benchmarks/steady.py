@@ -50,9 +50,10 @@ def punctuality(report, repeats):
         start = slot_of(json.loads(arrivals[0][0])) if name == OURS else arrivals[0][1]
         delays = [(at - start - number) * 1000 for number, (_, at) in enumerate(arrivals)]
         drift = median(delays[-5:]) - median(delays[:5])
+        worst = quantiles(delays, n=100, method="inclusive")[-1]
         report.line(
             f"a 1 s job on {name}: median delay {median(delays):.1f} ms, 99th percentile "
-            f"{quantiles(delays, n=100, method='inclusive')[-1]:.1f} ms, drift {drift:.1f} ms a minute"
+            f"{worst:.1f} ms, drift {drift:.1f} ms a minute"
         )
 
 

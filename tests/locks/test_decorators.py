@@ -1,8 +1,11 @@
 """The decorators, where no worker is needed."""
 
+import gc
 import inspect
+import socket
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 
 import pytest
@@ -21,6 +24,7 @@ from celery_crond import (
     timeout,
 )
 from tests.support.servers import free_port
+from tests.support.waiting import wait_for
 
 
 def lock_name(account, day=None, *, dry=False, **extra):
@@ -216,3 +220,27 @@ def test_a_timeout_never_tears_a_take_or_a_release(app):
         with pytest.raises(TimedOut):
             churn()
         assert current_lock() is None
+
+
+@pytest.mark.parametrize("form", ["decorator", "block"])
+def test_a_stop_for_a_thread_whose_c_call_ends_by_raising_leaves_no_lock(app, form):
+    here, there = socket.socketpair()
+    here.settimeout(0.5)
+
+    def block():
+        with hold_lock("a"):
+            here.recv(1)
+
+    def decorated():
+        here.recv(1)
+
+    def attempt():
+        app.set_current()
+        with pytest.raises(TimedOut):
+            timeout(0.1)(block if form == "block" else locked("a")(decorated))()
+        gc.collect()
+        return current_lock()
+
+    with hold_lock("starts the keeper"), here, there, ThreadPoolExecutor(1) as thread:
+        assert thread.submit(attempt).result(20) is None
+    wait_for(lambda: not RedisLocker(app.conf.broker_url, app.main).is_locked("a"))

@@ -113,6 +113,15 @@ def test_a_failed_renewal_is_ridden_out(fleet):
     assert_held_to_the_end(fleet, result)
 
 
+def test_a_lease_is_renewed_in_a_full_redis(fleet):
+    _, result, started = start(fleet, "solo", "lease-2", "until", "go")
+    fleet.redis.client.config_set("maxmemory", 1)
+    wait_until(started["at"] + 2 * LEASE)
+    fleet.redis.client.config_set("maxmemory", 0)
+    fleet.touch("go")
+    assert_held_to_the_end(fleet, result)
+
+
 def test_a_holder_takes_its_lock_again_if_the_store_forgot_it_and_stops_if_another_has_it(fleet):
     start(fleet, "prefork", "lease-3", "sleep", 120)
     value = rival(fleet).holder("one")

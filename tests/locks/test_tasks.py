@@ -34,6 +34,11 @@ app.task(name="late_ack", acks_late=True)(locked()(work))
 def flaky(self):
     work("return" if self.request.retries else "raise")
 
+@app.task(name="countdown")
+@locked()
+def countdown(number):
+    return [number, *countdown(number - 1)] if number else []
+
 @app.task(name="hasty", bind=True)
 @locked()
 def hasty(self):
@@ -107,6 +112,11 @@ def test_a_retry_runs_even_if_it_arrives_before_its_lock_is_released(fleet, app,
     assert app.send_task(task).get(20) is None
     assert [note["retries"] for note in fleet.ledger.read("start")] == [0, 1]
     assert fleet.control.locks() == []
+
+
+def test_a_task_that_calls_itself_takes_the_lock_of_each_call(fleet, app):
+    fleet.worker(size=1)
+    assert app.send_task("countdown", [3]).get(20) == [3, 2, 1]
 
 
 def test_a_message_that_is_revoked_or_expires_leaves_no_lock(fleet, app):

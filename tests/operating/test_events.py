@@ -35,11 +35,10 @@ class Noted(sentry_sdk.transport.Transport):
         for item in envelope.items:
             if item.type == "check_in":
                 body = item.payload.json
-                note("check_in", monitor=body["monitor_slug"], status=body["status"], id=body["check_in_id"])
+                note(body["status"], monitor=body["monitor_slug"], id=body["check_in_id"])
 
-sentry_sdk.init(
-    "http://key@127.0.0.1:1/1", transport=Noted, integrations=[CeleryIntegration(monitor_beat_tasks=True)]
-)
+monitors = CeleryIntegration(monitor_beat_tasks=True)
+sentry_sdk.init("http://key@127.0.0.1:1/1", transport=Noted, integrations=[monitors])
 """
 
 
@@ -68,6 +67,6 @@ def test_sentrys_beat_monitors_check_in(fleet):
     fleet.configure({"text": every("every 1s")}, SENTRY)
     fleet.worker()
     fleet.beat()
-    opened = fleet.wait_for_note("check_in", monitor="cron", status="in_progress")
-    assert fleet.wait_for_note("check_in", monitor="cron", status="ok")["id"] == opened["id"]
+    opened = fleet.wait_for_note("in_progress", monitor="cron")
+    assert fleet.wait_for_note("ok", monitor="cron")["id"] == opened["id"]
     assert fleet.wait_for_outcome("text")["outcome"] == "succeeded"

@@ -179,6 +179,14 @@ def test_a_job_ends_with_its_process_and_what_it_left_behind_lives_on(fleet):
     assert wait_for(lambda: (fleet.folder / "log").read_text() == "first\nlater\n")
 
 
+@pytest.mark.parametrize("pool", ["prefork", "gevent"])
+def test_a_job_can_use_a_file_lock(fleet, pool):
+    code = "from celery_crond import FileLocker\napp.conf.crond_locker = FileLocker('locks')"
+    start(fleet, pool, code, a="cat locks/a-*.lock")
+    run = fleet.wait_for_outcome("a", "succeeded")
+    assert json.loads(run["output"])["task_id"] == run["id"]
+
+
 def test_a_job_is_locked_unless_it_says_otherwise(fleet):
     command = "until [ -e go ]; do sleep 0.05; done"
     start(fleet, locked=command, free={"shell": command, "lock": False})

@@ -3,6 +3,9 @@
 -- Input: worker; locks, each {name, value, fence, lease, retake}; leaving, to remove the marker.
 -- Reply: for each lock 'held', 'forgotten' (free, and not retaken), 'retaken' or 'lost'.
 local SAMPLE = 10
+-- First, as a full Redis lets a script that begins by deleting go on. A renewal adds no memory.
+call('ZREMRANGEBYSCORE', evicted, '-inf', now)
+
 local answers = {}
 for i, own in ipairs(input.locks) do
   local lock = read_lock(call('HGET', locks, own.name))
@@ -28,5 +31,4 @@ local function prune(key, read)
 end
 prune(locks, read_lock)
 prune(hosts, parse)
-call('ZREMRANGEBYSCORE', evicted, '-inf', now)
 return reply(answers)

@@ -93,6 +93,7 @@ class Journal:
             if time.monotonic() > deadline:
                 raise KeeperError("the keeper process did not start; see the worker's stderr")
             time.sleep(0.01)
+            self.revive_keepers()
 
     def put(self, hold: Hold, phase: str, detail: str = "null") -> None:
         """`detail` is JSON."""

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from ...errors import StoreError
+from ...errors import StoreError, StoreFormatError
 from ...store import locks, runs
 from ...store.store import Link, Store
 from ...times import SECOND
@@ -51,7 +51,8 @@ class Errands:
             for ward, entry in sorted(own, key=lambda pair: pair[1].spec["kind"] != "run"):
                 is_ours = ward.is_cleared or (entry.phase == files.LEFT and not ward.is_dead)
                 if is_ours and entry.token not in done:
-                    self._see_through(entry, ward.ending)
+                    with suppress(StoreFormatError):
+                        self._see_through(entry, ward.ending)
                     done.append(entry.token)
             for token in self._retaken.keys() - tokens:
                 self._see_through(self._retaken[token], {})
@@ -89,8 +90,9 @@ class Errands:
         for namespace, store in self._stores.items():
             interval = min(store.host_ttl / SECOND / 5, _LONGEST_INTERVAL)
             if due[store] or now - self._marked_at.get(namespace, -interval) >= interval:
-                for at in range(0, len(due[store]) or 1, _BATCH):
-                    self._renew_some(store, due[store][at : at + _BATCH], stops, retake=False)
+                with suppress(StoreFormatError):  # One namespace's fault, which must stop no other.
+                    for at in range(0, len(due[store]) or 1, _BATCH):
+                        self._renew_some(store, due[store][at : at + _BATCH], stops, retake=False)
                 self._marked_at[namespace] = now
 
     def _renew_some(

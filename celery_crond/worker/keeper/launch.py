@@ -29,7 +29,11 @@ class Orders(NamedTuple):
 
 
 def find_home(worker: Worker, link_id: str) -> Path:
-    return Path(tempfile.gettempdir(), f"celery-crond-{os.geteuid()}-{worker.id}", link_id)
+    try:
+        root = tempfile.gettempdir()
+    except FileNotFoundError:
+        root = "/dev/shm"  # All that a container with a read-only file system has.
+    return Path(root, f"celery-crond-{os.geteuid()}-{worker.id}", link_id)
 
 
 def make_home(home: Path) -> None:

@@ -1,0 +1,26 @@
+"""The same work for each set-up: two beats, a locked task and a shell job."""
+
+from tests.support.fleet import every
+from tests.support.ledger import assert_each_once
+
+LOCKED = "from celery_crond import locked\napp.task(name='locked')(locked()(work))\n"
+SCHEDULE = {
+    "plain": every(0.25),
+    "locked": every(0.5, task="locked"),
+    "shell": {"shell": "echo fine", "schedule": 0.5},
+}
+
+
+def exercise(fleet, code="", **conf):
+    fleet.configure(SCHEDULE, LOCKED + code, **conf)
+    fleet.worker()
+    beats = [fleet.beat(), fleet.beat(wait=False)]
+    fleet.wait_for_event("beat_started", 2)
+    fleet.wait_for_slots("locked", 2)
+    assert fleet.wait_for_outcome("shell", "succeeded")["output"] == "fine\n"
+    assert fleet.control.check()["problems"] == []
+    fleet.drain(*beats)
+    assert_each_once(fleet.ledger.slots("plain"), 0.25)
+    assert_each_once(fleet.ledger.slots("locked"), 0.5)
+    assert all(note["fence"] for note in fleet.ledger.read("start", job="locked"))
+    assert not fleet.events.read("store_unavailable")

@@ -1,0 +1,110 @@
+"""RabbitMQ as the broker, with the store in Redis."""
+
+import os
+from contextlib import suppress
+
+import pytest
+from kombu import Connection, Exchange, Queue
+
+from celery_crond import BrokerError
+from tests.setups.exercise import exercise
+from tests.support.fetch import from_conda
+from tests.support.fleet import every
+from tests.support.ledger import assert_each_once
+from tests.support.servers import free_port
+from tests.support.waiting import wait_for
+
+pytestmark = pytest.mark.slow
+
+
+class RabbitMQ:
+    def __init__(self, fleet):
+        programs, port = from_conda("rabbitmq", "rabbitmq-server"), free_port()
+        self._fleet, self._program = fleet, programs / "rabbitmq-server"
+        self.url = f"amqp://guest:guest@127.0.0.1:{port}//"
+        self.conf = {
+            "broker": self.url,
+            "crond_redis_url": fleet.redis.url,
+            "crond_namespace": "shop",
+        }
+        home = fleet.folder / "rabbitmq"
+        home.mkdir()
+        self._env = {
+            "HOME": str(home),
+            "PATH": f"{programs}{os.pathsep}{os.environ['PATH']}",
+            "ERL_EPMD_ADDRESS": "127.0.0.1",
+            "ERL_EPMD_PORT": str(free_port()),
+            "RABBITMQ_NODENAME": "test@localhost",
+            "RABBITMQ_NODE_IP_ADDRESS": "127.0.0.1",
+            "RABBITMQ_NODE_PORT": str(port),
+            "RABBITMQ_DIST_PORT": str(free_port()),
+            "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": "-kernel inet_dist_use_interface {127,0,0,1}",
+            **{f"RABBITMQ_{name}_BASE": str(home / name) for name in ("MNESIA", "LOG")},
+            "RABBITMQ_ENABLED_PLUGINS_FILE": str(home / "plugins"),
+        }
+        self.start()
+
+    def start(self):
+        self._process = self._fleet.start(self._program, **self._env)
+        wait_for(self._answers, "RabbitMQ", 120)
+
+    def stop(self):
+        self._process.terminate()
+        self._process.wait(60)
+
+    def _answers(self):
+        with suppress(Exception), Connection(self.url) as connection:
+            return connection.connect()
+        return False
+
+
+def test_the_broker_is_restarted_in_the_middle_of_a_run(fleet):
+    rabbit = RabbitMQ(fleet)
+    exercise(fleet, **rabbit.conf)
+    beats = [fleet.beat(), fleet.beat()]
+    fleet.wait_for_slots("plain", 4)
+    rabbit.stop()
+    fleet.wait_for_event("broker_unavailable", 2)
+    rabbit.start()
+    fleet.wait_for_slots("plain", 4)
+    fleet.drain(*beats)
+    assert_each_once(fleet.ledger.slots("plain"), 0.25)
+    assert_each_once(fleet.ledger.slots("locked"), 0.5)
+
+
+def test_what_the_broker_refuses_is_never_lost_without_a_word(fleet):
+    rabbit = RabbitMQ(fleet)
+    entries = {name: every(0.25, options={"queue": name}) for name in ("deleted", "full")}
+    unrouted = {"task": "work", "schedule": 3600, "options": {"queue": "topic", "routing_key": "x"}}
+    code = """
+    from kombu import Exchange, Queue
+    from kombu.common import Broadcast
+    app.conf.task_queues = [
+        Queue("deleted"),
+        Queue("full", queue_arguments={"x-max-length": 1, "x-overflow": "reject-publish"}),
+        Queue("topic", Exchange("topics", "topic"), routing_key="y"),
+        Broadcast("all"),
+    ]
+    """
+    everyone = {"task": "work", "schedule": 3600, "options": {"queue": "all"}}
+    fleet.configure({**entries, "unrouted": unrouted, "everyone": everyone}, code, **rabbit.conf)
+    beat = fleet.beat()
+    fleet.wait_for_event("run_send_deferred", job="full")
+    with Connection(rabbit.url) as connection:
+        queue = Queue("deleted", Exchange("deleted"))(connection.default_channel)
+        queue.delete()
+    deleted_at = fleet.redis.now()
+    with pytest.raises(BrokerError, match="NO_ROUTE"):
+        fleet.control.trigger("unrouted")
+    fleet.wait_for_event(
+        "run_sent", len(fleet.events.read("run_sent", job="deleted")) + 3, job="deleted"
+    )
+    workers = {fleet.worker(pool="solo").pid for _ in range(2)}
+    fleet.control.trigger("everyone")
+    fleet.wait_for_note("start", 2, job="everyone")
+    assert {note["pid"] for note in fleet.ledger.read("start", job="everyone")} == workers
+    fleet.wait_for_slots("full", 1)
+    beat.terminate()
+    assert min(fleet.ledger.slots("deleted")) <= deleted_at + 0.25
+    assert len(set(fleet.ledger.slots("full"))) == len(fleet.ledger.slots("full")) > 4
+    assert "failed" not in fleet.control.show("full")["counts"]

@@ -1,0 +1,32 @@
+"""The suite again, on the oldest and on the newest versions that the package claims."""
+
+import os
+import subprocess
+import tomllib
+
+import pytest
+
+from tests.support.fetch import from_conda
+from tests.support.servers import ROOT, TOOLS
+
+pytestmark = pytest.mark.slow
+
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+SUITES = ["schedule", "beat", "gate", "locks", "shell", "operating", "setups"]
+LOWEST = [need.partition(",")[0].replace(">=", "==") for need in PROJECT["dependencies"]]
+ENDS = {
+    "oldest": (["python=3.11", "redis-server=6.2"], LOWEST),
+    "newest": (["python=3.15", "redis-server=8"], []),
+}
+
+
+@pytest.mark.parametrize("end", ENDS)
+def test_the_suite_passes(end):
+    programs, pins = from_conda(end, *ENDS[end][0]), ENDS[end][1]
+    python = TOOLS / f"{end}-venv" / "bin" / "python"
+    subprocess.run([programs / "python", "-m", "venv", python.parents[1]], check=True)
+    subprocess.run([python, "-m", "pip", "install", "-q", "-e", f"{ROOT}[test]", *pins], check=True)
+    env = {**os.environ, "TEST_REDIS_SERVER": str(programs / "redis-server")}
+    command = [python, "-m", "pytest", "-q", "-n", "4", "--dist", "worksteal", "--tb=short"]
+    done = subprocess.run([*command, *SUITES], cwd=ROOT / "tests", env=env)
+    assert done.returncode == 0
