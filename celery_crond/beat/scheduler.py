@@ -1,9 +1,12 @@
 """The scheduler that `celery beat -S` loads."""
 
 import logging
+import signal
+import threading
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import timedelta
-from types import MappingProxyType
+from types import FrameType, MappingProxyType
 from typing import Any
 
 import celery.beat
@@ -18,6 +21,8 @@ from ..settings import Settings
 from ..store.membership import NotRegistered
 from .engine import Engine
 from .replay import is_stock
+
+_BATCH_PATIENCE = 1.0
 
 
 class Scheduler(celery.beat.Scheduler):  # type: ignore[misc]
@@ -39,6 +44,7 @@ class Scheduler(celery.beat.Scheduler):  # type: ignore[misc]
             # Under the `celery` command: one message, not two tracebacks.
             logger.critical("celery-crond: %s", error, extra={"event": "start_refused"})
             raise SystemExit(1) from None
+        self._finish_batch_on_sigterm()
 
     def tick(self, *args: Any, **kwargs: Any) -> float:
         if self._engine is None:
@@ -54,7 +60,7 @@ class Scheduler(celery.beat.Scheduler):  # type: ignore[misc]
             self._is_ticking = False
             was_stopping, engine.is_stopping = engine.is_stopping, False
         if was_stopping:
-            raise SystemExit  # The signal handler's own was raised in a finaliser, and dropped.
+            raise SystemExit
         return min(wait, float(self.max_interval))
 
     def close(self) -> None:
@@ -98,6 +104,29 @@ class Scheduler(celery.beat.Scheduler):  # type: ignore[misc]
             return None
         self._applied = (job, result, None)
         return result
+
+    def _finish_batch_on_sigterm(self) -> None:
+        """Beat's handler exits on the spot, which loses nothing but leaves runs to send again."""
+        exit_now, main_thread = signal.getsignal(signal.SIGTERM), threading.get_ident()
+        if getattr(exit_now, "__module__", None) != "celery.apps.beat":
+            return
+
+        def insist() -> None:
+            if self._is_ticking:
+                signal.pthread_kill(main_thread, signal.SIGTERM)
+
+        def on_sigterm(number: int, frame: FrameType | None) -> None:
+            assert self._engine is not None and callable(exit_now)
+            if self._is_ticking and not self._engine.is_stopping:
+                self._engine.is_stopping = True
+                again = threading.Timer(_BATCH_PATIENCE, insist)
+                again.daemon = True
+                again.start()
+            else:
+                exit_now(number, frame)
+
+        with suppress(ValueError):  # Not the main thread.
+            signal.signal(signal.SIGTERM, on_sigterm)
 
     def _through_apply_entry(
         self, job: Job, args: Any, kwargs: Any, options: dict[str, Any], producer: Any

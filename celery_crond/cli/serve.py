@@ -11,6 +11,7 @@ from typing import Any
 
 from celery import signals
 from celery.exceptions import SecurityWarning
+from celery.worker.consumer import Consumer
 
 from ..beat.scheduler import Scheduler
 from ..catalog import load_catalog
@@ -19,6 +20,15 @@ from ..logs import logger
 from ..settings import Settings
 from ..worker.command import GRACE, shutdown
 from ..worker.reboot import RUN_THREAD
+
+
+class SteadyConsumer(Consumer):  # type: ignore[misc]
+    def on_connection_error_after_connected(self, error: Exception) -> None:
+        # Celery 5.7 crashes as it tries to put its messages back through the dead connection.
+        # The visibility timeout puts them back instead.
+        if self.task_consumer is not None:
+            self.task_consumer.channel.do_restore = False
+        super().on_connection_error_after_connected(error)
 
 
 def serve_forever(app: Any, concurrency: int) -> int:
@@ -34,6 +44,7 @@ def serve_forever(app: Any, concurrency: int) -> int:
     worker = app.Worker(
         hostname=f"crond-{os.getpid()}@{socket.gethostname()}",
         pool_cls="threads",
+        consumer_cls=SteadyConsumer,
         concurrency=concurrency,
         quiet=True,
         redirect_stdouts=False,

@@ -7,8 +7,10 @@ import time
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import partial
 from types import TracebackType
 from typing import Any
+from weakref import ref
 
 from celery import current_app
 
@@ -38,11 +40,11 @@ class Lock:
 
 
 _entered: ContextVar[tuple[Lock, ...]] = ContextVar("crond_locks", default=())
-_open_tokens: set[str] = set()
+_open: dict[str, object] = {}
 
 
 def locks_held() -> list[Lock]:
-    return [lock for lock in _entered.get() if lock.token in _open_tokens]
+    return [lock for lock in _entered.get() if lock.token in _open]
 
 
 def current_lock() -> Lock | None:
@@ -70,8 +72,6 @@ def hold_lock(
 
 
 class Holding:
-    _stops_at_entry: int | None = None
-
     def __init__(
         self,
         name: str,
@@ -114,17 +114,15 @@ class Holding:
             pause = min(pause * 1.5, 0.5)
         self.refusal, self._pid = None, os.getpid()
         lock = Lock(self._name, None if fence is True else fence, self._lease.token)
-        _open_tokens.add(lock.token)
+        _open[lock.token] = ref(self, partial(_abandoned, self._lease, watchdog.async_stops))
         _entered.set((*locks_held(), lock))
-        self._stops_at_entry = watchdog.async_stops
         return lock
 
     @shielded
     def __exit__(
         self, kind: object, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        self._stops_at_entry = None
-        _open_tokens.discard(self._lease.token)
+        _open.pop(self._lease.token, None)
         if os.getpid() != self._pid:
             return  # A child that the body forked; the lock is its parent's.
         self._lease.release()
@@ -133,12 +131,6 @@ class Holding:
             log(logging.ERROR, "lock_lost", "Lost the lock {lock}", lock=self._name)
             message = f"the lock {self._name!r} could not be kept, so its holder was stopped"
             raise LockLostError(message).with_traceback(trace) from None
-
-    def __del__(self) -> None:
-        # In a thread, a stop can land on the first instruction of `__exit__`.
-        if self._stops_at_entry not in (None, watchdog.async_stops) and os.getpid() == self._pid:
-            _open_tokens.discard(self._lease.token)
-            watchdog.left_undone.append(self._lease.release)
 
     def _take(self) -> int | bool:
         name, locker, registry = self._name, self._locker, self.registry
@@ -181,6 +173,16 @@ class Holding:
         return True
 
 
+def _abandoned(lease: RedisLease | PlainLease, stops_at_entry: int, _: object) -> None:
+    """In a thread, a stop can land on the first instruction of `__exit__`."""
+    if watchdog.async_stops > stops_at_entry:
+        del _open[lease.token]
+        watchdog.left_undone.append(lease.release)
+
+
 @unshielded
 def _sleep(seconds: float) -> None:
     time.sleep(seconds)
+
+
+os.register_at_fork(after_in_child=_open.clear)

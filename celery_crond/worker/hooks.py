@@ -67,6 +67,8 @@ def call(self: Any, *args: Any, **kwargs: Any) -> Any:
 def _on_worker_init(sender: Any, **_: Any) -> None:
     global _worker_pid
     _worker_pid = os.getpid()
+    # For a pool whose processes are spawned, and so import only what the app names.
+    sender.app.conf.include = tuple({*sender.app.conf.include, __name__})
     try:
         Settings(sender.app)
     except ConfigError as error:

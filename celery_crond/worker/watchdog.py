@@ -201,6 +201,8 @@ def _can_stop(frame: FrameType | None) -> bool:
     while frame is not None:
         if (verdict := _may_stop.get(frame.f_code)) is not None:
             return verdict
+        if frame.f_code.co_name == "__del__":
+            return False  # Python would drop the exception.
         frame = frame.f_back
     return True
 

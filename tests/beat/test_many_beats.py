@@ -21,6 +21,7 @@ def trap(**_):
     if sent == int(os.environ.get("TRAP_AT", 0)):
         note("trapped")
         os.kill(os.getpid(), getattr(signal, os.environ["TRAP"]))
+        time.sleep(300 * ("stuck" in os.environ))
 signals.{signal}.connect(trap)
 """
 
@@ -89,12 +90,15 @@ def test_a_beat_frozen_in_a_thousand_sends_thaws_after_another_has_finished_them
     assert Counter(Counter(n["job"] for n in fleet.ledger.read("start")).values()) == {1: 1000}
 
 
-def test_sigterm_in_the_middle_of_a_tick_exits_cleanly_and_loses_nothing(fleet):
+@pytest.mark.parametrize("send", ["quick", "stuck"])
+def test_sigterm_in_the_middle_of_a_tick_exits_cleanly_and_loses_nothing(fleet, send):
     fleet.configure({}, burst(400, 0) + TRAP.format(signal="before_task_publish"))
-    stopped = fleet.beat(TRAP="SIGTERM", TRAP_AT="100")
+    stopped = fleet.beat(TRAP="SIGTERM", TRAP_AT="100", **{send: "yes"})
     assert stopped.wait(30) == 0
     assert "Traceback" not in stopped.log.read_text()
-    assert len(fleet.queued()) < 100
+    assert len(fleet.queued()) < 400
+    unconfirmed = [r for r in fleet.control.history(limit=400) if r["reason"] == "unconfirmed"]
+    assert bool(unconfirmed) == (send == "stuck")
     assert fleet.control.hosts()["beats"] == []
     fleet.worker()
     beat = fleet.beat()

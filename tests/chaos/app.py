@@ -21,6 +21,8 @@ app.conf.update(
         name: job.entry() for name, job in jobs_of(int(env["VERSION"]), int(env["COPIES"])).items()
     },
     broker_transport_options={"visibility_timeout": 10},
+    # Celery's own consumer can crash when a Redis broker restarts.
+    worker_consumer="celery_crond.cli.serve:SteadyConsumer",
     crond_redis_url=env["STORE"],
     crond_namespace="chaos",
     crond_history_limit=HISTORY,

@@ -18,7 +18,7 @@ from .jobs import jobs_of
 # Each write reaches the kernel before its reply, so a killed server loses nothing.
 DURABLE = ("--appendonly", "yes", "--appendfsync", "no", "--auto-aof-rewrite-min-size", "4mb")
 BEATS, WORKERS = ("beat-0", "beat-1", "beat-2"), ("worker-0", "worker-1")
-PATIENCE = 120
+PATIENCE = 90
 
 
 class World(Fleet):

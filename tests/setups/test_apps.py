@@ -64,7 +64,7 @@ def test_the_spawn_start_method(fleet):
     (fleet.folder / "bare.py").write_text(
         "from tests.support.tasks import make_app\n"
         f"app = make_app('bare', {fleet.redis.url!r})\n"
-        "app.conf.worker_pool_start_method = 'spawn'\n"
+        "app.conf.update(worker_pool_start_method='spawn', include=['bare'])\n"
     )
     fleet.configure({"a": every(0.25)})
     worker, beat = fleet.worker(module="bare", wait=False, size=1), fleet.beat()
@@ -74,7 +74,7 @@ def test_the_spawn_start_method(fleet):
     worker.terminate()
     assert worker.wait(30) == 0
 
-    app = fleet.configure({}, LOCKED, worker_pool_start_method="spawn")
+    app = fleet.configure({}, LOCKED, worker_pool_start_method="spawn", include=["app"])
     fleet.worker(size=1)
     app.send_task("locked", ["sleep", 300], {"held": True})
     psutil.Process(fleet.wait_for_note("start", held=True)["pid"]).kill()

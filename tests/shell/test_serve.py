@@ -100,3 +100,22 @@ def test_a_broken_crontab_is_one_error_and_no_start(fleet):
         "  crontab:2",
         "  crontab:3",
     ]
+
+
+def test_it_carries_on_through_a_restart_of_redis(make_fleet):
+    fleet = make_fleet("--appendonly", "yes", "--appendfsync", "no")
+    text = "@yearly echo >> up; until [ -e go ]; do sleep 0.05; done\n@yearly true\n@daily true"
+    process, steering = serve(fleet, text, "--concurrency", "1"), control(fleet)
+    slow, first, second = [job["name"] for job in steering.list()]
+    for name in (slow, first):
+        steering.trigger(name)
+    wait_for(lambda: lines(fleet, "up"))
+    fleet.redis.kill()
+    wait_for(lambda: "Connection to broker lost" in process.log.read_text())
+    fleet.redis.start()
+    fleet.touch("go")
+    steering = control(fleet)
+    steering.trigger(second)
+    for name in (slow, second):
+        wait_for(lambda name=name: steering.history(name)[0]["outcome"] == "succeeded")
+    assert process.poll() is None

@@ -162,7 +162,11 @@ class Fleet:
             beat.terminate()
             assert beat.wait(20) == 0
         control = self.control
-        wait_for(lambda: not any(job["open_runs"] for job in control.list()), "runs to end")
+        try:
+            wait_for(lambda: not any(job["open_runs"] for job in control.list()))
+        except TimeoutError:
+            stuck = [run for run in control.history(limit=1000) if not run["ended_at"]]
+            raise TimeoutError(f"these runs did not end: {stuck}") from None
 
     def touch(self, name):
         (self.folder / name).touch()

@@ -30,6 +30,7 @@ class Proxy:
     def close(self):
         self.set("refuse")
         self._end(self._listener)
+        self._listener.close()
 
     def _accept(self):
         while True:
@@ -46,7 +47,6 @@ class Proxy:
                 continue
             self._sockets |= {client, server}
             for source, sink in ((client, server), (server, client)):
-                sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 arguments = (source, sink, source is client)
                 threading.Thread(target=self._pump, args=arguments, daemon=True).start()
 
@@ -54,6 +54,7 @@ class Proxy:
         # A stream that has lost bytes stays silent, as TCP never delivers what comes after a hole.
         is_broken = False
         with suppress(OSError):
+            sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while data := source.recv(1 << 16):
                 if is_request:
                     self.on_request(data)
@@ -68,5 +69,5 @@ class Proxy:
     def _end(self, connection):
         self._sockets.discard(connection)
         with suppress(OSError):
+            # Not closed here: its number could be reused while the other thread still reads it.
             connection.shutdown(socket.SHUT_RDWR)
-        connection.close()
