@@ -10,7 +10,7 @@ import warnings
 from typing import Any
 
 from celery import signals
-from celery.exceptions import SecurityWarning
+from celery.exceptions import CPendingDeprecationWarning, SecurityWarning
 from celery.worker.consumer import Consumer
 
 from ..beat.scheduler import Scheduler
@@ -23,9 +23,14 @@ from ..worker.reboot import RUN_THREAD
 
 
 class SteadyConsumer(Consumer):  # type: ignore[misc]
+    """Celery 5.7 uses a channel after its connection has died, and exits on the AttributeError."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.connection_errors += (AttributeError,)
+
     def on_connection_error_after_connected(self, error: Exception) -> None:
-        # Celery 5.7 crashes as it tries to put its messages back through the dead connection.
-        # The visibility timeout puts them back instead.
+        # The visibility timeout puts the channel's messages back instead.
         if self.task_consumer is not None:
             self.task_consumer.channel.do_restore = False
         super().on_connection_error_after_connected(error)
@@ -76,3 +81,4 @@ def _set_up_logging() -> None:
     signals.setup_logging.connect(lambda **_: None, weak=False)
     # Being root is how a system crontab's users are served.
     warnings.filterwarnings("ignore", category=SecurityWarning)
+    warnings.filterwarnings("ignore", category=CPendingDeprecationWarning)
