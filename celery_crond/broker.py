@@ -41,7 +41,8 @@ class CheckedProducer(Producer):  # type: ignore[misc]
                 options["confirm_timeout"] = options.get("confirm_timeout") or TIMEOUT
                 # Only a task is meant for a queue; an event may well have no listener.
                 is_task = "task" in (options.get("headers") or ())
-                options.setdefault("mandatory", is_task and bool(options.get("declare")))
+                if options.get("mandatory") is None:
+                    options["mandatory"] = is_task and bool(options.get("declare"))
             elif options.get("exchange") and options.get("declare"):
                 self._check_route(options)
             self.last_options = options

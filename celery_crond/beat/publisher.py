@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
-from amqp.exceptions import FrameSyntaxError
+from amqp.exceptions import FrameSyntaxError, MessageNacked
 from celery.result import EagerResult, denied_join_result
 from kombu.exceptions import EncodeError, SerializerNotInstalled
 
@@ -23,6 +23,8 @@ from .replay import Patterns
 
 _BAD_MESSAGE = (EncodeError, SerializerNotInstalled, FrameSyntaxError, Unroutable)
 _BAD_OPTION = (TypeError, ValueError, LookupError)
+# The connection is sound after these. A queue that is full refuses with a nack.
+_ONE_MESSAGES_FAULT = (*_BAD_MESSAGE, *_BAD_OPTION, MessageNacked)
 # No route, access refused, not found, precondition failed.
 _AMQP_REFUSALS = (312, 403, 404, 406)
 # How databases, brokers and sockets name a failure that passes.
@@ -103,7 +105,7 @@ class Publisher:
                 except Exception as error:
                     cause, is_from_broker = producer.error or error, producer.error is not None
                 can_heal = _can_heal(cause, is_from_broker)
-                if is_from_broker and not isinstance(cause, _BAD_MESSAGE + _BAD_OPTION):
+                if is_from_broker and not isinstance(cause, _ONE_MESSAGES_FAULT):
                     failures += can_heal
                     if batched or failures == _FAILURES_IN_AN_OUTAGE:
                         raise BrokerError(describe_error(cause))
@@ -141,9 +143,9 @@ def _can_heal(error: Exception, is_from_broker: bool) -> bool:
         return any(kind.__name__ in _PASSING for kind in type(error).__mro__)
     if isinstance(error, _BAD_MESSAGE + _BAD_OPTION) and not isinstance(error, OSError):
         return False
-    return getattr(error, "reply_code", None) not in _AMQP_REFUSALS and "WRONGTYPE" not in str(
-        error
-    )
+    # py-amqp puts the code of a returned message where the text belongs.
+    codes = [getattr(error, name, None) for name in ("reply_code", "reply_text")]
+    return not any(code in _AMQP_REFUSALS for code in codes) and "WRONGTYPE" not in str(error)
 
 
 def _give_up(send: Send, cause: Exception, can_heal: bool) -> Result | None:
