@@ -13,7 +13,7 @@ test: lint redis
 
 # Also the set-ups that fetch RabbitMQ, Valkey, and other versions of Python, Celery and Redis.
 test-all: test
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -m slow -o faulthandler_timeout=1800
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -1,11 +1,14 @@
 """Runs a task's body under its lock, and decides what becomes of the task when the lock is busy."""
 
 import logging
+import sys
 import time
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NoReturn
 
+import celery
 from celery import states
 from celery.exceptions import Ignore, TaskRevokedError
 
@@ -153,14 +156,26 @@ def _skip(task: Any, passage: Passage | None, reason: str, details: dict[str, An
     if passage:
         passage.details |= {"outcome": "skipped", "reason": reason}
         passage.details |= {name: details.get(name) for name in ("verdict", "holder")}
-    if not (request.chain or request.chord or request.is_eager):
+    eager_flow = request.is_eager and _find_eager_flow()
+    if not (request.chain or request.chord or eager_flow):
         request.callbacks = None
         return {"skipped": reason, **details}
     # A result would be handed to the next step as if the task had run.
     revoked = TaskRevokedError(f"skipped: {reason}")
-    if not request.is_eager:
+    if eager_flow and (eager_flow != "celery.chain" or celery.VERSION < (5, 7)):
+        raise revoked  # Only a failure stops these.
+    if not eager_flow:
         task.backend.mark_as_failure(
             request.id, revoked, request=request, call_errbacks=False, state=states.REVOKED
         )
     task.after_return(states.REVOKED, revoked, request.id, request.args, request.kwargs, None)
     raise Ignore
+
+
+def _find_eager_flow() -> str | None:
+    """An eager step's request does not say that it is one; only its callers do."""
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        caller = frame.f_locals.get("self") if frame.f_code.co_name == "apply" else None
+        if isinstance(caller, celery.Signature) and caller.task in ("celery.chain", "celery.chord"):
+            return str(caller.task)
+    return None

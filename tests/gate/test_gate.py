@@ -3,6 +3,7 @@
 import json
 from uuid import uuid4
 
+import celery
 import pytest
 from kombu import Exchange
 
@@ -121,7 +122,8 @@ def test_a_run_whose_process_is_killed_is_lost_and_does_not_start_again(fleet):
     assert fleet.wait_for_outcome("a", "lost")["reason"] == "worker_died"
     deliver_again(fleet, message)
     fleet.wait_for_event("run_duplicate")
-    assert fleet.wait_for_event("run_lost")["job"] == "a"
+    if celery.VERSION >= (5, 7):  # Before that, Celery does not say which message it was.
+        assert fleet.wait_for_event("run_lost")["job"] == "a"
 
 
 def test_a_late_ack_run_starts_again_only_once_its_first_holder_is_dead(fleet):

@@ -6,10 +6,12 @@ import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import date
 
 import pytest
-from celery import Task, chain
+from celery import Task, chain, chord
+from celery.exceptions import TaskRevokedError
 
 from celery_crond import (
     ConfigError,
@@ -141,7 +143,10 @@ def test_an_eager_chain_does_not_go_on_after_a_skip(app):
         steps.append(result)
 
     with hold_lock("a"):
-        chain(head.s(1), tail.s()).apply()
+        assert head.apply([1]).get()["skipped"] == "lock_busy"
+        for flow in (chain(head.s(1), tail.s()), chord([head.s(1)], tail.s())):
+            with suppress(TaskRevokedError):
+                flow.apply()
     chain(head.s(1), tail.s()).apply()
     assert steps == ["a"]
 

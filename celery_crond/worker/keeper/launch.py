@@ -79,7 +79,7 @@ def _spawn(orders: Orders, lock: int) -> None:
                 (os.POSIX_SPAWN_DUP2, sources[1], STANDBY_DESCRIPTOR),
                 (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0),
             ],
-            setsid=True,
+            setpgroup=0,  # Some builds of Python have no `setsid` here.
         )
         _children.append(pid)
         os.write(writer, text)
