@@ -8,6 +8,7 @@ import pytest
 
 from celery_crond import CommandExited, ConfigError, JobRefused, enqueue_shell
 from tests.support.store import in_seconds, key
+from tests.support.waiting import wait_for
 
 KEY = "correct horse battery staple"
 
@@ -97,7 +98,7 @@ def test_an_added_shell_job_runs_and_one_written_into_the_store_does_not(fleet, 
     client.hset(key("specs"), mapping=forged)
     fleet.beat()
     fleet.wait_for_event("job_error", 3)
-    (message,) = fleet.queued()
+    (message,) = wait_for(fleet.queued)
     fleet.worker()
     assert fleet.wait_for_outcome("honest")["output"] == "honest\n"
     # The same signed message, dressed up as another slot's.
