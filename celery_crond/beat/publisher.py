@@ -59,6 +59,7 @@ class Publisher:
         self.broker = Broker(self._app)
         # Stands in for `apply`, where something has to see each entry.
         self.through: Apply | None = None
+        self._failures = 0
 
     def publish(self, sends: Sequence[Send], deadline: float, *, singly: bool = False) -> Report:
         """Begins no further job after the deadline, a monotonic time."""
@@ -90,33 +91,38 @@ class Publisher:
         self, sends: Sequence[Send], results: list[Result | None], deadline: float, batched: bool
     ) -> None:
         patterns = Patterns(self._app, enabled=len(sends) > 1 and self.through is None)
-        producer, failures = self.broker.producer(), 0
-        job, unsent = sends[0].job, None
+        job, unsent, self._failures = sends[0].job, None, 0
         for at, send in enumerate(sends):
             if send.job is not job and time.monotonic() > deadline:
                 return
             job = send.job
             # A job's runs go out in order, so none follows one that has to wait.
-            for is_last_try in (False, True) if job is not unsent else ():
-                producer.error = None
-                try:
-                    results[at], failures = self._send(send, producer, patterns), 0
-                    break
-                except Exception as error:
-                    cause, is_from_broker = producer.error or error, producer.error is not None
-                can_heal = _can_heal(cause, is_from_broker)
-                if is_from_broker and not isinstance(cause, _ONE_MESSAGES_FAULT):
-                    failures += can_heal
-                    if batched or failures == _FAILURES_IN_AN_OUTAGE:
-                        raise BrokerError(describe_error(cause))
-                    # A new connection declares the queue again, which may be all that it takes.
-                    self.broker.close()
-                    producer, patterns = self.broker.producer(), Patterns(self._app, enabled=False)
-                    if not is_last_try and not can_heal:
-                        continue
-                results[at] = _give_up(send, cause, can_heal)
-                unsent = job if can_heal else None
-                break
+            if job is not unsent:
+                results[at] = self._attempt(send, patterns, batched)
+                unsent = job if results[at] is None else None
+
+    def _attempt(
+        self, send: Send, patterns: Patterns, batched: bool, is_repeat: bool = False
+    ) -> Result | None:
+        producer = self.broker.producer()
+        producer.error = None
+        try:
+            result, self._failures = self._send(send, producer, patterns), 0
+            return result
+        except Exception as error:
+            cause, is_from_broker = producer.error or error, producer.error is not None
+        can_heal = _can_heal(cause, is_from_broker)
+        if is_from_broker and not isinstance(cause, _ONE_MESSAGES_FAULT):
+            self._failures += can_heal
+            if batched or self._failures == _FAILURES_IN_AN_OUTAGE:
+                raise BrokerError(describe_error(cause))
+            self.broker.close()
+            self.broker.producer()  # Raises if it is an outage after all.
+            patterns.forget()
+            # The new connection declares the queue again, which may be all that it takes.
+            if not can_heal and not is_repeat:
+                return self._attempt(send, patterns, batched, is_repeat=True)
+        return _give_up(send, cause, can_heal)
 
     def _send(self, send: Send, producer: CheckedProducer, patterns: Patterns) -> Result:
         job = send.job

@@ -91,6 +91,9 @@ class Patterns:
             pattern = Pattern(send.job.options, times, *calls[0], published, tail or None)
             self._known.setdefault(shape, []).append(pattern)
 
+    def forget(self) -> None:
+        self._known.clear()
+
     def find(self, send: Send, shape: Shape) -> Pattern | None:
         for pattern in self._known.get(shape, ()):
             if pattern.job_options is send.job.options or pattern.job_options == send.job.options:

@@ -14,6 +14,7 @@ from ..times import name_zone
 from .plugin import LazyCommands
 
 _DEFAULT_NAMESPACE = "crond"
+_CONCURRENCY = "How many jobs `serve` runs at once."
 # How soon the messages that a killed process had fetched, and not started, go to another.
 _VISIBILITY_TIMEOUT = 60
 
@@ -31,23 +32,23 @@ def _option(name: str, text: str, **more: Any) -> Callable[[Any], Any]:
 @_option("timezone", "The zone of lines with no CRON_TZ.", default="UTC", show_default=True)
 @_option("output", "A file to which commands' output is appended.", type=click.Path())
 @_option("sentinel-master", "The master's name, for a sentinel:// URL.", metavar="NAME")
+@_option("concurrency", _CONCURRENCY, type=click.IntRange(1), default=64, show_default=True)
 @click.version_option(package_name="celery-crond")
 @click.pass_context
-def main(ctx: click.Context, /, **options: Any) -> None:
+def main(ctx: click.Context, /, concurrency: int, **options: Any) -> None:
     """Run crontabs across a fleet: each line once per slot, locked, timed and recorded."""
     ctx.meta["crond.app"] = make_app(**options)
+    ctx.meta["crond.concurrency"] = concurrency
 
 
 @main.command()
-@_option(
-    "concurrency", "Jobs that run at once.", type=click.IntRange(1), default=64, show_default=True
-)
+@click.option("--concurrency", type=click.IntRange(1), help=_CONCURRENCY)
 @click.pass_context
-def serve(ctx: click.Context, concurrency: int) -> None:
+def serve(ctx: click.Context, concurrency: int | None) -> None:
     """Run a beat and a worker together. Start it on as many machines as you like."""
     from .serve import serve_forever
 
-    ctx.exit(serve_forever(ctx.meta["crond.app"], concurrency))
+    ctx.exit(serve_forever(ctx.meta["crond.app"], concurrency or ctx.meta["crond.concurrency"]))
 
 
 def make_app(

@@ -55,10 +55,11 @@ def read_jobs(
     store: Store, names: Sequence[str], runs: int, *, brief: bool = False
 ) -> Iterator[Kept]:
     size = max(min(_RUNS_PER_CALL // runs, _JOBS_PER_CALL), 1)
-    for at in range(0, len(names), size):
-        batch = names[at : at + size]
+    at = 0
+    while batch := names[at : at + size]:
         rows = store.run("inspect", jobs=batch, runs=runs, brief=brief)
-        for name, row in zip(batch, rows, strict=True):
+        at += len(rows)
+        for name, row in zip(batch, rows, strict=False):
             state, spec, pause, stats, edit, flat, history, is_declared, open_count = row
             yield Kept(
                 name,

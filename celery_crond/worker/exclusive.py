@@ -60,19 +60,19 @@ def run_exclusively(task: Any, name: str, options: LockOptions, body: Callable[[
         attempt=(request.retries or 0) + hops(request),
         is_backfill=bool(passage and passage.ticket.manual.startswith(BACKFILL)),
     )
-    has_begun = False
+    # Another locker's error may never heal, so only the store is waited for.
+    has_begun, needs_store = False, holding.is_in_redis
     try:
         with holding:
-            has_begun = True
-            if passage is None:
-                return body()
-            if _begin_turn(passage, options):
+            needs_store = True
+            if passage is None or _begin_turn(passage, options):
+                has_begun = True
                 try:
                     return body()
                 finally:
                     _end_turn(passage)
     except StoreError as error:
-        if has_begun or request.is_eager or not holding.is_in_redis:
+        if has_begun or request.is_eager or not needs_store:
             raise
         template = "{lock} can't be taken, so its task waits: {error}"
         log(logging.WARNING, "lock_unreachable", template, lock=name, error=str(error))
@@ -100,12 +100,13 @@ def _is_droppable(passage: Passage, options: LockOptions) -> bool:
 
 def _begin_turn(passage: Passage, options: LockOptions) -> bool:
     due = _due(passage) if _is_droppable(passage, options) else None
-    return persist(lambda: runs.begin_turn(passage.store, passage.ticket, due))
+    return runs.begin_turn(passage.store, passage.ticket, due)
 
 
-def _end_turn(passage: Passage) -> None:
-    with suppress(StoreError):
-        runs.end_turn(passage.store, passage.ticket)
+def _end_turn(passage: Passage | None) -> None:
+    if passage:
+        with suppress(StoreError):
+            runs.end_turn(passage.store, passage.ticket)
 
 
 def _must_wait(

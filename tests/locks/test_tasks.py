@@ -165,6 +165,22 @@ def test_with_the_store_down_a_task_waits_and_never_runs_unlocked(fleet):
     assert fleet.wait_for_note("start")["fence"]
 
 
+@pytest.mark.parametrize("step", [b'"lease":120000', b'"begins":true'])
+def test_a_run_whose_store_fails_at_its_lock_is_requeued_and_runs_once(fleet, step):
+    proxy = fleet.proxy()
+    store = {"crond_redis_url": proxy.url, "crond_namespace": "shop"}
+    fleet.configure({}, TASKS, module="proxied", **store)
+    fleet.configure({"a": {"task": "skip", "schedule": 3600}}, TASKS)
+    proxy.on_request = lambda request: step in request and proxy.set("lose_replies")
+    fleet.worker(module="proxied")
+    fleet.control.trigger("a")
+    fleet.wait_for_event("lock_unreachable")
+    proxy.on_request = lambda request: None
+    proxy.set("pass")
+    assert fleet.wait_for_outcome("a")["outcome"] == "succeeded"
+    assert len(fleet.ledger.read("start")) == 1
+
+
 @pytest.mark.parametrize("size", [1, 4])
 def test_sixty_slots_that_piled_up_give_one_run_and_the_job_goes_on(fleet, size):
     app = fleet.configure({"a": every(0.02, task="skip", catch_up="latest")}, TASKS)

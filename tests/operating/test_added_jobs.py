@@ -122,3 +122,14 @@ def test_names_that_the_store_knows_are_refused_too(fleet):
     with pytest.raises(ScheduleError, match=r"(?s)running beat.*but for letter case"):
         fleet.control.add_many({**many, "theirs": every(5), "mine": every(5)})
     assert len(fleet.control.list()) == 2
+
+
+def test_long_histories_are_read_whole_in_several_short_scripts(fleet):
+    fleet.configure()
+    fleet.control.add_many({f"job-{n}": every(3600) for n in range(40)})
+    for number in range(40):
+        runs = [{"key": str(slot), "outcome": "failed", "output": "x" * 8192} for slot in range(10)]
+        fleet.redis.client.lpush(key(f"history:job-{number}"), *map(json.dumps, runs))
+    fleet.redis.client.config_resetstat()
+    assert [job["recent"] for job in fleet.control.list()] == [["failed"] * 10] * 40
+    assert fleet.redis.client.info("commandstats")["cmdstat_evalsha"]["calls"] >= 6

@@ -3,8 +3,8 @@
 -- Input: jobs; runs, how many of each job's newest runs; brief, for their outcomes alone.
 -- Reply: for each job [state, spec, pause, stats, edit, open, history, whether a live beat declares
 --   it, the number of open runs]; false for what is missing. `open` is a flat list of key and run,
---   and has the oldest too.
-local columns, rows, live = {}, {}, live_rosters()
+--   and has the oldest too. The reply stops short once it has read a megabyte.
+local columns, rows, live, room = {}, {}, live_rosters(), 1000000
 for i, hash in ipairs({'jobs', 'specs', 'paused', 'stats', 'edits'}) do
   columns[i] = call_with('HMGET', base .. hash, input.jobs)
 end
@@ -22,8 +22,9 @@ for i, job in ipairs(input.jobs) do
   for _, key in ipairs(keys) do
     append(open, key, call('HGET', base .. 'runs', key .. ' ' .. job))
   end
-  for n, text in ipairs(input.brief and history or {}) do
-    if #text > 400 then
+  for n, text in ipairs(history) do
+    room = room - #text
+    if input.brief and #text > 400 then
       local entry = parse(text) or {}
       history[n] = cjson.encode({key = entry.key, outcome = entry.outcome, sent = entry.sent})
     end
@@ -32,5 +33,6 @@ for i, job in ipairs(input.jobs) do
     columns[1][i], columns[2][i], columns[3][i], columns[4][i], columns[5][i],
     open, history, is_configured(job, live), open_count,
   }
+  if room < 0 then break end
 end
 return reply(rows)
