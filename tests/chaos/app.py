@@ -9,7 +9,7 @@ from celery import signals
 from celery_crond import current_run, locked
 from celery_crond.run import Ticket, active_ticket
 from celery_crond.worker import gate
-from tests.support.tasks import log_events, make_app, note, work
+from tests.support.tasks import STEADY_CONSUMER, log_events, make_app, note, work
 from tests.support.wrong_clock import shift_clock
 
 from .jobs import HISTORY, HOST_TTL, LEASE, jobs_of
@@ -21,8 +21,7 @@ app.conf.update(
         name: job.entry() for name, job in jobs_of(int(env["VERSION"]), int(env["COPIES"])).items()
     },
     broker_transport_options={"visibility_timeout": 10},
-    # Celery's own consumer can crash when a Redis broker restarts.
-    worker_consumer="celery_crond.cli.serve:SteadyConsumer",
+    worker_consumer=STEADY_CONSUMER,
     crond_redis_url=env["STORE"],
     crond_namespace="chaos",
     crond_history_limit=HISTORY,

@@ -11,6 +11,7 @@ from tests.support.fetch import from_conda
 from tests.support.fleet import every
 from tests.support.ledger import assert_each_once
 from tests.support.servers import free_port
+from tests.support.tasks import STEADY_CONSUMER
 from tests.support.waiting import wait_for
 
 
@@ -80,7 +81,8 @@ def test_sentinel_through_a_failover(fleet):
     )
     wait_for(lambda: [r for r in sentinel.client.sentinel_slaves("main") if r["flags"] == "slave"])
     url = f"sentinel://127.0.0.1:{free_port()};sentinel://127.0.0.1:{sentinel.port}"
-    fleet.configure({"a": every(0.1)}, broker=url, broker_transport_options={"master_name": "main"})
+    conf = {"broker_transport_options": {"master_name": "main"}, "worker_consumer": STEADY_CONSUMER}
+    fleet.configure({"a": every(0.1)}, broker=url, **conf)
     fleet.worker()
     beats = [fleet.beat(), fleet.beat()]
     fleet.wait_for_slots("a", 10)

@@ -13,6 +13,9 @@ from celery import Celery, current_task
 
 from .ledger import Ledger
 
+# Celery's own consumer can crash when a Redis broker goes away.
+STEADY_CONSUMER = "celery_crond.cli.serve:SteadyConsumer"
+
 
 class _EventLog(logging.Handler):
     def __init__(self, path):
