@@ -42,6 +42,9 @@ def run_command(command: Command, run: Mapping[str, str], settings: Settings) ->
     deadline = started + command.timeout / SECOND if command.timeout else math.inf
     with running:
         cause = running.wait(deadline)
+    if cause is None and running.process.returncode == -signal.SIGKILL:
+        # If the keeper did that because the lock is lost, `LockLost` is about to be raised here.
+        time.sleep(2 * _POLL)
     code, secrets = running.process.returncode, [settings.signing_key or b""]
     result = {
         "exit_code": code if code >= 0 else None,

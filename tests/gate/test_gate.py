@@ -1,14 +1,16 @@
 """The worker's side of a scheduled run."""
 
 import json
+import signal
 from uuid import uuid4
 
 import celery
+import psutil
 import pytest
 from kombu import Exchange
 
 from celery_crond import Scheduler, current_run
-from tests.support.fleet import every
+from tests.support.fleet import every, send_to_all
 from tests.support.store import in_seconds, key, tick_until
 from tests.support.waiting import wait_for
 
@@ -150,6 +152,24 @@ def test_a_run_whose_whole_host_is_lost_is_closed_by_a_beat(fleet):
     fleet.lose_host(worker)
     tick_until(beat, lambda: fleet.control.history("a")[0]["reason"] == "worker_lost")
     assert not fleet.redis.client.exists(key("runs"), key("watch"), key("open:a"))
+
+
+@pytest.mark.parametrize("ending", [("succeeded", None), ("lost", "worker_died")])
+def test_a_frozen_workers_run_is_given_up_and_then_put_right(fleet, ending):
+    fleet.configure(crond_host_ttl=1)
+    beat, worker = send(fleet, "a", "work", "until", "go"), fleet.worker()
+    pid = fleet.wait_for_note("start")["pid"]
+    wait_for(lambda: len(fleet.keepers()) == 2)
+    frozen = [worker, *worker.children(recursive=True)]
+    send_to_all(frozen, signal.SIGSTOP)
+    tick_until(beat, lambda: fleet.control.history("a")[0]["reason"] == "worker_lost")
+    if ending[0] == "lost":
+        psutil.Process(pid).kill()
+    fleet.touch("go")
+    send_to_all(frozen, signal.SIGCONT)
+    run = fleet.wait_for_outcome("a", ending[0], reason=ending[1])
+    assert (run["pid"], run["delay"] > 0, len(fleet.control.history("a"))) == (pid, True, 1)
+    assert sum(fleet.control.show("a")["counts"].values()) == 1
 
 
 def test_a_purged_message_is_closed_and_one_that_was_only_slow_still_runs(fleet):

@@ -9,9 +9,7 @@ if run and (run.token ~= input.token or run.state ~= 'running' and run.state ~= 
   return reply({})
 end
 local died = ending and ending.died
-if overdue and died or not run and (not ending or died or find_recorded(job, key)) then
-  return reply({})
-end
+if not run and (not ending or died or find_recorded(job, key)) then return reply({}) end
 stamp_format()
 if overdue then revive(job, key, overdue) end
 if not run then

@@ -50,9 +50,8 @@ end
 -- Closes a run whose message may yet arrive, and keeps what the gate needs to admit it then.
 local function give_up(job, key, run, ending)
   local overdue, stats = base .. 'overdue:' .. job, load_stats(job)
-  local kept = {key = key, sent = run.sent, attempt = run.attempt, token = run.token}
-  kept.state = run.state == 'running' and 'dead' or 'sent'
-  call_own('ZADD', overdue, slot_of(key), cjson.encode(kept))
+  run.key, run.state = key, (run.state == 'running' or run.state == 'dead') and 'dead' or 'sent'
+  call_own('ZADD', overdue, slot_of(key), cjson.encode(run))
   if call('ZCARD', overdue) > MOST_OVERDUE then
     stats.forgotten_until = tonumber(call('ZPOPMIN', overdue)[2])
   end
