@@ -74,11 +74,15 @@ class Scope:
 
     def fire(self) -> type[BaseException]:
         """The exception to raise now. It comes again if the code still runs after the grace."""
-        self._repeat_at = time.monotonic() + (_REPEAT if self.is_stopped else self._grace)
+        self._repeat_at = math.inf
         if not self.is_stopped:
+            # The grace counts from when the stop lands, which a call into C can put off.
+            def landed(_: BaseException, *args: object) -> None:
+                self._repeat_at, self._grace = time.monotonic() + self._grace, _REPEAT
+
             # A class of its own, by which nested scopes tell whose stop it is.
-            self._stop = type(self._stop.__name__, (self._stop,), {"__module__": "celery_crond"})
-            self.is_stopped = True
+            members = {"__module__": "celery_crond", "__init__": landed}
+            self._stop, self.is_stopped = type(self._stop.__name__, (self._stop,), members), True
         return self._stop
 
     def raised(self, error: BaseException | None) -> bool:

@@ -249,3 +249,20 @@ def test_a_stop_for_a_thread_whose_c_call_ends_by_raising_leaves_no_lock(app, fo
     with hold_lock("starts the keeper"), here, there, ThreadPoolExecutor(1) as thread:
         assert thread.submit(attempt).result(20) is None
     wait_for(lambda: not RedisLocker(app.conf.broker_url, app.main).is_locked("a"))
+
+
+def test_the_grace_counts_from_when_a_stop_lands_and_then_the_stop_comes_again():
+    steps = []
+
+    @timeout(0.05, grace=2)
+    def blocked():
+        with suppress(TimedOut):
+            time.sleep(2.2)
+        time.sleep(1.1)
+        steps.append("cleaned up")
+        while True:
+            time.sleep(0.01)
+
+    with ThreadPoolExecutor(1) as thread, pytest.raises(TimedOut):
+        thread.submit(blocked).result(20)
+    assert steps == ["cleaned up"]
