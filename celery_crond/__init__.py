@@ -1,5 +1,6 @@
 """Cron for a Celery fleet: many beats, each run once, missed runs caught up."""
 
+import sys as _sys
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
@@ -101,13 +102,16 @@ _HOMES = {
     "timeout": "worker.timeout",
 }
 
+# Importing the package arms the gate, also in a worker that the `celery` command did not start.
+# The keeper's process runs no task, and stays small by not loading Celery.
+if f"{__name__}.worker.keeper" not in _sys.orig_argv:
+    _import_module(".worker.hooks", __name__)
+
 if not _TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        # Arms a worker that is started from Python, not by the `celery` command.
-        _import_module(".worker.hooks", __name__)
         if name == "signals":
             return _import_module(".signals", __name__)
         return getattr(_import_module(f".{_HOMES.get(name, 'errors')}", __name__), name)

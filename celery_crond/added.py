@@ -2,22 +2,39 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
 from celery import schedules
 from kombu.utils import json as tagged_json
 
-from .errors import ConfigError
+from .catalog import entry_defaults
+from .errors import ConfigError, CrondError
 from .schedule import timing as kinds
-from .schedule.entries import Defaults, read_entry
+from .schedule.entries import read_entry
 from .schedule.job import Job
+from .settings import Settings
 from .signing import STORED_JOB, sign, to_json, verify
+from .store.records import read_spec
+from .text import describe_error
 from .times import to_datetime
 
 _MESSAGE_PARTS = ("args", "kwargs", "options")
 _CRONTAB_FIELDS = ("minute", "hour", "day_of_month", "month_of_year", "day_of_week")
 LARGEST_ENTRY = 256 * 1024
+DEEPEST_ENTRY = 100
+
+
+def refuse_deep_nesting(entry: object) -> None:
+    """Comes before all else, as most ways to read a value recurse."""
+    level = [entry]
+    for _ in range(DEEPEST_ENTRY + 1):
+        containers = {id(v): v for v in level if isinstance(v, Mapping | list | tuple)}.values()
+        if not containers:
+            return
+        level = [v for c in containers for v in (c.values() if isinstance(c, Mapping) else c)]
+    raise ConfigError(f"the entry is nested more than {DEEPEST_ENTRY} levels deep")
 
 
 def write_entry(job: Job, entry: Mapping[str, Any], namespace: str, key: bytes | None) -> Any:
@@ -51,21 +68,39 @@ def write_entry(job: Job, entry: Mapping[str, Any], namespace: str, key: bytes |
     return stored
 
 
-def read_added(
-    name: str, stored: Any, defaults: Defaults, namespace: str, key: bytes | None
-) -> Job:
-    if not isinstance(stored, dict):
-        raise ConfigError("the stored entry is damaged")
-    if "signed" in stored:
-        content = verify(key, STORED_JOB, stored)
-        if (content["namespace"], content["job"]) != (namespace, name):
-            raise ConfigError("the stored command was signed for another job")
-        stored = content["entry"]
-    elif stored.get("shell") is not None or stored.get("call") is not None:
-        raise ConfigError("the stored command is not signed")
-    job = read_entry(name, revive_entry(stored), defaults)
-    job.added_entry = stored
-    return job
+class AddedJobReader:
+    def __init__(self, settings: Settings, namespace: str) -> None:
+        self._namespace = namespace
+        self._key = settings.signing_key
+        # What was stored stays a job, so that each of its runs that fails has a record.
+        self._defaults = replace(entry_defaults(settings.app), check_message=lambda job: None)
+
+    def read(self, name: str, spec: str) -> tuple[Job, int]:
+        """The job, and since when it has had its timing. Raises a CrondError if it is broken."""
+        try:
+            since, stored = read_spec(spec)
+            entry = self._unwrap(name, stored)
+            job = read_entry(name, revive_entry(entry), self._defaults)
+        except CrondError:
+            raise
+        except RecursionError:
+            raise ConfigError("the stored entry is nested too deeply") from None
+        except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError) as error:
+            raise ConfigError(f"the stored entry is damaged: {describe_error(error)}") from None
+        job.added_entry = entry
+        return job, since
+
+    def _unwrap(self, name: str, stored: Any) -> Any:
+        if not isinstance(stored, dict):
+            raise ConfigError("the stored entry is damaged")
+        if "signed" in stored:
+            content = verify(self._key, STORED_JOB, stored)
+            if (content["namespace"], content["job"]) != (self._namespace, name):
+                raise ConfigError("the stored command was signed for another job")
+            return content["entry"]
+        if stored.get("shell") is not None or stored.get("call") is not None:
+            raise ConfigError("the stored command is not signed")
+        return stored
 
 
 def revive_entry(stored: Mapping[str, Any]) -> dict[str, Any]:

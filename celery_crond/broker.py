@@ -4,7 +4,8 @@ import time
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
-from kombu import Producer
+from kombu import Producer, Queue
+from kombu.exceptions import OperationalError
 from kombu.transport.virtual import Channel as VirtualChannel
 
 from .errors import BrokerError
@@ -26,11 +27,17 @@ class CheckedProducer(Producer):  # type: ignore[misc]
     error: Exception | None = None
     _declared: Any = None
 
+    def __init__(self, channel: Any, used_queues: set[str]) -> None:
+        super().__init__(channel, auto_declare=False)
+        self._used_queues = used_queues
+
     def maybe_declare(self, entity: Any, *args: Any, **options: Any) -> None:
         # kombu remembers too, but copies and hashes the queue to find that out.
         if entity is not self._declared or not entity.can_cache_declaration:
             super().maybe_declare(entity, *args, **options)
             self._declared = entity
+            if isinstance(entity, Queue):
+                self._used_queues.add(entity.alias or entity.name)
 
     def publish(self, body: Any, **options: Any) -> Any:
         # Celery's own retry would queue two copies after one lost reply.
@@ -85,6 +92,7 @@ class Broker:
         self._connection: Any = None
         self._producer: CheckedProducer | None = None
         self._used_at = 0.0
+        self.used_queues: set[str] = set()
 
     def producer(self) -> CheckedProducer:
         """Raises BrokerError if it can't connect."""
@@ -92,7 +100,7 @@ class Broker:
             self.close()
             try:
                 self._connection = connection = open_connection(self._app)
-                self._producer = CheckedProducer(connection.channel(), auto_declare=False)
+                self._producer = CheckedProducer(connection.channel(), self.used_queues)
             except Exception as error:
                 self.close()
                 raise BrokerError(describe_error(error)) from None
@@ -111,6 +119,12 @@ class Broker:
             with suppress(Exception):
                 # Every message is confirmed already, and a goodbye to a dead peer would hang.
                 connection.collect(socket_timeout=0.1)
+
+
+def transport_errors(app: Any) -> tuple[type[Exception], ...]:
+    """What the app's transport raises when the broker is down, or refuses."""
+    connection = app.connection_for_write()
+    return (OperationalError, OSError, *connection.connection_errors, *connection.channel_errors)
 
 
 def open_connection(app: Any) -> Any:

@@ -7,13 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from celery.backends.base import DisabledBackend
-from celery.beat import BeatLazyFunc, ScheduleEntry
+from celery.beat import ScheduleEntry
 from celery.schedules import crontab
-from kombu.exceptions import EncodeError, SerializerNotInstalled
-from kombu.serialization import dumps
 
 from .errors import ConfigError, ScheduleError
 from .fingerprint import approximate
+from .messages import PLAIN_TYPES, MessageCheck
 from .schedule.actions import Command
 from .schedule.crontab import Line, number_twins, read_crontab
 from .schedule.entries import Defaults, read_entry
@@ -26,7 +25,6 @@ LARGEST_CRONTAB = 10 * 1024 * 1024
 
 # As in cron.d, where `jobs.bak`, `jobs~` and `jobs.dpkg-old` are not read.
 _CRONTAB_NAME = re.compile(r"[\w-]+")
-_PLAIN_TYPES = (str, int, float, bool, type(None))
 
 
 @dataclass
@@ -50,6 +48,12 @@ class Catalog:
         self._folded[name.casefold()] = name
         return job
 
+    def add_all(self, entries: Mapping[Any, Any], defaults: Defaults) -> None:
+        for key, entry in entries.items():
+            if isinstance(entry, ScheduleEntry):
+                entry = {name: value for name, value in entry if name != "app"}
+            self.add(_stable_name(key, entry, self), entry, defaults)
+
     def find_twin(self, name: str) -> str | None:
         return self._folded.get(name.casefold())
 
@@ -70,53 +74,24 @@ def load_catalog(
     entries = settings.app.conf.beat_schedule or {}
     if not isinstance(entries, Mapping):
         raise ScheduleError([f"beat_schedule is a mapping, not a {type(entries).__name__}"])
-    for key, entry in {**_cleanup_entry(settings.app), **entries, **(extra_entries or {})}.items():
-        if isinstance(entry, ScheduleEntry):
-            entry = {name: value for name, value in entry if name != "app"}
-        if only_actions and not (isinstance(entry, Mapping) and entry.get("task") is None):
-            continue
-        catalog.add(_stable_name(key, entry, catalog), entry, defaults)
+    entries = {**_cleanup_entry(settings.app), **entries, **(extra_entries or {})}
+    if only_actions:
+        entries = {
+            key: entry
+            for key, entry in entries.items()
+            if isinstance(entry, Mapping) and entry.get("task") is None
+        }
+    catalog.add_all(entries, defaults)
     _add_crontabs(catalog, settings, defaults)
     return catalog
 
 
 def entry_defaults(app: Any) -> Defaults:
-    conf = app.conf
-    deadline, default_serializer = conf.beat_cron_starting_deadline, conf.task_serializer
-    tasks = app.tasks
-
-    def check_message(job: Job) -> None:
-        task = tasks.get(job.task)
-        serializer = job.options.get("serializer") or getattr(task, "serializer", None)
-        values = [
-            value
-            for value in (*job.args, *job.kwargs.values())
-            if type(value) not in _PLAIN_TYPES and not isinstance(value, BeatLazyFunc)
-        ]
-        # Such a task may convert its arguments before they are serialised.
-        if not values or has_own_send(task):
-            return
-        try:
-            dumps(values, serializer or default_serializer)
-        except (EncodeError, SerializerNotInstalled) as error:
-            raise ConfigError(f"the arguments can't be serialised: {error}") from None
-
+    conf, deadline = app.conf, app.conf.beat_cron_starting_deadline
     return Defaults(
         name_zone(conf.timezone or "UTC") if conf.timezone or conf.enable_utc else None,
         None if deadline is None else max(int(deadline * SECOND), SECOND),
-        check_message,
-    )
-
-
-def has_own_send(task: Any) -> bool:
-    """Whether anything but Celery's own code shapes this task's messages."""
-    if task is None:
-        return False
-    owners = (task, *type(task).__mro__)
-    return getattr(task, "_dump_pydantic_arguments", None) is not None or any(
-        name in vars(owner) and getattr(owner, "__module__", "") != "celery.app.task"
-        for owner in owners
-        for name in ("apply_async", "shadow_name")
+        MessageCheck(app).refuse_what_must_fail,
     )
 
 
@@ -140,7 +115,7 @@ def _stable_name(key: Any, entry: object, catalog: Catalog) -> Any:
     task, args, kwargs = entry.get("task"), entry.get("args"), entry.get("kwargs")
     if not (key.startswith(f"{task}(") and isinstance(args, tuple) and isinstance(kwargs, dict)):
         return key
-    is_plain = all(type(value) in _PLAIN_TYPES for value in (*args, *kwargs.values()))
+    is_plain = all(type(value) in PLAIN_TYPES for value in (*args, *kwargs.values()))
     if is_plain and len(key) <= 200 and not catalog.find_twin(key):
         return key
     name = f"{task}(#{approximate([args, kwargs])})"

@@ -4,22 +4,25 @@ import builtins
 import getpass
 import logging
 import socket
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from datetime import datetime, tzinfo
 from typing import Any
+from weakref import WeakKeyDictionary
 
-from .added import write_entry
+from .added import refuse_deep_nesting, write_entry
 from .beat.engine import Engine
 from .beat.manual import send_runs
 from .catalog import Catalog
-from .errors import ConfigError, CrondError, LockBusy, ScheduleError, suggest
+from .errors import BrokerError, ConfigError, CrondError, LockBusy, ScheduleError, suggest
 from .locks.site import Site
 from .locks.verdict import Verdict, judge
 from .logs import log
+from .preflight import find_local_doubts, find_unknown_tasks, log_doubts
 from .reports import check, health, jobs, locks, runs
 from .reports.forecast import MOST_SLOTS, Forecast, read_time, slots_of
 from .reports.inventory import Inventory
+from .routes import route_jobs
 from .schedule import timing as kinds
 from .schedule.job import Job
 from .schedule.progress import State, begin
@@ -29,6 +32,7 @@ from .settings import LONGEST_HISTORY, Settings
 from .store import edits
 from .store import locks as stored_locks
 from .store.reading import read_locks, read_overview
+from .survey import survey_workers
 from .text import printable
 from .times import MINUTE, SECOND, Duration, parse_duration, to_iso
 from .worker.exclusive import BACKFILL
@@ -39,6 +43,8 @@ When = datetime | str
 
 _LONGEST_NOTE = 1000
 _ASK_PATIENCE = 30.0
+
+_tasks_asked_for: WeakKeyDictionary[Any, set[str]] = WeakKeyDictionary()
 
 
 class Control:
@@ -85,7 +91,7 @@ class Control:
     def locks(self) -> Rows:
         return locks.list_locks(self._inventory)
 
-    def hosts(self) -> dict[str, Rows]:
+    def hosts(self) -> Row:
         return locks.list_hosts(self._inventory)
 
     def check(self, app_path: str | None = None) -> Row:
@@ -189,22 +195,25 @@ class Control:
         self.add_many({name: spec})
 
     def add_many(self, specs: Mapping[str, JobSpec | Mapping[str, Any]]) -> None:
-        """If any entry is refused, none is added."""
+        """If any entry is refused, none is added. What may be wrong is logged as a warning."""
         inventory, batch, prepared = self._inventory, Catalog(), []
+        configured, defaults = inventory.catalog, inventory.defaults
         store, key, now = inventory.store, self._settings.signing_key, self._now()
         for name, spec in specs.items():
-            twin = inventory.catalog.find_twin(name) if isinstance(name, str) else None
-            if job := batch.add(name, spec, inventory.defaults):
-                try:
+            twin = configured.find_twin(name) if isinstance(name, str) else None
+            try:
+                refuse_deep_nesting(spec)
+                if job := batch.add(name, spec, defaults):
                     if twin:
                         raise ConfigError(f"the configuration declares {twin!r}")
                     entry = write_entry(job, spec, store.namespace, key)
                     prepared.append((job, entry, _first_state(job, now)))
-                except ConfigError as error:
-                    batch.problems.append(printable(f"{name!r}: {error}"))
+            except ConfigError as error:
+                batch.problems.append(printable(f"{name!r}: {error}"))
         batch.checked()
         if refused := edits.add_jobs(store, prepared):
             raise ScheduleError([printable(_explain_refusal(*names)) for names in refused])
+        _warn_of_doubts(self._settings.app, batch.jobs.values())
 
     def remove(self, name: str) -> bool:
         """Removes a job that was added at run time. Returns False if there is none."""
@@ -236,6 +245,19 @@ class Control:
         except ModuleNotFoundError:
             raise ConfigError("metrics need prometheus-client, the `metrics` extra") from None
         return make_registry(self._inventory, survives_outage=survives_outage)
+
+
+def _warn_of_doubts(app: Any, jobs: Collection[Job]) -> None:
+    doubts = find_local_doubts(app, jobs) + route_jobs(app, jobs).failures
+    # Asking the workers takes a second, so it is done once for each task that the app lacks.
+    asked_for = _tasks_asked_for.setdefault(app, set())
+    if foreign := [job for job in jobs if job.task not in app.tasks and job.task not in asked_for]:
+        asked_for.update(job.task for job in foreign)
+        workers = []
+        with suppress(BrokerError):
+            workers = survey_workers(app)
+        doubts += find_unknown_tasks(app, foreign, workers)
+    log_doubts(doubts)
 
 
 def _first_state(job: Job, now: int) -> State:

@@ -1,7 +1,7 @@
 """Every exception that the package raises."""
 
+import re
 from collections.abc import Iterable, Sequence
-from difflib import get_close_matches
 from typing import Any
 
 
@@ -38,6 +38,10 @@ class StoreFormatError(StoreError):
 
 class BrokerError(CrondError):
     """The broker did not take a message."""
+
+
+class KeeperError(CrondError):
+    """The keeper process can't be started, or has no room for its files."""
 
 
 class JobRefused(CrondError):
@@ -107,7 +111,27 @@ class LockLostError(CrondError, LockLost):
 
 
 def suggest(word: object, known: Iterable[str]) -> str:
-    """A hint to append to a message about an unknown name."""
-    by_lower = {name.lower(): name for name in known}
-    nearest = get_close_matches(str(word).lower(), by_lower, n=1)
-    return f" (did you mean {by_lower[nearest[0]]!r}?)" if nearest else ""
+    """A hint to append to a message about an unknown name.
+
+    A wrong hint is worse than none, so it is given only for what looks like a slip of the hand.
+    """
+    typed = _letters(str(word))
+    found = [name for name in known if _is_slip(typed, _letters(name))]
+    return f" (did you mean {found[0]!r}?)" if len(found) == 1 else ""
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name.casefold())
+
+
+def _is_slip(typed: str, meant: str) -> bool:
+    """Whether they differ by at most one letter that is added, left out, wrong or swapped."""
+    if typed == meant:
+        return True
+    # Among short names, one letter makes another word.
+    if len(meant) < 4 or abs(len(typed) - len(meant)) > 1:
+        return False
+    while typed and meant and typed[0] == meant[0]:
+        typed, meant = typed[1:], meant[1:]
+    is_swap = typed[:2] == meant[:2][::-1] and typed[2:] == meant[2:]
+    return is_swap or typed[1:] in (meant, meant[1:]) or typed == meant[1:]

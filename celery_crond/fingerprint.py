@@ -3,15 +3,20 @@
 import dataclasses
 import hashlib
 import json
+import logging
+import os
+import threading
 from collections.abc import Callable, Mapping, Set
 from datetime import date, time, timedelta, timezone
 from decimal import Decimal
 from enum import Enum
 from pathlib import PurePath
+from types import ModuleType
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
 _PRINTS_STABLY = (Decimal, UUID, PurePath, timedelta, bytes, range, ZoneInfo, timezone)
+_OF_THE_PROCESS = (logging.Logger, logging.LoggerAdapter, threading.Thread, type(os.environ))
 _DEEPEST_OBJECT = 4
 
 
@@ -34,14 +39,27 @@ def approximate(value: object) -> str:
     def outline(unknown: object, depth: int = 0) -> object:
         if hasattr(unknown, "__qualname__"):
             return qualified_name(unknown)
-        # An app or a connection that an object keeps is not part of what the object means.
-        is_resource = hasattr(unknown, "close")
-        attributes = getattr(unknown, "__dict__", {})
-        if is_resource or depth == _DEEPEST_OBJECT:
-            attributes = {}
+        if isinstance(unknown, ModuleType):
+            return unknown.__name__
+        attributes = {}
+        if depth < _DEEPEST_OBJECT and not _belongs_to_process(unknown):
+            known = getattr(unknown, "__dict__", {})
+            attributes = {name: known[name] for name in known if not is_cached(unknown, name)}
         return [qualified_name(type(unknown)), _plain(attributes, lambda v: outline(v, depth + 1))]
 
     return digest(json.dumps(_plain(value, outline)))
+
+
+def is_cached(owner: object, name: str) -> bool:
+    """Whether the attribute is there only because something has asked for it."""
+    return "cached_property" in type(getattr(type(owner), name, None)).__name__
+
+
+def _belongs_to_process(value: object) -> bool:
+    """An app, a connection or a logger is no part of what the object that keeps it means."""
+    # Django's settings keep each value that was read.
+    is_lazy = any(kind.__name__ == "LazyObject" for kind in type(value).__mro__)
+    return is_lazy or isinstance(value, _OF_THE_PROCESS) or hasattr(value, "close")
 
 
 def qualified_name(named: object) -> str:
@@ -56,7 +74,7 @@ def _plain(value: object, other: Callable[[object], object]) -> object:
         return value
     if isinstance(value, list | tuple):
         return [_plain(item, other) for item in value]
-    if isinstance(value, Mapping):
+    if isinstance(value, Mapping) and value is not os.environ:
         # A JSON message turns number keys into text; a direct call must name the same lock.
         pairs = ([str(_plain(k, other)), _plain(v, other)] for k, v in value.items())
         return {"map": sorted(pairs, key=json.dumps)}

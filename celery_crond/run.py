@@ -50,6 +50,7 @@ class Ticket(NamedTuple):
         return {"job": self.job, "slot": to_iso(self.slot), "run_id": self.id}
 
     def to_headers(self) -> dict[str, str]:
+        # Workers of release 0.1.0 need exactly these five fields: put new facts in new headers.
         flags = "l" * self.late + "w" * self.waits
         return {
             "crond_job": self.job,
@@ -65,13 +66,15 @@ class Ticket(NamedTuple):
 
     @classmethod
     def from_headers(cls, headers: Mapping[str, Any]) -> "Ticket":
-        epoch, zone, jitter, flags, manual = headers["crond_run"].split(" ")
+        # A later release may add fields, and blanks at the end may have been trimmed.
+        epoch, zone, jitter, flags, manual, *_ = f"{headers['crond_run']}  ".split(" ")
+        slot = to_ms(datetime.fromisoformat(headers["crond_slot"]))
         find_zone(zone)
         return cls(
             str(headers["crond_namespace"]),
             epoch,
             str(headers["crond_job"]),
-            to_ms(datetime.fromisoformat(headers["crond_slot"])),
+            slot,
             zone,
             "l" in flags,
             "w" in flags,

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
+from urllib.parse import parse_qsl
 
 from .errors import ConfigError, suggest
 from .times import SECOND, parse_duration
@@ -62,12 +63,15 @@ class Settings:
         if own_url and own_url != self._broker_url():
             return Address(own_url, own_options)
         if url := self._broker_url():
-            inherited = _inherit(conf.broker_transport_options, conf.broker_use_ssl)
+            inherited = _inherit(conf.broker_transport_options, _broker_tls(url, conf))
             login = {"username": conf.broker_user, "password": conf.broker_password}
+            login["port"] = conf.broker_port and int(conf.broker_port)
         elif url := _redis_url(conf.result_backend):
             inherited = _inherit(conf.result_backend_transport_options, conf.redis_backend_use_ssl)
             names = ("host", "port", "db", "username", "password")
             login = {name: conf.get(f"redis_{name}") for name in names}
+            if "credential_provider" not in read_query(url):
+                login["credential_provider"] = conf.get("redis_backend_credential_provider")
         else:
             raise ConfigError(
                 "neither the broker nor the result backend is Redis: "
@@ -127,6 +131,21 @@ def _paths(given: Mapping[str, Any], name: str) -> list[str]:
 def _redis_url(value: object) -> str | None:
     url = ";".join(value) if isinstance(value, list | tuple) else value
     return url if isinstance(url, str) and url.startswith(_REDIS_SCHEMES) else None
+
+
+def read_query(url: str) -> dict[str, str]:
+    """Of the first URL, if there are several."""
+    return dict(parse_qsl(url.partition(";")[0].partition("?")[2]))
+
+
+def _broker_tls(url: str, conf: Any) -> Mapping[str, Any] | None:
+    """The options of TLS that kombu uses beside those in the URL."""
+    if any(name.startswith("ssl_") for name in read_query(url)):
+        return None
+    if not conf.broker_use_ssl and url.startswith("rediss://"):
+        return {"ssl_cert_reqs": "none"}
+    # On Redis, kombu takes no notice of `broker_use_ssl=True`.
+    return conf.broker_use_ssl if isinstance(conf.broker_use_ssl, Mapping) else None
 
 
 def _inherit(transport_options: Mapping[str, Any] | None, tls: Any) -> dict[str, Any]:

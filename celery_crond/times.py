@@ -18,6 +18,7 @@ DAY = 24 * HOUR
 NEVER = 10**14 - 1
 
 _LONGEST = 100 * 366 * DAY
+_FIRST_YEAR = 1900
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _UNITS = {
     name: size
@@ -39,6 +40,15 @@ def to_ms(instant: datetime) -> int:
     if instant.utcoffset() is None:
         raise ConfigError(f"{instant.isoformat()} has no time zone")
     return (instant - _EPOCH) // timedelta(milliseconds=1)
+
+
+def to_modern_ms(instant: datetime, what: str) -> int:
+    """For a user's datetime. Near the year 1, a change of zone leaves the calendar."""
+    if instant.year < _FIRST_YEAR:
+        raise ConfigError(
+            f"{what} must not be before the year {_FIRST_YEAR}: {instant.isoformat()}"
+        )
+    return to_ms(instant)
 
 
 def to_datetime(instant: int, zone: tzinfo = UTC) -> datetime:
@@ -138,5 +148,7 @@ def _spell_zone(name: str) -> str:
         for spelling in known:
             if spelling.lower() == name.lower():
                 return spelling
-        raise ConfigError(f"unknown time zone {name!r:.80}{suggest(name[:80], known)}") from None
+        # An abbreviation that is one letter from another is not that zone.
+        hint = suggest(name[:80], (spelling for spelling in known if "/" in spelling))
+        raise ConfigError(f"unknown time zone {name!r:.80}{hint}") from None
     return name

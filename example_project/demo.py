@@ -32,27 +32,44 @@ class Demo:
         self.env |= {"SHOP_REDIS": f"redis://127.0.0.1:{self.port}", "SHOP_DATA": str(folder)}
         self.env["TMPDIR"] = str(folder)
         self.processes: list[psutil.Popen] = []
+        # The processes that should be running, by name.
+        self.running: dict[str, psutil.Popen] = {}
         self.shown = 0
 
-    def start(self, *command: str) -> psutil.Popen:
-        with (self.folder / "processes.log").open("a") as log:
-            process = psutil.Popen(
-                command, env=self.env, stdout=log, stderr=log, start_new_session=True
-            )
-        self.processes.append(process)
-        return process
+    def start(self, name: str, *command: str) -> None:
+        try:
+            with (self.folder / f"{name}.log").open("w") as log:
+                self.running[name] = psutil.Popen(
+                    command, env=self.env, stdout=log, stderr=log, start_new_session=True
+                )
+        except OSError as error:
+            sys.exit(f"The {name} could not be started: {error}")
+        self.processes.append(self.running[name])
+
+    def stop(self, name: str, number: signal.Signals) -> None:
+        process = self.running.pop(name)
+        process.send_signal(number)
+        process.wait(PATIENCE)
+
+    def exit_if_one_died(self) -> None:
+        for name, process in self.running.items():
+            if (code := process.poll()) is not None:
+                how = f"with exit code {code}" if code >= 0 else f"by {signal.Signals(-code).name}"
+                sys.exit(f"The {name} ended {how}. {self.end_of_log(name)}")
+
+    def end_of_log(self, name: str) -> str:
+        return "\n".join([f"The end of the {name}'s log:", *self.lines(f"{name}.log")[-15:]])
 
     def close(self) -> None:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, signal.SIG_IGN)
         family = []
         for process in self.processes:
-            with suppress(psutil.Error):
+            with suppress(psutil.Error, ProcessLookupError):
                 family += [*process.children(recursive=True), process]
-        for process in family:
-            with suppress(psutil.Error):
-                process.kill()
-        psutil.wait_procs(self.processes, timeout=5)
+                # Not the worker's keeper, which has a group of its own: it cleans up, and ends.
+                os.killpg(process.pid, signal.SIGKILL)
+        psutil.wait_procs(family, timeout=2)
 
     def lines(self, name: str) -> list[str]:
         path = self.folder / name
@@ -65,6 +82,7 @@ class Demo:
     def watch(self, is_done: Callable[[], object]) -> None:
         deadline = time.monotonic() + PATIENCE
         while True:
+            self.exit_if_one_died()
             has_finished = is_done()
             for slot, late in self.readings()[self.shown :]:
                 print(f"   meter-usage ran for {slot:%H:%M:%S}{'  (caught up)' * late}", flush=True)
@@ -72,7 +90,7 @@ class Demo:
             if has_finished:
                 return
             if time.monotonic() > deadline:
-                sys.exit("\n".join(["The demo is stuck. Its log:", *self.lines("processes.log")]))
+                sys.exit("\n".join(["The demo is stuck.", *map(self.end_of_log, self.running)]))
             time.sleep(0.05)
 
     def watch_runs(self, count: int) -> None:
@@ -82,33 +100,39 @@ class Demo:
 
     def crond(self, *words: str) -> str:
         command = [*CELERY, "crond", *words]
-        return subprocess.run(command, env=self.env, capture_output=True, text=True).stdout
+        done = subprocess.run(command, env=self.env, capture_output=True, text=True)
+        if done.returncode:
+            self.exit_if_one_died()
+            sys.exit(f"`crond {' '.join(words)}` failed:\n{done.stderr}")
+        return done.stdout
 
 
 def play(demo: Demo) -> bool:
     print("1. Starting a private Redis, a worker and two beats.", flush=True)
     server = shutil.which("redis-server") or shutil.which("valkey-server") or "redis-server"
-    demo.start(server, "--port", str(demo.port), "--bind", "127.0.0.1", "--save", "")
-    demo.start(*CELERY, "worker", "--concurrency", "2")
-    first, second = demo.start(*BEAT), demo.start(*BEAT)
+    demo.start(
+        "Redis server", server, "--port", str(demo.port), "--bind", "127.0.0.1", "--save", ""
+    )
+    demo.start("worker", *CELERY, "worker", "--concurrency", "2")
+    demo.start("first beat", *BEAT)
+    demo.start("second beat", *BEAT)
     demo.watch(lambda: demo.readings() and demo.crond("hosts").count("\nbeat") == 2)
     demo.watch_runs(3)
 
     print("2. Killing one beat. The other carries on, with no gap.", flush=True)
-    first.kill()
+    demo.stop("first beat", signal.SIGKILL)
     demo.watch_runs(5)
 
     print(f"3. Killing the other. No beat runs for {OUTAGE} seconds.", flush=True)
-    second.kill()
+    demo.stop("second beat", signal.SIGKILL)
     down = datetime.now(UTC)
     demo.watch(lambda: (datetime.now(UTC) - down).total_seconds() > OUTAGE)
 
     print("4. Starting a beat. It catches up from the checkpoint in Redis.", flush=True)
     back = datetime.now(UTC)
-    third = demo.start(*BEAT)
+    demo.start("third beat", *BEAT)
     demo.watch_runs(5)
-    third.terminate()
-    third.wait(PATIENCE)
+    demo.stop("third beat", signal.SIGTERM)
     demo.watch(lambda: "sent" not in demo.crond("history", "meter-usage"))
 
     backups = [line for line in demo.lines("commands.log") if line.startswith("backed up")]

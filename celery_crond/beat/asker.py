@@ -16,6 +16,8 @@ from ..times import MINUTE, SECOND, to_datetime, to_ms
 _STALL = 0.05
 _IDLE_THREAD_LIFE = 600.0
 _SHORTEST_WAIT = 5
+# A schedule that keeps saying "not now, but ask again at once" is asked less and less often.
+_HASTY_WAIT = 100
 
 
 class Answer(NamedTuple):
@@ -37,6 +39,8 @@ class Asker:
         self._open: set[str] = set()
         self._threads: list[threading.Thread] = []
         self._moved_at = 0.0
+        # How long each job waited after its last answer, if that was a hasty one.
+        self._hasty_waits: dict[str, int] = {}
 
     @property
     def is_waiting(self) -> bool:
@@ -56,7 +60,15 @@ class Asker:
         while not self._answers.empty():
             answer = self._answers.get()
             self._open.discard(answer.job.name)
-            yield answer
+            yield self._slow_down_if_hasty(answer)
+
+    def _slow_down_if_hasty(self, answer: Answer) -> Answer:
+        last_wait = self._hasty_waits.pop(answer.job.name, 0)
+        if answer.last_run_at is not None or answer.wait >= _HASTY_WAIT:
+            return answer
+        wait = max(answer.wait, min(4 * last_wait, SECOND, self._longest_wait))
+        self._hasty_waits[answer.job.name] = wait
+        return answer._replace(wait=wait)
 
     def _add_thread_if_stalled(self) -> None:
         if self._questions.empty():

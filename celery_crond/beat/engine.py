@@ -2,14 +2,13 @@
 
 import logging
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any
 
 from ..errors import BrokerError, StoreError
 from ..logs import Outage, logger
 from ..schedule.job import Job
-from ..schedule.progress import HOLD, Step
+from ..schedule.progress import HOLD
 from ..settings import Settings
 from ..store.membership import Membership, NotRegistered, Poll
 from ..store.store import Store
@@ -31,7 +30,7 @@ _PEER_WAIT = 0.1
 
 
 class Engine:
-    def __init__(self, settings: Settings, jobs: Mapping[str, Job], longest_wait: float) -> None:
+    def __init__(self, settings: Settings, jobs: dict[str, Job], longest_wait: float) -> None:
         self._settings = settings
         self.member = Membership(Store.of(settings))
         self.publisher = Publisher(settings, self.member.now, is_beat=True)
@@ -49,7 +48,7 @@ class Engine:
         self._batch = FIRST_BATCH
         self._wake = 0
 
-    def replace_jobs(self, jobs: Mapping[str, Job]) -> None:
+    def replace_jobs(self, jobs: dict[str, Job]) -> None:
         self.roster, self._is_registered = Roster(jobs), False
 
     def register(self) -> None:
@@ -94,12 +93,21 @@ class Engine:
 
     def _round(self) -> tuple[float, Poll | None]:
         try:
+            if self.roster.has_additions:
+                self._take_additions()
             if not self._is_registered:
                 self.register()
             return self._serve()
         except NotRegistered:
             self._is_registered = False
             return 0.0, None
+
+    def _take_additions(self) -> None:
+        was_registered, self._is_registered, old_id = self._is_registered, False, self.roster.id
+        added = self.roster.take_additions(self.member)
+        if was_registered and self.roster.id == old_id:
+            self.roster.declare_more(self.member, added, self._settings.history_limit)
+            self._is_registered, self._wake = True, 0
 
     def _serve(self) -> tuple[float, Poll]:
         is_awaiting_peers = time.monotonic() < self._await_peers_until
@@ -109,28 +117,33 @@ class Engine:
         if not is_awaiting_peers or self._peers <= poll.peers:
             self._peers, self._await_peers_until = poll.peers, 0.0
         self.roster.observe(poll, self.member)
-
-        shared: dict[Any, Step] = {}
-        self._dispatch(self._stepper.moves(poll, self.roster, shared), poll.are_added, shared)
-        has_answers = self._dispatch(self._stepper.answered_moves(), False, {})
-        if time.monotonic() - started > _SLOW_BATCH:
-            self._batch = max(self._batch // 4, 1)
-        elif len(poll.due) == self._batch:
-            self._batch = min(self._batch * 4, LARGEST_BATCH)
-        elif not poll.due:
-            self._batch = min(self._batch, FIRST_BATCH)
         self._wake = poll.wake
+
+        self._dispatch(self._stepper.moves(poll, self.roster), poll.are_added)
+        has_answers = self._dispatch(self._stepper.answered_moves(), are_added=False)
+        self._resize_batch(len(poll.due), time.monotonic() - started)
         has_chores = self._chores.do_some(poll, self.roster.jobs)
 
         if poll.due or has_answers or has_chores:
             return 0.0, poll
         if not can_send:
             return _PEER_WAIT if is_awaiting_peers else self._broker_wait(), poll
+        return self._idle_wait(poll), poll
+
+    def _resize_batch(self, served: int, seconds: float) -> None:
+        if seconds > _SLOW_BATCH:
+            self._batch = max(self._batch // 4, 1)
+        elif served == self._batch:
+            self._batch = min(self._batch * 4, LARGEST_BATCH)
+        elif not served:
+            self._batch = min(self._batch, FIRST_BATCH)
+
+    def _idle_wait(self, poll: Poll) -> float:
         longest = _ANSWER_WAIT if self._stepper.asker.is_waiting else HEARTBEAT
         longest = longest if poll.settled else min(longest, _PEER_WAIT)
-        return min(max(poll.wake - self.member.now(), 0) / SECOND, longest), poll
+        return min(max(poll.wake - self.member.now(), 0) / SECOND, longest)
 
-    def _dispatch(self, moves: Iterable[Move], are_added: bool, shared: dict[Any, Step]) -> bool:
+    def _dispatch(self, moves: Iterable[Move], are_added: bool) -> bool:
         """Cuts the moves into batches by their work, of which a job that catches up has more."""
         batch, work, has_moves = [], 0, False
         for move in moves:
@@ -140,7 +153,7 @@ class Engine:
             if work >= LARGEST_BATCH:
                 self._send(batch, are_added)
                 batch, work = [], 0
-                shared.clear()
+                self._stepper.forget_shared_steps()
                 if self._broker_error:
                     break
         if batch:

@@ -10,7 +10,7 @@ from amqp.exceptions import FrameSyntaxError, MessageNacked
 from celery.result import EagerResult, denied_join_result
 from kombu.exceptions import EncodeError, SerializerNotInstalled
 
-from ..broker import Broker, CheckedProducer, Unroutable
+from ..broker import Broker, CheckedProducer, Unroutable, transport_errors
 from ..errors import BrokerError
 from ..logs import log
 from ..run import active_ticket
@@ -71,12 +71,24 @@ class Publisher:
                 self._publish_each(sends, results, deadline, batched)
         except Exception as error:
             self.broker.close()
-            if batched:
-                results = [result if result and result.ending else None for result in results]
-            if not isinstance(error, BrokerError):
-                error = BrokerError(describe_error(error.__cause__ or error))
-            return Report(results, error)
+            cause = error.__cause__ or error
+            outage = error if isinstance(error, BrokerError) else BrokerError(describe_error(cause))
+            if not batched:
+                return Report(results, outage)
+            results = [result if result and result.ending else None for result in results]
+            if _is_connection_error(cause):
+                return Report(results, outage)
+            return self._publish_rest_singly(sends, results, deadline)
         return Report(results, None)
+
+    def _publish_rest_singly(
+        self, sends: Sequence[Send], results: list[Result | None], deadline: float
+    ) -> Report:
+        """A batch fails as a whole, also for one message's fault, which must stop no other."""
+        rest = [send for send, result in zip(sends, results, strict=True) if result is None]
+        report = self.publish(rest, deadline, singly=True) if rest else Report([], None)
+        later = iter(report.results)
+        return Report([result or next(later) for result in results], report.outage)
 
     def apply(
         self, job: Job, args: Any, kwargs: Any, options: dict[str, Any], producer: Any
@@ -113,9 +125,9 @@ class Publisher:
             cause, is_from_broker = producer.error or error, producer.error is not None
         can_heal = _can_heal(cause, is_from_broker)
         if is_from_broker and not isinstance(cause, _ONE_MESSAGES_FAULT):
-            self._failures += can_heal
+            self._failures += can_heal and isinstance(cause, transport_errors(self._app))
             if batched or self._failures == _FAILURES_IN_AN_OUTAGE:
-                raise BrokerError(describe_error(cause))
+                raise BrokerError(describe_error(cause)) from cause
             self.broker.close()
             self.broker.producer()  # Raises if it is an outage after all.
             patterns.forget()
@@ -144,10 +156,17 @@ class Publisher:
         return Result(times)
 
 
+def _is_connection_error(error: BaseException) -> bool:
+    return any(kind.__name__ in _PASSING for kind in type(error).__mro__)
+
+
 def _can_heal(error: Exception, is_from_broker: bool) -> bool:
     if not is_from_broker:
-        return any(kind.__name__ in _PASSING for kind in type(error).__mro__)
-    if isinstance(error, _BAD_MESSAGE + _BAD_OPTION) and not isinstance(error, OSError):
+        return _is_connection_error(error)
+    # kombu raises AttributeError for a bad option, and for a connection that died. A send that
+    # can't heal is tried once more on a new connection, which tells the two apart.
+    is_bad = isinstance(error, (*_BAD_MESSAGE, *_BAD_OPTION, AttributeError))
+    if is_bad and not isinstance(error, OSError):
         return False
     # py-amqp puts the code of a returned message where the text belongs.
     codes = [getattr(error, name, None) for name in ("reply_code", "reply_text")]

@@ -21,7 +21,7 @@ from celery.utils.saferepr import saferepr
 from kombu.serialization import dumps
 
 from ..broker import CheckedProducer
-from ..catalog import has_own_send
+from ..messages import has_own_send
 from .message import Send
 
 # With one of these, a part that a pattern fills in is the user's to decide.

@@ -2,7 +2,8 @@
 
 import logging
 import time
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Iterable, Mapping
 from itertools import islice
 
 from ..fingerprint import digest
@@ -10,7 +11,7 @@ from ..logs import log
 from ..schedule import timing as kinds
 from ..schedule.job import Job
 from ..schedule.progress import State, begin
-from ..store.membership import Membership, Poll
+from ..store.membership import Membership, NotRegistered, Poll
 from ..store.reading import read_pauses
 from ..store.records import read_state, write_state
 from ..times import SECOND
@@ -19,41 +20,73 @@ _BATCH = 500
 
 
 class Roster:
-    def __init__(self, jobs: Mapping[str, Job]) -> None:
+    def __init__(self, jobs: dict[str, Job]) -> None:
         self.jobs = jobs
-        lines = sorted(
-            f"{name}\0{job.timing.text}\0{job.policy.delay}" for name, job in jobs.items()
-        )
-        self.id = digest("\n".join(lines))
+        # Beats whose schedules have the same version share an index in the store, under `id`.
+        self.version = self.id = _version_of(jobs)
         # By the store's clock; known from the first contact.
         self.loaded_at = 0
         self._loaded = time.monotonic()
         self.states: dict[str, str] = {}
+        # Jobs that the program has added to its scheduler, each with the time of that.
+        self._additions: deque[tuple[Job, float]] = deque()
+        self._has_grown = False
         self._settled_at = 0
         self._pauses: dict[str, str] = {}
         self._pauses_revision = ""
         self._is_restoring = False
 
+    @property
+    def has_additions(self) -> bool:
+        return bool(self._additions)
+
+    def add(self, job: Job) -> None:
+        """It takes effect with `take_additions`. Any thread may call this."""
+        self._additions.append((job, time.monotonic()))
+
     def register(self, member: Membership, history_limit: int) -> bool:
         """Returns whether it had to restore what the store forgot."""
-        if member.join(self.id, len(self.jobs), history_limit) and not self._is_restoring:
-            self._is_restoring = True
-            message = "The store has lost data; carrying on from what this beat remembers"
-            log(logging.WARNING, "store_reset", message)
-        self.loaded_at = self.loaded_at or (
-            member.now() - int((time.monotonic() - self._loaded) * SECOND)
-        )
+        self._join(member, history_limit)
+        self.loaded_at = self.loaded_at or _store_time(member, self._loaded)
         restoring = self._is_restoring
         pauses = iter(self._pauses.items() if restoring else ())
         while some_pauses := dict(islice(pauses, _BATCH)):
             member.declare((), some_pauses, restoring=True)
-        jobs, first_states = iter(self.jobs.values()), dict[str, str]()
-        while batch := list(islice(jobs, _BATCH)):
-            offers = [(job.name, job.policy.delay, self._offer(job, first_states)) for job in batch]
-            for job, text in zip(batch, member.declare(offers, restoring=restoring), strict=True):
-                self.states[job.name] = text
+        self._declare(member, self.jobs.values())
         self._is_restoring = False
         return restoring
+
+    def take_additions(self, member: Membership) -> list[Job]:
+        """Makes the additions part of the roster, which may give it another `id`."""
+        additions = [self._additions.popleft() for _ in range(len(self._additions))]
+        self.jobs.update((job.name, job) for job, _ in additions)
+        self.loaded_at = self.loaded_at and _store_time(member, additions[0][1])
+        self.version = _version_of(self.jobs)
+        # A roster that keeps growing gets an index of its own, or each step would copy it whole.
+        self.id = member.id if self._has_grown else self.version
+        self._has_grown = True
+        return [job for job, _ in additions]
+
+    def declare_more(self, member: Membership, jobs: Iterable[Job], history_limit: int) -> None:
+        self._declare(member, jobs)
+        self._join(member, history_limit)
+        if self._is_restoring:
+            raise NotRegistered
+
+    def _join(self, member: Membership, history_limit: int) -> None:
+        has_forgotten = member.join(self.id, self.version, len(self.jobs), history_limit)
+        if has_forgotten and not self._is_restoring:
+            self._is_restoring = True
+            message = "The store has lost data; carrying on from what this beat remembers"
+            log(logging.WARNING, "store_reset", message)
+
+    def _declare(self, member: Membership, jobs: Iterable[Job]) -> None:
+        rest, first_states = iter(jobs), dict[str, str]()
+        while batch := list(islice(rest, _BATCH)):
+            offers = [(job.name, job.policy.delay, self._offer(job, first_states)) for job in batch]
+            states = member.declare(offers, restoring=self._is_restoring)
+            for job, text in zip(batch, states, strict=True):
+                self.states[job.name] = text
 
     def observe(self, poll: Poll, member: Membership) -> None:
         if poll.settled:
@@ -83,6 +116,15 @@ class Roster:
         sent_until = state.pending[0] - 1 if state.pending else state.checkpoint
         checkpoint = max(sent_until, self._settled_at - job.policy.delay)
         return safe_begin(job, checkpoint, state.anchor if is_same else None)
+
+
+def _version_of(jobs: Mapping[str, Job]) -> str:
+    lines = sorted(f"{name}\0{job.timing.text}\0{job.policy.delay}" for name, job in jobs.items())
+    return digest("\n".join(lines))
+
+
+def _store_time(member: Membership, monotonic_time: float) -> int:
+    return member.now() - int((time.monotonic() - monotonic_time) * SECOND)
 
 
 def safe_begin(job: Job, checkpoint: int, anchor: int | None = None) -> State:

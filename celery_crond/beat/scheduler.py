@@ -11,16 +11,20 @@ from typing import Any
 
 import celery.beat
 import click
+from celery import signals
 from celery.schedules import BaseSchedule, maybe_schedule
 
-from ..catalog import load_catalog
+from ..catalog import Catalog, entry_defaults, load_catalog
 from ..errors import ConfigError, StoreError, StoreFormatError
 from ..logs import log, logger
+from ..preflight import find_local_doubts, log_doubts
 from ..schedule.job import Job
 from ..settings import Settings
 from ..store.membership import NotRegistered
+from ..text import printable
 from .engine import Engine
 from .replay import is_stock
+from .worker_watch import watch_workers
 
 _BATCH_PATIENCE = 1.0
 
@@ -31,6 +35,9 @@ class Scheduler(celery.beat.Scheduler):  # type: ignore[misc]
     def __init__(self, app: Any, *args: Any, **kwargs: Any) -> None:
         self._engine: Engine | None = None
         self._extra_entries: dict[str, Any] = {}
+        self._extra_jobs: dict[str, Job] = {}
+        # The name of each job, by that name in lower case. It is filled when a job is first added.
+        self._spellings: dict[str, str] = {}
         self._is_ticking = False
         self._applied: tuple[Job, Any, Exception | None] | None = None
         super().__init__(app, *args, **kwargs)
@@ -73,16 +80,16 @@ class Scheduler(celery.beat.Scheduler):  # type: ignore[misc]
             self._engine.stop()
 
     def add(self, **entry: Any) -> Any:
-        self.update_from_dict({entry["name"]: entry})
-        return self.schedule[entry["name"]]
+        (job,) = self._add_entries({entry["name"]: entry})
+        return self._entry(job, job.args, job.kwargs, job.options)
 
     def update_from_dict(self, entries: Mapping[str, Any]) -> None:
-        self._load({**self._extra_entries, **entries})
+        self._add_entries(entries)
 
     @property
     def schedule(self) -> Mapping[str, Any]:
         """The configured jobs as Celery's entries, to be read only."""
-        jobs = self._engine.roster.jobs if self._engine else {}
+        jobs = {**self._engine.roster.jobs, **self._extra_jobs} if self._engine else {}
         entries = {
             n: self._entry(job, job.args, job.kwargs, job.options) for n, job in jobs.items()
         }
@@ -149,12 +156,33 @@ class Scheduler(celery.beat.Scheduler):  # type: ignore[misc]
             entry.schedule = maybe_schedule(job.schedule, app=self.app)
         return entry
 
+    def _add_entries(self, entries: Mapping[str, Any]) -> list[Job]:
+        """They take effect at the next tick. If any is refused, none is added."""
+        if self._engine is None:
+            self._load(self._extra_entries)
+        assert self._engine is not None
+        roster, batch = self._engine.roster, Catalog()
+        self._spellings = self._spellings or {name.casefold(): name for name in roster.jobs}
+        batch.add_all(entries, entry_defaults(self.app))
+        for name in batch.jobs:
+            if (twin := self._spellings.get(name.casefold(), name)) != name:
+                cause = f"the name is that of {twin!r}, but for letter case"
+                batch.problems.append(printable(f"{name!r}: {cause}"))
+        jobs = list(batch.checked().jobs.values())
+        log_doubts(find_local_doubts(self.app, jobs))
+        self._extra_entries.update(entries)
+        for job in jobs:
+            self._extra_jobs[job.name], self._spellings[job.name.casefold()] = job, job.name
+            roster.add(job)
+        return jobs
+
     def _load(self, extra_entries: dict[str, Any]) -> None:
         settings = Settings(self.app)
         catalog = load_catalog(settings, extra_entries).checked()
-        self._extra_entries = extra_entries
+        self._extra_entries, self._extra_jobs, self._spellings = extra_entries, {}, {}
         for notice in catalog.notices:
             log(logging.WARNING, "schedule_notice", "{notice}", notice=notice)
+        log_doubts(find_local_doubts(self.app, catalog.jobs.values()))
         if self._engine is None:
             self._engine = Engine(settings, catalog.jobs, self.max_interval)
         else:
@@ -168,3 +196,13 @@ class Scheduler(celery.beat.Scheduler):  # type: ignore[misc]
         template = "Scheduling {jobs} configured job(s) in the namespace {namespace}"
         namespace = self._engine.member.store.namespace
         log(logging.INFO, "beat_started", template, jobs=len(catalog.jobs), namespace=namespace)
+
+
+def _on_beat_init(sender: Any, **_: Any) -> None:
+    scheduler = sender.scheduler
+    if isinstance(scheduler, Scheduler) and (engine := scheduler._engine):
+        jobs = {**engine.roster.jobs, **scheduler._extra_jobs}
+        watch_workers(scheduler.app, list(jobs.values()), engine.publisher.broker.used_queues)
+
+
+signals.beat_init.connect(_on_beat_init)

@@ -2,17 +2,15 @@
 
 import logging
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any, NamedTuple
 
-from ..added import read_added
-from ..catalog import entry_defaults
+from ..added import AddedJobReader
 from ..logs import log
 from ..schedule.job import Job
 from ..schedule.progress import Situation, State, Step, advance, answered
 from ..settings import Settings
 from ..store.membership import Due, Membership, Poll
-from ..store.records import read_pause, read_spec, read_state, spec_stamp, write_state
+from ..store.records import read_pause, read_state, spec_stamp, write_state
 from ..text import describe_error
 from .asker import Asker
 from .roster import Roster, safe_begin
@@ -32,23 +30,28 @@ class Stepper:
     """A job that gets no step is left as it is, and is handed out again when the hold ends."""
 
     def __init__(self, settings: Settings, member: Membership, longest_wait: float) -> None:
-        self._settings = settings
         self._member = member
-        self._defaults = replace(entry_defaults(settings.app), check_message=lambda job: None)
+        self._added = AddedJobReader(settings, member.store.namespace)
+        # Steps that like jobs have in common, by what they rest on.
+        self._shared: dict[Any, Step] = {}
         self.asker = Asker(settings.app, member.now, longest_wait)
         self._reported: dict[str, str] = {}
 
-    def moves(self, poll: Poll, roster: Roster, shared: dict[Any, Step]) -> Iterator[Move]:
-        """`shared` keeps steps that like jobs have in common; the caller empties it in time."""
+    def moves(self, poll: Poll, roster: Roster) -> Iterator[Move]:
+        self.forget_shared_steps()
         for due in poll.due:
             try:
-                move = self._move(due, poll, roster, shared)
+                move = self._move(due, poll, roster)
             except Exception as error:
                 self._report(due.name, error)
             else:
                 if move:
                     self._reported.pop(due.name, None)
                     yield move
+
+    def forget_shared_steps(self) -> None:
+        """A step rests on the time at which it was made, so it serves one batch."""
+        self._shared.clear()
 
     def answered_moves(self) -> Iterator[Move]:
         for job, state, last_run_at, wait, error in self.asker.answers():
@@ -59,7 +62,7 @@ class Stepper:
             step = answered(state, self._member.now(), last_run_at, wait)
             yield Move(job, write_state(state), "", step)
 
-    def _move(self, due: Due, poll: Poll, roster: Roster, shared: dict[Any, Step]) -> Move | None:
+    def _move(self, due: Due, poll: Poll, roster: Roster) -> Move | None:
         job, stamp = roster.jobs.get(due.name), ""
         edited_at = max(roster.loaded_at, poll.rivals_seen)
         if poll.are_added:
@@ -67,16 +70,14 @@ class Stepper:
                 raise ValueError(
                     "it was added at run time, but the configuration's job has its name"
                 )
-            edited_at, entry = read_spec(due.spec)
-            namespace, key = self._member.store.namespace, self._settings.signing_key
-            job = read_added(due.name, entry, self._defaults, namespace, key)
+            job, edited_at = self._added.read(due.name, due.spec)
             stamp = spec_stamp(due.spec)
         if job is None:
             return None
 
         is_contested = due.name in poll.contested
         kind = (due.state, job.timing.text, job.policy, due.pause, is_contested)
-        if step := shared.get(kind):
+        if step := self._shared.get(kind):
             return Move(job, due.state, stamp, step)
         state = read_state(due.state, job.timing.text)
         is_intact = state is not None
@@ -90,7 +91,7 @@ class Stepper:
             return None
         step = step or Step(state, poll.now)
         if is_intact and job.timing.source is None and state.timing == job.timing.text:
-            shared[kind] = step
+            self._shared[kind] = step
         return Move(job, due.state, stamp, step)
 
     def _start_over(self, job: Job, poll: Poll, roster: Roster) -> State:

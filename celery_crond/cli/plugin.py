@@ -1,10 +1,8 @@
-"""`celery -A app crond …`. Every `celery` command imports this, which is what hooks the workers."""
+"""`celery -A app crond …`. Every `celery` command imports this, and so hooks the workers."""
 
 from typing import Any
 
 import click
-
-from ..worker import hooks as hooks
 
 
 class LazyCommands(click.Group):

@@ -70,7 +70,7 @@ def locks(as_json: bool) -> None:
 @click.command()
 @json_option
 def hosts(as_json: bool) -> None:
-    """The live beats, and the workers in the host registry."""
+    """The live beats, the workers in the host registry, and workers that have no gate."""
     present(control().hosts(), as_json, views.hosts)
 
 

@@ -163,16 +163,21 @@ def locks(found: Sequence[Row]) -> None:
     )
 
 
-def hosts(found: dict[str, list[Row]]) -> None:
+def hosts(found: Row) -> None:
     rows: list[list[Cell]] = [
         [role, member["host"], str(member["pid"]), _clock(member["seen"]), _roster(member)]
         for role, members in (("beat", found["beats"]), ("worker", found["hosts"]))
         for member in members
     ]
-    if not rows:
-        return say("No beat and no worker is registered.")
     titles = ("ROLE", "HOST", "PID", "SEEN (UTC)", "SCHEDULE")
-    return show_table([Column(title, wraps=title == "HOST") for title in titles], rows)
+    if rows:
+        show_table([Column(title, wraps=title == "HOST") for title in titles], rows)
+    else:
+        say("No beat and no worker is registered.")
+    if found["without_gate"] is None:
+        say([_styled("warning"), (": the broker is down, so no worker's gate was checked", "")])
+    for worker in found["without_gate"] or ():
+        say([_styled("warning"), (f": {worker['name']} has no gate: {worker['problem']}", "")])
 
 
 def findings(found: Sequence[Row]) -> None:

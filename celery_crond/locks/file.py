@@ -11,6 +11,7 @@ from filelock import lock_descriptor, unlock_descriptor
 
 from ..errors import StoreError
 from ..fingerprint import digest
+from ..platforms import after_fork, require_posix
 
 _GUARD_WAIT = 5.0
 
@@ -68,6 +69,7 @@ class FileLocker:
     @contextmanager
     def _guard(self) -> Iterator[int]:
         """Makes each step atomic: a look at a lock takes it briefly, and must refuse no one."""
+        require_posix("FileLocker")
         try:
             self.directory.mkdir(parents=True, exist_ok=True)
             _guards.add(guard := _open(self.directory / "fence"))
@@ -115,4 +117,4 @@ def _close_inherited() -> None:
     _guards.clear()
 
 
-os.register_at_fork(after_in_child=_close_inherited)
+after_fork(_close_inherited)

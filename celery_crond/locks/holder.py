@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from ..times import SECOND, to_iso
+from ..tokens import new_token
 from .host import host_id, this_worker
 from .probe import ProcessProbe
 
@@ -42,7 +43,7 @@ def new_holder(probe: ProcessProbe, host_ttl: int, task_id: str | None, *marks: 
     if (key := (pid, type(probe))) not in _start_times:
         with suppress(Exception):  # A probe that fails costs a verdict, not the lock.
             _start_times[key] = probe.start_time(pid) if probe.is_usable() else None
-    since, token, started = int(time.time() * SECOND), os.urandom(12).hex(), _start_times.get(key)
+    since, token, started = int(time.time() * SECOND), new_token(), _start_times.get(key)
     return Holder(
         worker.host, pid, since, task_id, token, host_id(), started, worker.id, host_ttl, *marks
     )

@@ -6,7 +6,8 @@ from typing import Any
 from ..errors import ConfigError
 from ..settings import DEFAULT_HOST_TTL, Address
 from ..store import locks
-from ..store.store import Link, Store
+from ..store.link import Link
+from ..store.store import Store
 from ..times import SECOND, Duration, parse_duration
 
 

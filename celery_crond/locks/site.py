@@ -1,25 +1,31 @@
 """What an app's settings give its locks: the store, the locker and the process probe."""
 
+import os
 from functools import cached_property
+from operator import is_
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from celery.utils.imports import symbol_by_name
 
 from ..errors import ConfigError
 from ..lock_options import check_locker
 from ..settings import Settings
-from ..store.store import Link, Store
+from ..store.link import Link
+from ..store.store import Store
+from .file import FileLocker
 from .locker import Locker
 from .probe import ProcessProbe, PsutilProbe
 from .redis import RedisLocker
 
-_sites: WeakKeyDictionary[Any, "Site"] = WeakKeyDictionary()
+# The app keeps its site. A table of them here would keep every app alive.
+_ATTRIBUTE = "_crond_site"
 
 
 class Site:
     def __init__(self, app: Any) -> None:
         self.settings = Settings(app)
+        self._pid = os.getpid()
+        self._built_from = _changeable_settings(app)
         probe = _build(self.settings.process_probe, "crond_process_probe")
         self.probe: ProcessProbe = PsutilProbe() if probe is None else probe
         if not isinstance(self.probe, ProcessProbe):
@@ -30,9 +36,15 @@ class Site:
 
     @classmethod
     def of(cls, app: Any) -> "Site":
-        if (site := _sites.get(app)) is None:
-            site = _sites[app] = cls(app)
+        """It is made anew in a forked process, and when a setting has changed."""
+        site: Site | None = vars(app).get(_ATTRIBUTE)
+        if site is None or not site._is_current(app):
+            site = vars(app)[_ATTRIBUTE] = cls(app)
         return site
+
+    @property
+    def has_file_locker(self) -> bool:
+        return isinstance(self._own_locker, FileLocker)
 
     @cached_property
     def link(self) -> Link:
@@ -63,6 +75,16 @@ class Site:
     @cached_property
     def locker(self) -> Locker:
         return RedisLocker._on(self.store) if self._own_locker is None else self._own_locker
+
+    def _is_current(self, app: Any) -> bool:
+        then, now = self._built_from, _changeable_settings(app)
+        return self._pid == os.getpid() and len(then) == len(now) and all(map(is_, then, now))
+
+
+def _changeable_settings(app: Any) -> list[object]:
+    """The locker from any source, and what was set on `app.conf`. Reading all would slow a lock."""
+    locker, changes = app.conf.get("crond_locker"), list(app.conf.changes.items())
+    return [locker, *(value for key, value in changes if "crond_" in str(key).lower())]
 
 
 def _build(setting: Any, name: str) -> Any:

@@ -1,18 +1,18 @@
 """Checks a schedule, and as much of its surroundings as can be reached."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
-from ..broker import open_connection
 from ..catalog import load_catalog
-from ..errors import ConfigError, StoreError, StoreFormatError
+from ..errors import BrokerError, ConfigError, StoreError, StoreFormatError
+from ..messages import MessageCheck
+from ..preflight import Doubt, find_local_doubts, find_unknown_tasks, name_some
+from ..routes import route_jobs
 from ..schedule.job import Job
-from ..schedule.timing import REBOOT
 from ..settings import Address
+from ..store.link import Link
 from ..store.reading import count_redbeat_entries, read_eviction_policy, read_overview
-from ..store.store import Link
-from ..text import describe_error
+from ..survey import describe_missing_gate, survey_workers, without_gate
 from .health import finding
 from .inventory import Inventory
 from .second_load import load_in_new_process, timings_of
@@ -36,7 +36,10 @@ def check(inventory: Inventory, app_path: str | None) -> dict[str, Any]:
         found.append(finding("store_unreachable", f"the store was not checked: {error}", "warning"))
     if not catalog.problems and not jobs.keys() - {"celery.backend_cleanup"}:
         found.append(finding("no_jobs", "the schedule has no jobs"))
-    found += _check_queues(inventory.settings.app, jobs)
+    app = inventory.settings.app
+    found += _check_stored_messages(app, (job for job in jobs.values() if job.added_entry))
+    found += map(_warn, find_local_doubts(app, jobs.values()))
+    found += _check_workers(app, jobs.values())
     return {"ok": all(f["level"] != "error" for f in found), "jobs": len(jobs), "problems": found}
 
 
@@ -61,8 +64,8 @@ def _check_store(inventory: Inventory, jobs: dict[str, Job]) -> Findings:
     """Also adds to `jobs` those that were added at run time."""
     store, conf = inventory.store, inventory.settings.app.conf
     beats = [beat for beat in read_overview(store).beats if beat["live"]]
-    if len({beat["roster"] for beat in beats}) > 1:
-        who = ", ".join(f"{b['host']} pid {b['pid']} ({b['roster'][:6]})" for b in beats)
+    if len({beat["version"] for beat in beats}) > 1:
+        who = ", ".join(f"{b['host']} pid {b['pid']} ({b['version'][:6]})" for b in beats)
         yield finding("beats_disagree", f"the beats disagree on the schedule: {who}", "warning")
     if (policy := read_eviction_policy(store.link)) not in (None, "noeviction"):
         message = f"Redis may evict keys (maxmemory-policy is {policy}); set it to noeviction"
@@ -79,40 +82,32 @@ def _check_store(inventory: Inventory, jobs: dict[str, Job]) -> Findings:
         yield finding("redbeat_entries", message, "warning")
 
 
-def _check_queues(app: Any, jobs: Mapping[str, Job]) -> Findings:
-    wanted = defaultdict(list)
-    for job in jobs.values():
+def _check_stored_messages(app: Any, jobs: Iterable[Job]) -> Findings:
+    """An earlier release let them in, or their task has changed since."""
+    messages = MessageCheck(app)
+    for job in jobs:
         try:
-            if job.timing.kind != REBOOT:
-                wanted[_find_queue(app, job)].append(job.name)
-        except Exception as error:
-            yield finding("bad_route", f"{job.name!r}: {describe_error(error)}")
-    if not wanted:
-        return
+            messages.refuse_what_must_fail(job)
+        except ConfigError as error:
+            yield finding("bad_added_job", f"{job.name!r}: {error}", "warning")
+
+
+def _check_workers(app: Any, jobs: Collection[Job]) -> Findings:
+    routes, workers = route_jobs(app, jobs), []
+    yield from (finding(doubt.code, str(doubt)) for doubt in routes.failures)
     try:
-        with open_connection(app) as connection:
-            replies = app.control.inspect(
-                connection=connection, timeout=_REPLY_WAIT
-            ).active_queues()
-    except Exception as error:
-        message = f"the queues were not checked: {describe_error(error)}"
-        yield finding("broker_unreachable", message, "warning")
-        return
-    served = {
-        queue.get("alias") or queue["name"] for found in (replies or {}).values() for queue in found
-    }
-    for queue in sorted(wanted.keys() - served - {""}):
-        names = ", ".join(map(repr, wanted[queue][:3])) + ", ..." * (len(wanted[queue]) > 3)
-        yield finding(
-            "unserved_queue", f"no worker serves the queue {queue!r} ({names})", "warning"
-        )
+        workers = survey_workers(app) if jobs else []
+    except BrokerError as error:
+        yield finding("broker_unreachable", f"the workers were not checked: {error}", "warning")
+    else:
+        served = {queue for worker in workers for queue in worker.queues}
+        for queue in sorted(routes.queues.keys() - served):
+            message = f"no worker serves the queue {queue!r} ({name_some(routes.queues[queue])})"
+            yield finding("unserved_queue", message, "warning")
+    for worker in without_gate(workers, routes.queues):
+        yield finding("no_gate", describe_missing_gate(worker), "warning")
+    yield from map(_warn, find_unknown_tasks(app, jobs, workers))
 
 
-def _find_queue(app: Any, job: Job) -> str:
-    """Empty for a job that is routed by exchange, where only the broker knows the queue."""
-    task = app.tasks.get(job.task)
-    own = {name: getattr(task, name, None) for name in ("queue", "exchange", "routing_key")}
-    options = {**{name: value for name, value in own.items() if value}, **job.options}
-    route = app.amqp.router.route(options, job.task, job.args, job.kwargs, task)
-    queue = route.get("queue")
-    return "" if route.get("exchange") or not queue else queue.alias or queue.name
+def _warn(doubt: Doubt) -> dict[str, str]:
+    return finding(doubt.code, str(doubt), "warning")

@@ -1,11 +1,12 @@
 """A job's coming slots, and what an outage would do to them."""
 
 import time
+from contextlib import suppress
 from datetime import tzinfo
 from itertools import islice
 from typing import Any
 
-from ..errors import ConfigError
+from ..errors import ConfigError, StoreError, UnknownJob
 from ..schedule import timing as kinds
 from ..schedule.entries import read_entry
 from ..schedule.job import Job
@@ -44,6 +45,11 @@ class Forecast:
         job, known = inventory.catalog.jobs.get(subject), None
         is_text = job is None and (subject.startswith(("@", "every ")) or len(subject.split()) > 2)
         given = {name: value for name, value in {**policy, "timezone": zone}.items() if value}
+        if is_text and not given:
+            # A job that was added at run time may have such a name, and then it is meant.
+            with suppress(UnknownJob, StoreError, ConfigError):
+                job, known = inventory.find_defined(subject)
+                is_text = False
         if is_text:
             try:
                 entry = {"task": "-", "schedule": subject, **given}

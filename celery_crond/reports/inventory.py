@@ -1,12 +1,11 @@
 """Every job that an operator may ask about: configured, added at run time, or only in the store."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 from weakref import WeakSet
 
-from ..added import read_added
+from ..added import AddedJobReader
 from ..catalog import Catalog, entry_defaults, load_catalog
 from ..errors import CrondError, UnknownJob, suggest
 from ..schedule.entries import Defaults
@@ -14,7 +13,6 @@ from ..schedule.job import Job
 from ..schedule.timing import Timing, read_timing
 from ..settings import Settings
 from ..store.reading import Kept, read_job_names, read_jobs
-from ..store.records import read_spec
 from ..store.store import Store
 from ..text import printable
 
@@ -61,7 +59,7 @@ class Inventory:
             _imported.add(app)
         return load_catalog(self.settings)
 
-    @cached_property
+    @property
     def defaults(self) -> Defaults:
         return entry_defaults(self.settings.app)
 
@@ -70,14 +68,13 @@ class Inventory:
 
     def read(self, names: Sequence[str], runs: int, *, brief: bool = False) -> Iterator[Known]:
         configured = self.catalog.jobs
-        lenient = replace(self.defaults, check_message=lambda job: None)
         for kept in read_jobs(self.store, names, runs, brief=brief):
             if kept.name in configured:
                 yield Known(kept, configured[kept.name], "config")
             elif not kept.spec:
                 yield Known(kept, None, "store")
             else:
-                yield self._read_added(kept, lenient)
+                yield self._read_added(kept)
 
     def find(self, name: str, runs: int = 1) -> Known:
         (known,) = self.read([name], runs)
@@ -96,10 +93,13 @@ class Inventory:
             raise UnknownJob(f"{name!r:.200} can't be used from here: {cause}")
         return known.job, known
 
-    def _read_added(self, kept: Kept, defaults: Defaults) -> Known:
+    def _read_added(self, kept: Kept) -> Known:
         try:
-            entry, key = read_spec(kept.spec).entry, self.settings.signing_key
-            job = read_added(kept.name, entry, defaults, self.store.namespace, key)
-        except (CrondError, ValueError, LookupError, TypeError) as error:
+            job, _ = self._added.read(kept.name, kept.spec)
+        except CrondError as error:
             return Known(kept, None, "added", printable(error))
         return Known(kept, job, "added")
+
+    @cached_property
+    def _added(self) -> AddedJobReader:
+        return AddedJobReader(self.settings, self.store.namespace)

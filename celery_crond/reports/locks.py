@@ -2,11 +2,14 @@
 
 from typing import Any
 
+from ..errors import BrokerError
 from ..locks.redis import RedisLocker
 from ..locks.site import Site
 from ..locks.verdict import judge
+from ..routes import route_jobs
 from ..store.reading import read_locks, read_markers, read_overview
 from ..store.store import Store
+from ..survey import survey_workers, without_gate
 from ..times import to_iso
 from .inventory import Inventory
 
@@ -29,7 +32,7 @@ def list_locks(inventory: Inventory) -> list[dict[str, Any]]:
     ]
 
 
-def list_hosts(inventory: Inventory) -> dict[str, list[dict[str, Any]]]:
+def list_hosts(inventory: Inventory) -> dict[str, Any]:
     def identify(member: dict[str, Any]) -> dict[str, Any]:
         return {"host": member["host"], "pid": member["pid"], "seen": to_iso(member["seen"])}
 
@@ -39,7 +42,20 @@ def list_hosts(inventory: Inventory) -> dict[str, list[dict[str, Any]]]:
     beats = [beat for beat in read_overview(inventory.store).beats if beat["live"]]
     return {
         "beats": [
-            {**identify(b), "jobs": b["jobs"], "schedule": b["roster"]} for b in ordered(beats)
+            {**identify(b), "jobs": b["jobs"], "schedule": b["version"]} for b in ordered(beats)
         ],
         "hosts": [identify(marker) for marker in ordered(read_markers(inventory.store))],
+        "without_gate": _list_workers_without_gate(inventory),
     }
+
+
+def _list_workers_without_gate(inventory: Inventory) -> list[dict[str, Any]] | None:
+    """None if the broker can't be reached."""
+    app = inventory.settings.app
+    # Jobs that were added at run time may go to any of the app's queues.
+    queues = [*route_jobs(app, inventory.catalog.jobs.values()).queues, *app.amqp.queues]
+    try:
+        found = without_gate(survey_workers(app), queues)
+    except BrokerError:
+        return None
+    return [{"name": worker.name, "problem": worker.gate_problem} for worker in found]

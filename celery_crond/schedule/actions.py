@@ -76,10 +76,44 @@ def read_call(entry: Mapping[str, Any], args: Sequence[Any], kwargs: Mapping[str
     return Call(target, args, kwargs, _lock(entry), _timeout(entry))
 
 
-def refuse_lazy_function(function: object, what: str) -> None:
+def is_lazy_function(function: object) -> bool:
     lazy = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
-    if any(is_lazy(function) for is_lazy in lazy):
+    return any(is_lazy(function) for is_lazy in lazy)
+
+
+def refuse_lazy_function(function: object, what: str) -> None:
+    if is_lazy_function(function):
         raise ConfigError(f"{what} needs a plain function: an async one or a generator runs later")
+
+
+def wants_run(function: Callable[..., object], call: Call) -> bool:
+    """Whether the function gets the `Run` before the entry's arguments."""
+    try:
+        signature = inspect.signature(function)
+    except ValueError:
+        return False
+    try:
+        given = signature.bind(*call.args, **call.kwargs).arguments
+    except TypeError:
+        return True
+    # `def purge(days=30)` must not get a Run as its days.
+    first = next(iter(signature.parameters.values()), None)
+    if first is None or first.name in given or first.kind is not first.POSITIONAL_OR_KEYWORD:
+        return False
+    return first.name == "run" or "Run" in str(first.annotation)
+
+
+def refuse_unfit_arguments(function: Any, call: Call) -> None:
+    if not callable(function):
+        raise ConfigError(f"call needs a function, not a {type(function).__name__}")
+    first = [None] if wants_run(function, call) else []
+    try:
+        # A decorator may add arguments, so it is the outermost function that must take them.
+        inspect.signature(function, follow_wrapped=False).bind(*first, *call.args, **call.kwargs)
+    except TypeError as error:
+        raise ConfigError(f"the arguments don't fit the function: {error}") from None
+    except ValueError:
+        pass  # Some functions that are written in C have no signature.
 
 
 def _text(value: object, what: str) -> str:

@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 from ..errors import ConfigError, suggest
 from ..fingerprint import digest
-from ..times import NEVER, SECOND, name_zone, parse_duration, parse_instant, to_ms
+from ..times import NEVER, SECOND, name_zone, parse_duration, parse_instant, to_modern_ms
 from . import timing as kinds
 from .actions import Call, Command, read_call, read_command
 from .job import CALL_TASK, SHELL_TASK, Job, Policy
@@ -38,7 +38,7 @@ class Defaults:
 
     zone: str | None = "UTC"
     cron_deadline: int | None = None
-    # Raises if the message can't be serialised.
+    # Raises ConfigError if no run of the job could succeed.
     check_message: Callable[[Job], None] = lambda job: None
 
 
@@ -111,6 +111,8 @@ def _part(entry: Mapping[str, Any], key: str, types: tuple[type, ...], empty: An
         return empty
     if isinstance(value, types):
         return value
+    if key == "args" and isinstance(value, str | bytes) and len(value) > 1:
+        raise ConfigError("args must be a list: text would be sent as one argument for each letter")
     if key == "args" and hasattr(value, "__iter__"):
         return list(value)  # As stock beat does.
     raise ConfigError(f"{key} must be a {'list' if key == 'args' else 'dict'}")
@@ -146,7 +148,8 @@ def _read_timing(
 def _last_run(value: object) -> int:
     if not isinstance(value, datetime):
         raise ConfigError(f"last_run_at must be a datetime, not a {type(value).__name__}")
-    return to_ms(value if value.tzinfo else value.replace(tzinfo=UTC))  # As Celery reads it.
+    aware = value if value.tzinfo else value.replace(tzinfo=UTC)  # As Celery reads it.
+    return to_modern_ms(aware, "last_run_at")
 
 
 def _read_policy(

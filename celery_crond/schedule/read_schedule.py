@@ -8,8 +8,8 @@ from typing import Any
 from celery import schedules
 
 from ..errors import ConfigError
-from ..fingerprint import approximate
-from ..times import MINUTE, parse_duration, to_ms
+from ..fingerprint import approximate, is_cached
+from ..times import MINUTE, parse_duration, to_modern_ms
 from . import cron_fields as fields
 from . import timing as kinds
 from .cron import Cron
@@ -29,7 +29,9 @@ def read_schedule(
     elif isinstance(value, Every):
         if value.start is not None and start is not None:
             raise ConfigError("give start once: to Every, or in the entry")
-        value, start = value.duration, start if value.start is None else to_ms(value.start)
+        if value.start is not None:
+            start = to_modern_ms(value.start, "start")
+        value = value.duration
     elif type(value) is schedules.schedule and value.nowfun is None:
         value, relative = value.run_every, value.relative
 
@@ -43,7 +45,7 @@ def read_schedule(
     if isinstance(value, int | float | timedelta):
         return _interval(value, zone, start, end, relative)
     if isinstance(value, datetime):
-        return make_timing(kinds.ONCE, start, end, "", to_ms(value))
+        return make_timing(kinds.ONCE, start, end, "", to_modern_ms(value, "schedule"))
     if type(value) is schedules.crontab and value.nowfun is None:
         return _cron(kinds.CELERY_CRONTAB, _crontab_text(value), zone, start, end)
     if isinstance(value, type):
@@ -102,7 +104,11 @@ def _write_field(numbers: frozenset[int], field: fields.Field, starred: bool) ->
 def _identify(value: object) -> str:
     slots = [name for cls in type(value).__mro__ for name in getattr(cls, "__slots__", ())]
     names = {*getattr(value, "__dict__", ()), *slots}.difference(_NOT_IDENTITY)
-    attributes = {name: getattr(value, name, None) for name in names if name[:2] != "__"}
+    attributes = {
+        name: getattr(value, name, None)
+        for name in names
+        if name[:2] != "__" and not is_cached(value, name)
+    }
     if isinstance(value, tuple):
         attributes["items"] = list(value)
     return re.sub(r"\W", "_", type(value).__name__) + ":" + approximate(attributes)

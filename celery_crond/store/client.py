@@ -18,21 +18,23 @@ from ..settings import Address
 _SCHEMES = ("redis", "rediss", "redis+socket", "socket", "sentinel", "redis+cluster")
 _SENTINEL_PORT = 26379
 _REDIS_PORT = 6379
-# A gevent pool may run thousands of tasks at once, and each must reach the store.
-_MOST_CONNECTIONS = 100_000
+# What a broker's URL or options may hold that is not for redis-py.
+_NOT_FOR_THE_CLIENT = ("global_keyprefix", "connect_timeout", "heartbeat")
+# The link bounds the connections, and makes callers wait where redis-py would refuse them.
+_UNBOUNDED = 100_000
 
 
 def prepare_client(address: Address, timeout: float) -> Callable[[], Any]:
     """Checks the address now. The function that it returns may connect."""
     try:
-        urls = [urlsplit(url.strip()) for url in address.url.split(";")]
+        urls = [urlsplit(url.strip()) for url in address.url.split(";") if url.strip()]
         scheme = urls[0].scheme
         if scheme not in _SCHEMES:
             raise ValueError
         options = {**address.options, **_read_url(urls[0])}
         default_port = _SENTINEL_PORT if scheme == "sentinel" else _REDIS_PORT
         nodes = [(url.hostname or "localhost", url.port or default_port) for url in urls]
-    except ValueError:
+    except (ValueError, IndexError):
         # The parser's own message can quote a password.
         raise ConfigError(
             "the store's URL can't be read: it begins with redis://, rediss://, redis+socket://, "
@@ -42,11 +44,19 @@ def prepare_client(address: Address, timeout: float) -> Callable[[], Any]:
     # One try, in bounded time: the callers decide what to repeat.
     limits = {"socket_timeout": timeout, "socket_connect_timeout": timeout}
     limits["retry"] = Retry(NoBackoff(), 0)  # type: ignore[assignment]
-    options = {"max_connections": _MOST_CONNECTIONS, **options, **limits}
-    options.pop("global_keyprefix", None)
+    options |= {**limits, "max_connections": _UNBOUNDED, "decode_responses": False}
+    for name in _NOT_FOR_THE_CLIENT:
+        options.pop(name, None)
+    if options.get("credential_provider"):
+        options |= {"username": None, "password": None}  # As in Celery, a provider wins.
     if isinstance(wanted := options.get("ssl_cert_reqs"), str):
         options["ssl_cert_reqs"] = _read_cert_reqs(wanted)
     if scheme not in ("sentinel", "redis+cluster"):
+        if len(set(urls)) > 1:
+            raise ConfigError(
+                "the store can't be a failover list of Redis servers, as each would have locks and "
+                "checkpoints of its own: set crond_redis_url to one of them, or use sentinel://"
+            )
         for name in ("master_name", "sentinel_kwargs", "min_other_sentinels"):
             options.pop(name, None)
         return _checked(lambda: redis.Redis(**options))
@@ -68,7 +78,10 @@ def _read_url(url: SplitResult) -> dict[str, Any]:
         return found | {name: unquote(value) for name, value in login.items() if value}
     plain = url._replace(scheme="redis", path=url.path.rstrip("/"))
     found = parse_url(f"redis://{plain.netloc}{plain.path}?{plain.query}")  # type: ignore[no-untyped-call]
-    return found | ({"ssl": True} if url.scheme == "rediss" else {})
+    found.pop("credential_provider", None)  # It is loaded into the options.
+    # As in kombu, an option of TLS turns it on.
+    wants_tls = url.scheme == "rediss" or any(name.startswith("ssl_") for name in query)
+    return found | ({"ssl": True} if wants_tls else {})
 
 
 def _read_cert_reqs(text: str) -> ssl.VerifyMode:

@@ -64,9 +64,9 @@ class Membership:
         """The store's time. It errs early, so that nothing is sent before its slot."""
         return self._seen + int((time.monotonic() - self._seen_at) * SECOND)
 
-    def join(self, roster: str, job_count: int, history_limit: int) -> bool:
+    def join(self, roster: str, version: str, job_count: int, history_limit: int) -> bool:
         """Returns whether the store has forgotten something that it told this beat."""
-        record = {"roster": roster, "jobs": job_count}
+        record = {"roster": roster, "version": version, "jobs": job_count}
         record |= {"host": socket.gethostname(), "pid": os.getpid()}
         reply = self._run(
             "join", record=record, history_limit=history_limit, new_epoch=secrets.token_hex(6)

@@ -8,8 +8,9 @@ from redis.exceptions import ResponseError
 
 from ..schedule.progress import State
 from ..times import NEVER
+from .link import Link
 from .records import Pause, read_pause, read_record, read_state
-from .store import Link, Store
+from .store import Store
 
 # Keeps one script's reply, and so its time, small.
 _RUNS_PER_CALL = 2000
@@ -48,7 +49,9 @@ class HeldLock(NamedTuple):
 
 def read_overview(store: Store, recent: int = 0) -> Overview:
     reply = store.run("overview", recent=recent)
-    return Overview(reply["now"], reply.get("polled_at"), [*reply["beats"]], [*reply["recent"]])
+    # A beat of release 0.1.0 names its schedule's version by its roster alone.
+    beats = [{"version": beat["roster"], **beat} for beat in reply["beats"]]
+    return Overview(reply["now"], reply.get("polled_at"), beats, [*reply["recent"]])
 
 
 def read_jobs(

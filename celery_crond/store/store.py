@@ -3,51 +3,23 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable
 from functools import cache
 from importlib.resources import files
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import quote
 
-from redis.exceptions import NoScriptError, RedisClusterException, RedisError
+from redis.exceptions import NoScriptError
 
 from ..errors import StoreError, StoreFormatError
-from ..fingerprint import approximate
-from ..settings import DEFAULT_HOST_TTL, Address, Settings
-from ..text import redact
-from .client import prepare_client
+from ..settings import DEFAULT_HOST_TTL, Settings
+from .link import Link
 
 FORMAT = 1
-TIMEOUT = 2.0
 
-T = TypeVar("T")
+# Every script is safe to run twice, but these would answer otherwise the second time.
+_ANSWER_ONCE = ("pause", "remove")
 
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
-
-
-class Link:
-    """The connections to one Redis. Threads and namespaces share it."""
-
-    def __init__(self, address: Address, timeout: float = TIMEOUT) -> None:
-        self.address = address
-        self.id = approximate([address.url, dict(address.options)])
-        self._open_client = prepare_client(address, timeout)
-        self._client: Any = None
-
-    def use(self, action: Callable[[Any], T]) -> T:
-        try:
-            client = self._client = self._client or self._open_client()
-            return action(client)
-        except (RedisError, RedisClusterException, OSError) as error:
-            # The next call looks for the server anew: it may have moved in a failover.
-            self._client = None
-            if newer := re.search(r"CROND_FORMAT (\S{1,20})", str(error)):
-                raise StoreFormatError(
-                    f"the store has format {newer[1]}, and this release of celery-crond reads "
-                    f"format {FORMAT}; upgrade it"
-                ) from None
-            cause = redact(str(error).partition(" script: ")[0])[:300]
-            raise StoreError(f"Redis: {cause or type(error).__name__}") from None
 
 
 class Store:
@@ -57,7 +29,9 @@ class Store:
         self.host_ttl = host_ttl
         prefix = link.address.options.get("global_keyprefix") or ""
         tag = quote(namespace, safe="", errors="replace")
-        self._format_key = f"{prefix}crond:{{{tag}}}:format"
+        # The second key never exists. Redis Cluster runs no script that names a missing key beside
+        # another while their slot is being moved, when either node has only some of the keys.
+        self._keys = [f"{prefix}crond:{{{tag}}}:{name}" for name in ("format", "absent")]
 
     @classmethod
     def of(cls, settings: Settings) -> "Store":
@@ -68,7 +42,7 @@ class Store:
         source, sha = _load(script)
         given = {name: value for name, value in given.items() if value is not None}
         text = _encode(given).encode(errors="surrogateescape")
-        arguments = (1, self._format_key, text, self.host_ttl)
+        arguments = (len(self._keys), *self._keys, text, self.host_ttl)
 
         def evaluate(client: Any) -> Any:
             try:
@@ -76,7 +50,16 @@ class Store:
             except NoScriptError:
                 return client.eval(source, *arguments)
 
-        return json.loads(self.link.use(evaluate).decode(errors="surrogateescape"))
+        try:
+            reply = self.link.use(evaluate, may_repeat=script not in _ANSWER_ONCE)
+        except StoreError as error:
+            if newer := re.search(r"CROND_FORMAT (\S{1,20})", str(error)):
+                raise StoreFormatError(
+                    f"the store has format {newer[1]}, and this release of celery-crond reads "
+                    f"format {FORMAT}; upgrade it"
+                ) from None
+            raise
+        return json.loads(reply.decode(errors="surrogateescape"))
 
 
 @cache

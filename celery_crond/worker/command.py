@@ -18,18 +18,19 @@ from ..logs import log
 from ..schedule.actions import Command
 from ..settings import Settings
 from ..times import SECOND, format_duration
+from ..tokens import new_token
 from .command_setup import spawn_options
 from .hold import locks_held
 from .keeper.client import Hold, journal
 from .keeper.files import HELD
 from .output import Output
-from .sessions import Session
+from .processes import Session
 from .watchdog import shielded, watchdog
 
 GRACE = 5.0
 _POLL = 0.05
 # Gets the command's group, and kills it if its input ends without a second line. It needs no
-# Python, so it acts even when the worker and its keepers are killed together.
+# Python, so it acts even when the worker and its keeper are killed together.
 _WATCHER = 'trap "" HUP INT QUIT TERM; read group || exit; read over || kill -s KILL -- "-$group"'
 
 # Set when running commands are to be stopped, as their worker is shutting down.
@@ -121,7 +122,7 @@ class _Running:
         cleanup.enter_context(self._watcher)
         marker = ["CROND_RUN_ID", self._run["CROND_RUN_ID"]]
         locks = [lock.token for lock in locks_held()]
-        hold = Hold(os.urandom(12).hex(), "command", marker=marker, locks=locks)
+        hold = Hold(new_token(), "command", marker=marker, locks=locks)
         journal.put(hold, HELD)
         cleanup.callback(journal.drop, hold)
         watchdog.wake()
@@ -145,8 +146,7 @@ class _Running:
 
     def _stop(self, grace: float) -> None:
         session, kill_at = Session(self.process.pid), time.monotonic() + grace
-        session.send(signal.SIGTERM)
-        session.send(signal.SIGCONT)
+        session.send(signal.SIGTERM, signal.SIGCONT)
         while time.monotonic() < kill_at and session.members():
             look_at = min(time.monotonic() + _POLL, kill_at)
             while time.monotonic() < look_at:

@@ -1,11 +1,14 @@
 """Who a command runs as, where, and with which environment."""
 
 import os
-import pwd
 from collections.abc import Mapping
 from typing import Any
 
+from ..platforms import IS_POSIX
 from ..schedule.actions import Command
+
+if IS_POSIX:
+    import pwd
 
 # All that a command which runs as another user gets of the worker's environment.
 _SHARED = ("PATH", "LANG", "LC_ALL", "TZ")
@@ -41,7 +44,7 @@ def spawn_options(command: Command, run: Mapping[str, str], key: bytes | None) -
     return {**options, "env": env, "cwd": folder}
 
 
-def _find_account(user: str | None) -> pwd.struct_passwd | None:
+def _find_account(user: str | None) -> "pwd.struct_passwd | None":
     try:
         return pwd.getpwuid(os.geteuid()) if user is None else pwd.getpwnam(user)
     except KeyError:

@@ -2,26 +2,29 @@
 
 import time
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from ..catalog import Catalog, load_catalog
 from ..locks.site import Site
 from ..schedule.job import Job
 
 _REREAD_INTERVAL = 2.0
-
-_catalogs: WeakKeyDictionary[Any, tuple[Catalog, float]] = WeakKeyDictionary()
+# The app keeps its catalog, with the time at which it was read.
+_ATTRIBUTE = "_crond_declared"
 
 
 def declared_jobs(app: Any) -> Catalog:
-    if app not in _catalogs:
-        _catalogs[app] = load_catalog(Site.of(app).settings, only_actions=True), time.monotonic()
-    return _catalogs[app][0]
+    return _read(app, max_age=float("inf"))
 
 
 def find_declared(app: Any, name: str) -> Job | None:
     """A crontab file may have been deployed since this worker started."""
-    is_unknown = name not in declared_jobs(app).jobs
-    if is_unknown and time.monotonic() - _catalogs.get(app, (None, 0))[1] > _REREAD_INTERVAL:
-        _catalogs.pop(app, None)
-    return declared_jobs(app).jobs.get(name)
+    return declared_jobs(app).jobs.get(name) or _read(app, _REREAD_INTERVAL).jobs.get(name)
+
+
+def _read(app: Any, max_age: float) -> Catalog:
+    catalog: Catalog | None
+    catalog, read_at = vars(app).get(_ATTRIBUTE, (None, 0.0))
+    if catalog is None or time.monotonic() - read_at > max_age:
+        catalog = load_catalog(Site.of(app).settings, only_actions=True)
+        vars(app)[_ATTRIBUTE] = catalog, time.monotonic()
+    return catalog

@@ -20,9 +20,10 @@ from ..logs import log
 from ..store import runs
 from ..store.locks import find_worker
 from ..times import SECOND
+from .headers import attempt_number
 from .hold import Holding
 from .passage import Passage, active_passage
-from .requeue import backoff, hops, persist, requeue
+from .requeue import backoff, persist, requeue
 
 BACKFILL = "backfill"
 _LONGEST_TURN_WAIT = 30.0
@@ -57,7 +58,7 @@ def run_exclusively(task: Any, name: str, options: LockOptions, body: Callable[[
         task.app,
         request.id,
         blocks=waits and request.is_eager,
-        attempt=(request.retries or 0) + hops(request),
+        attempt=attempt_number(request),
         is_backfill=bool(passage and passage.ticket.manual.startswith(BACKFILL)),
     )
     # Another locker's error may never heal, so only the store is waited for.
@@ -117,7 +118,7 @@ def _must_wait(
         return waits or bool(passage and holder and holder.is_backfill)
     # The same task holds it: an attempt that has just sent this retry, one that died, or one that
     # still runs while the broker delivers its message again.
-    is_same_attempt = holder.attempt == (request.retries or 0) + hops(request)
+    is_same_attempt = holder.attempt == attempt_number(request)
     if passage is None and is_same_attempt and _is_surely_alive(holding, refusal):
         raise Ignore  # Any state stored here would overwrite that of the real run.
     return True

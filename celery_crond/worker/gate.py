@@ -1,5 +1,6 @@
 """Lets each scheduled run start once on a worker, and records how it ended."""
 
+import inspect
 import logging
 import time
 from collections.abc import Callable, Mapping
@@ -8,7 +9,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from billiard.einfo import ExceptionInfo
-from celery import states
+from celery import current_task, signals, states
 from celery.app.task import Context
 from celery.app.trace import TraceInfo, trace_ok_t
 from celery.exceptions import Ignore, Reject, Retry
@@ -19,11 +20,12 @@ from ..errors import ConfigError, StoreError, StoreFormatError
 from ..fingerprint import digest
 from ..locks.site import Site
 from ..logs import log
-from ..run import Ticket, active_ticket
+from ..run import active_ticket
 from ..store import runs
 from ..text import describe_error
+from .headers import attempt_number, custom_headers, keep_ticket, read_ticket
 from .passage import Passage
-from .requeue import HOPS_HEADER, requeue
+from .requeue import requeue
 
 _COPY_WAIT = 2.0
 # Celery's own clock for a time limit starts a little before the gate's.
@@ -33,12 +35,17 @@ Trace = Callable[[str, Any, Any, dict[str, Any]], Any]
 
 
 def pass_through(
-    task: Any, trace: Trace, task_id: str, args: Any, kwargs: Any, request: dict[str, Any]
+    task: Any,
+    trace: Trace,
+    task_id: str,
+    args: Any,
+    kwargs: Any,
+    request: dict[str, Any],
+    time_limit: float | None,
 ) -> Any:
     """Stands around Celery's tracer, for a message that has this package's headers."""
     context = Context(request, args=args, kwargs=kwargs, called_directly=False)
-    headers = context.headers or {}
-    if (ticket := read_ticket(headers, task_id, context.parent_id)) is None:
+    if (ticket := read_ticket(request)) is None:
         return trace(task_id, args, kwargs, request)
     try:
         store = Site.of(task.app).store_for(ticket.namespace)
@@ -55,9 +62,9 @@ def pass_through(
     if _is_broadcast(task.app, context):
         replaces = ticket.key
         ticket = ticket._replace(manual=f"broadcast-{digest(ticket.manual + context.hostname)}")
-    passage = Passage(store, ticket, task_id, _attempt(headers, context), context.retries or 0)
-    if limit := (context.timelimit or (None,))[0] or task.time_limit:
-        passage.limit_at = time.monotonic() + limit - _LIMIT_SLACK
+    passage = Passage(store, ticket, task_id, attempt_number(context), context.retries or 0)
+    if time_limit:
+        passage.limit_at = time.monotonic() + time_limit - _LIMIT_SLACK
     try:
         verdict = passage.admit(acks_late=bool(task.acks_late), replaces=replaces)
     except StoreFormatError as error:
@@ -74,24 +81,15 @@ def pass_through(
     return _ignored()
 
 
-def read_ticket(headers: Mapping[str, Any], task_id: str, parent_id: str | None) -> Ticket | None:
-    try:
-        ticket = Ticket.from_headers(headers)
-    except (ValueError, LookupError, TypeError, AttributeError, OSError):
-        return None
-    # Some projects pass a task's headers on to the tasks that it sends.
-    is_child = parent_id not in (None, task_id) and task_id != ticket.id
-    return None if is_child else ticket
-
-
 def close_discarded(
-    app: Any, headers: Mapping[str, Any], context: Any, ending: dict[str, str], *, final: bool
+    app: Any, request: Mapping[str, Any], ending: dict[str, str], *, final: bool
 ) -> None:
     """For a message that Celery threw away before the gate. Failing this, a beat closes it."""
-    if ticket := read_ticket(headers, context.id, context.parent_id):
+    if ticket := read_ticket(request):
+        attempt = attempt_number(Context(request, headers=custom_headers(request)))
         with suppress(StoreError, ConfigError):
             store = Site.of(app).store_for(ticket.namespace)
-            if runs.discard(store, ticket, _attempt(headers, context), ending, final=final):
+            if runs.discard(store, ticket, attempt, ending, final=final):
                 announce.ended(ticket, ending)
 
 
@@ -100,6 +98,8 @@ def _run(passage: Passage, trace: Callable[[], Any]) -> Any:
     try:
         traced = trace()
         error = _read_result(passage, traced[1].retval if traced[1] else None)
+        if inspect.iscoroutine(traced[0]):
+            error = ConfigError("the task is async, and Celery does not await it: nothing ran")
         return traced
     except Reject as rejection:
         error = _read_result(passage, rejection)
@@ -130,8 +130,9 @@ def _read_result(passage: Passage, raised: BaseException | None) -> BaseExceptio
     return None
 
 
-def _attempt(headers: Mapping[str, Any], context: Any) -> int:
-    return int(context.retries or 0) + int(headers.get(HOPS_HEADER, 0))
+def _on_publish(headers: dict[str, Any], **_: Any) -> None:
+    if active_ticket.get() and current_task:
+        keep_ticket(current_task.request, headers)
 
 
 def _is_broadcast(app: Any, context: Any) -> bool:
@@ -150,3 +151,7 @@ def _ignored() -> Any:
         return trace_ok_t(
             ExceptionInfo(internal=True), TraceInfo(states.IGNORED, ignore), None, None
         )
+
+
+# Not with the other hooks: a receiver slows each send, and a beat never loads this module.
+signals.before_task_publish.connect(_on_publish)

@@ -22,6 +22,7 @@ from ..locks.redis import RedisLocker
 from ..locks.site import Site
 from ..locks.verdict import Judgement, Verdict, judge
 from ..logs import log
+from ..platforms import after_fork, notice_fork, require_posix
 from ..store import locks
 from ..times import Duration
 from .lease import PlainLease, RedisLease
@@ -83,6 +84,8 @@ class Holding:
         attempt: int = 0,
         is_backfill: bool = False,
     ) -> None:
+        require_posix(f"the lock {name!r}")
+        notice_fork()
         self._name = name
         self._options = options
         self._site = site = Site.of(app)
@@ -185,4 +188,4 @@ def _sleep(seconds: float) -> None:
     time.sleep(seconds)
 
 
-os.register_at_fork(after_in_child=_open.clear)
+after_fork(_open.clear)

@@ -2,7 +2,6 @@
 
 import inspect
 import logging
-import os
 import pkgutil
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -11,19 +10,21 @@ from typing import Any, NoReturn
 
 from celery.exceptions import Ignore
 
-from ..errors import ConfigError, JobRefused
+from ..errors import ConfigError, JobRefused, KeeperError
 from ..fingerprint import exact
 from ..locks.site import Site
 from ..logs import log
+from ..platforms import require_posix
 from ..run import Run, Ticket, active_ticket
-from ..schedule.actions import Call, Command, read_command
+from ..schedule.actions import Call, Command, read_command, wants_run
 from ..signing import MESSAGE, verify
 from ..store.runs import spend_nonce
 from ..times import SECOND, to_iso
+from ..tokens import new_token
 from .command import run_command, shutdown
 from .declared import declared_jobs, find_declared
 from .exclusive import run_exclusively
-from .keeper.client import KeeperError, journal
+from .keeper.client import journal
 from .passage import active_passage
 from .requeue import backoff, persist, requeue
 from .timeout import TimeLimit
@@ -52,6 +53,7 @@ def run_job(task: Any, args: Sequence[Any], kwargs: Mapping[str, Any], kind: str
 
 
 def execute_command(app: Any, command: Command, ticket: Ticket | None, run_id: str) -> Any:
+    require_posix("a shell job")
     site = Site.of(app)
     with suppress(KeeperError):  # The command's own watcher still ends it with its worker.
         journal.attach(site.link_if_any, wait=False)
@@ -68,7 +70,7 @@ def _run_signed(task: Any, ticket: Ticket | None, envelope: object) -> Any:
     content = verify(site.settings.signing_key, MESSAGE, envelope)
     if content.get("run") != (ticket and [ticket.namespace, ticket.job, ticket.key]):
         raise JobRefused("the command was signed for another run")
-    command, token = read_command(content["entry"]), os.urandom(12).hex()
+    command, token = read_command(content["entry"]), new_token()
     store = site.store_for(ticket.namespace if ticket else content["namespace"])
 
     # Only once the lock is settled: a message that has to wait comes round again.
@@ -108,27 +110,11 @@ def _perform(
 def _call(action: Call, run: Run) -> None:
     target = action.target
     function = pkgutil.resolve_name(target) if isinstance(target, str) else target
-    first = [run] if _wants_run(function, action) else []
+    first = [run] if wants_run(function, action) else []
     result = function(*first, *action.args, **action.kwargs)
     if inspect.iscoroutine(result) or inspect.isgenerator(result):
         result.close()
         raise ConfigError("call needs a plain function: an async one or a generator runs later")
-
-
-def _wants_run(function: Callable[..., object], action: Call) -> bool:
-    try:
-        signature = inspect.signature(function)
-    except ValueError:
-        return False
-    try:
-        given = signature.bind(*action.args, **action.kwargs).arguments
-    except TypeError:
-        return True
-    # `def purge(days=30)` must not get a Run as its days.
-    first = next(iter(signature.parameters.values()), None)
-    if first is None or first.name in given or first.kind is not first.POSITIONAL_OR_KEYWORD:
-        return False
-    return first.name == "run" or "Run" in str(first.annotation)
 
 
 def _await_deploy(task: Any, ticket: Ticket) -> NoReturn:

@@ -2,7 +2,6 @@
 
 import logging
 import time
-from weakref import WeakKeyDictionary
 
 from ..errors import LockLost, StoreError
 from ..locks.holder import Holder
@@ -15,10 +14,6 @@ from ..text import describe_error
 from .keeper import files
 from .keeper.client import Hold, journal
 from .watchdog import Scope, watchdog
-
-_MARKER_FRESH = 0.2
-
-_marks: WeakKeyDictionary[Store, tuple[locks.Worker, float]] = WeakKeyDictionary()
 
 
 class RedisLease:
@@ -40,19 +35,14 @@ class RedisLease:
             self.token, "lock", store, name=name, value=self._value, lease=lease, taken=taken
         )
         journal.put(hold, files.TAKING)
-        # A lock must never be seen without its holder's marker, but a fresh one will do.
-        worker, (marked, marked_at) = this_worker(), _marks.get(store, (None, 0.0))
-        is_marked = marked is worker and taken - marked_at < _MARKER_FRESH
         try:
-            fence = locks.take(store, name, self._value, lease, None if is_marked else worker)
+            fence = locks.take(store, name, self._value, lease, this_worker())
         except BaseException:
             self._leave_to_keeper()  # It may have been taken all the same.
             raise
         if fence is None:
             journal.drop(hold)
             return False
-        if not is_marked:
-            _marks[store] = worker, taken
         stop_at = files.stop_time(taken, lease)
         if time.monotonic() >= stop_at:
             self._leave_to_keeper()

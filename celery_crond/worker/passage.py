@@ -19,8 +19,9 @@ from ..store.runs import Admission, Attempt
 from ..store.store import Store
 from ..text import describe_error
 from ..times import SECOND
+from ..tokens import new_token
 from .keeper import files
-from .keeper.client import Hold, KeeperError, journal
+from .keeper.client import Hold, journal
 from .requeue import persist
 from .watchdog import watchdog
 
@@ -47,7 +48,7 @@ class Passage:
         self.store = store
         self.ticket = ticket
         self.task_id = task_id
-        self.attempt = Attempt(ticket, attempt, retries, os.urandom(12).hex())
+        self.attempt = Attempt(ticket, attempt, retries, new_token())
         self.admission = Admission(0, "duplicate")
         # Set from inside, when there is more to say than that the task returned or raised.
         self.details: dict[str, Any] = {}
@@ -59,7 +60,7 @@ class Passage:
         ticket, token = self.ticket, self.attempt.token
         try:
             journal.attach(self.store.link, wait=False)
-        except KeeperError as error:
+        except errors.KeeperError as error:
             log(logging.ERROR, "keeper_failed", "{error}", error=str(error))
         self._hold = Hold(
             token, "run", self.store, job=ticket.job, key=ticket.key, limit_at=self.limit_at

@@ -1,6 +1,5 @@
 """Runs `@reboot` jobs once per boot on this host, beside the worker's pool."""
 
-import os
 import threading
 import time
 from collections.abc import Sequence
@@ -13,6 +12,7 @@ from ..schedule.actions import Command
 from ..schedule.job import Job
 from ..store.runs import claim_boot
 from ..times import DAY, SECOND
+from ..tokens import new_token
 from .jobs import execute_command
 from .passage import Passage
 from .requeue import persist
@@ -25,7 +25,7 @@ def start_reboot_jobs(app: Any, jobs: Sequence[Job]) -> None:
 
 
 def _claim(app: Any, jobs: Sequence[Job]) -> None:
-    store, token, by_name = Site.of(app).store, os.urandom(12).hex(), {j.name: j for j in jobs}
+    store, token, by_name = Site.of(app).store, new_token(), {j.name: j for j in jobs}
     now, won = persist(lambda: claim_boot(store, boot_id(), token, list(by_name)))
     for name in won:
         job = by_name[name]

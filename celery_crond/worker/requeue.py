@@ -5,22 +5,18 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from kombu.exceptions import OperationalError
-
+from ..broker import transport_errors
 from ..errors import StoreError, StoreFormatError
 from ..logs import Outage
 from ..text import describe_error
+from .headers import HOPS_HEADER, hops
+from .quorum import delay_on_quorum_queues, has_quorum_queues
 
-HOPS_HEADER = "crond_hops"
 _LONGEST_WAIT = 5.0
 
 T = TypeVar("T")
 
 _store_outage = Outage("store")
-
-
-def hops(request: Any) -> int:
-    return int((request.headers or {}).get(HOPS_HEADER, 0))
 
 
 def backoff(request: Any) -> float:
@@ -33,12 +29,14 @@ def requeue(task: Any, request: Any, wait: float, *, is_new_attempt: bool, **hea
     options |= {name: request.get(name) for name in ("argsrepr", "kwargsrepr")}
     options |= task.signature_from_request(request, countdown=wait, headers=headers).options
     options.pop("redelivered", None)
+    if has_quorum_queues(task.app):
+        options = delay_on_quorum_queues(task.app, options)
     outage = Outage("broker")
     # Not `apply_async`: some projects defer that to a commit. This copy is the only one there is.
     while True:
         try:
             task.app.send_task(task.name, request.args, request.kwargs, retry=False, **options)
-        except _broker_errors(task.app) as error:
+        except transport_errors(task.app) as error:
             time.sleep(outage.failed(describe_error(error)))
         else:
             return outage.ended()
@@ -56,8 +54,3 @@ def persist(step: Callable[[], T]) -> T:
         else:
             _store_outage.ended()
             return result
-
-
-def _broker_errors(app: Any) -> tuple[type[Exception], ...]:
-    connection = app.connection_for_write()
-    return (OperationalError, *connection.connection_errors, *connection.channel_errors)

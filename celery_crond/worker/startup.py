@@ -1,16 +1,20 @@
-"""What a worker that has locked tasks or shell jobs does once it is ready."""
+"""What a worker does once it is ready."""
 
 import logging
-import os
+from collections.abc import Mapping
 from typing import Any
 
-from ..errors import ConfigError
-from ..locks.file import FileLocker
+from ..errors import ConfigError, KeeperError
 from ..locks.site import Site
 from ..logs import log
+from ..platforms import IS_POSIX
+from ..schedule.job import SHELL_TASK
 from ..schedule.timing import REBOOT
+from ..store.link import links
+from ..survey import GATE_PROBLEM
+from ..tokens import new_token
 from .declared import declared_jobs
-from .keeper.client import Hold, KeeperError, journal
+from .keeper.client import Hold, journal
 from .keeper.files import STANDING
 from .reboot import start_reboot_jobs
 
@@ -18,19 +22,56 @@ _KEEPER_CHECK_INTERVAL = 0.5
 
 
 def prepare_worker(app: Any, timer: Any) -> None:
-    site, catalog = Site.of(app), declared_jobs(app)
+    site = Site.of(app)
+    _check_store(app, site)
+    if not IS_POSIX:
+        return
+    # A pool process can't replace a keeper while its task holds the GIL.
+    timer.call_repeatedly(_KEEPER_CHECK_INTERVAL, _look_after_keepers)
+    has_jobs = _has_shell_or_call_jobs(app, site)
+    if has_jobs:
+        _load_jobs(app)
+    has_locks = any(hasattr(task.run, "_crond_uses_store") for task in app.tasks.values())
+    if has_jobs or (has_locks and not site.has_file_locker):
+        _start_keeper(site)
+
+
+def _check_store(app: Any, site: Site) -> None:
+    """The gate needs the store. Beats and `crond check` ask each worker whether it has one."""
+    try:
+        _ = site.link
+    except ConfigError as error:
+        setattr(app.tasks[SHELL_TASK], GATE_PROBLEM, str(error))
+        # With a locker of its own, it may well be meant to have no store.
+        level = logging.WARNING if site.settings.locker is None else logging.INFO
+        template = "This worker has no store, so scheduled runs would go unchecked here: {error}"
+        log(level, "gate_unconfigured", template, error=str(error))
+
+
+def _has_shell_or_call_jobs(app: Any, site: Site) -> bool:
+    entries = (app.conf.beat_schedule or {}).values()
+    has_entries = any(isinstance(e, Mapping) and (e.get("shell") or e.get("call")) for e in entries)
+    return bool(has_entries or site.settings.crontabs or site.settings.system_crontabs)
+
+
+def _load_jobs(app: Any) -> None:
+    catalog = declared_jobs(app)
     for problem in catalog.problems:
         log(logging.ERROR, "job_error", "This worker can't run {error}", error=problem)
     if at_boot := [job for job in catalog.jobs.values() if job.timing.kind == REBOOT]:
         start_reboot_jobs(app, at_boot)
-    if isinstance(site.settings.locker, FileLocker) and not catalog.jobs:
-        return
+
+
+def _start_keeper(site: Site) -> None:
     try:
         journal.attach(site.link_if_any, wait=False)
-    except (KeeperError, ConfigError) as error:
+    except KeeperError as error:
         log(logging.ERROR, "keeper_failed", "{error}", error=str(error))
-        return
     if site.registry:
-        journal.put(Hold(os.urandom(12).hex(), "marker", site.registry), STANDING)
-    # A pool process can't do this while its task holds the GIL.
-    timer.call_repeatedly(_KEEPER_CHECK_INTERVAL, journal.revive_keepers)
+        journal.put(Hold(new_token(), "marker", site.registry), STANDING)
+
+
+def _look_after_keepers() -> None:
+    for link in list(links):
+        journal.adopt(link)
+    journal.poll()

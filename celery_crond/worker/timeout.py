@@ -1,6 +1,5 @@
 """The `timeout` decorator."""
 
-import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,11 +8,13 @@ from typing import ParamSpec, TypeVar
 
 from celery import current_app
 
-from ..errors import ConfigError, TimedOut, TimedOutError
+from ..errors import ConfigError, KeeperError, TimedOut, TimedOutError
 from ..locks.site import Site
+from ..platforms import notice_fork, require_posix
 from ..pool import is_pool_process
 from ..times import SECOND, Duration, format_duration, parse_duration
-from .keeper.client import Hold, KeeperError, journal
+from ..tokens import new_token
+from .keeper.client import Hold, journal
 from .keeper.files import HELD
 from .watchdog import Scope, call_stoppably, shielded, watchdog
 from .wrapping import check_decorated, wrap
@@ -51,6 +52,8 @@ def timeout(
 
 class TimeLimit:
     def __init__(self, limit: int, grace: int = DEFAULT_GRACE * SECOND) -> None:
+        require_posix("a timeout")
+        notice_fork()
         self._limit = limit
         self._grace = grace / SECOND
         self._hold: Hold | None = None
@@ -58,7 +61,7 @@ class TimeLimit:
     @shielded
     def __enter__(self) -> None:
         watchdog.raise_if_due()
-        token, stop_at = os.urandom(12).hex(), time.monotonic() + self._limit / SECOND
+        token, stop_at = new_token(), time.monotonic() + self._limit / SECOND
         if is_pool_process():
             with suppress(KeeperError):  # The worker said so when it started.
                 journal.attach(Site.of(current_app._get_current_object()).link_if_any, wait=False)

@@ -1,27 +1,32 @@
 """Raises an exception inside running code when its time is up, as far as Python allows."""
 
 import ctypes
+import logging
 import math
-import os
 import signal
 import sys
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from types import CodeType, FrameType
 from typing import Any, TypeVar
 
+from ..logs import log
+from ..platforms import IS_POSIX, after_fork
+from ..text import describe_error
 from .keeper.client import journal
 from .native import is_green, original
 
 # Ignored by default, and unused by Celery.
-_SIGNAL = signal.SIGURG
+_SIGNAL = signal.SIGURG if IS_POSIX else 0
 _INTERVAL = 0.05
 _REPEAT = 1.0
 _IDLE_TURNS = 100
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
+# A thread, and under gevent the greenlet in it.
+Owner = tuple[int, Any]
 
 _may_stop: dict[CodeType, bool] = {}
 
@@ -57,8 +62,7 @@ class Scope:
         self.stop_at = stop_at
         self.token = token
         self.is_stopped = False
-        self.thread: int = watchdog.get_ident()
-        self.greenlet = sys.modules["gevent"].getcurrent() if is_green() else None
+        self.thread, self.greenlet = self.owner = watchdog.find_owner()
         self.hub = sys.modules["gevent"].get_hub() if self.greenlet is not None else None
         self._stop = stop
         self._grace = grace
@@ -96,13 +100,18 @@ class Watchdog:
     def start_afresh(self) -> None:
         self.get_ident = original("_thread", "get_ident")
         self._scopes: dict[Scope, None] = {}
+        self._scopes_by_owner: dict[Owner, list[Scope]] = {}
+        self._last_error = ""
         self._lock = original("_thread", "allocate_lock")()
         self._bell = original("_thread", "allocate_lock")()
-        self._is_started = self._is_awake = self._has_due = False
+        self._is_started = self._is_awake = False
         # Clean-ups that a stop cut short, for this thread to do.
         self.left_undone: list[Callable[[], None]] = []
         self.async_stops = self._idle_turns = 0
         self._signalled_thread: int | None = None
+
+    def find_owner(self) -> Owner:
+        return self.get_ident(), sys.modules["gevent"].getcurrent() if is_green() else None
 
     def watch(self, scope: Scope) -> None:
         if self._signalled_thread is None:
@@ -110,20 +119,24 @@ class Watchdog:
                 signal.signal(_SIGNAL, _on_signal)
                 self._signalled_thread = scope.thread
         self._scopes[scope] = None
+        self._scopes_by_owner.setdefault(scope.owner, []).append(scope)
         self.wake()
 
     def raise_if_due(self) -> None:
         """Called before a shielded step: code that is nearly always in one must be stopped too."""
-        for scope in list(self._scopes) if self._has_due else ():
-            is_own = scope.thread == self.get_ident() and scope.is_in_current_greenlet
+        for scope in list(self._scopes_by_owner.get(self.find_owner(), ())):
             with self._lock:
-                stop = is_own and scope.due_at <= time.monotonic() and scope.fire()
+                stop = scope.due_at <= time.monotonic() and scope.fire()
             if stop:
                 raise stop
 
     def forget(self, scope: Scope) -> None:
         with self._lock:
-            self._scopes.pop(scope, None)
+            if scope in self._scopes:
+                del self._scopes[scope]
+                self._scopes_by_owner[scope.owner].remove(scope)
+                if not self._scopes_by_owner[scope.owner]:
+                    del self._scopes_by_owner[scope.owner]
 
     def wake(self) -> None:
         """The thread also looks after the keeper, for as long as this process holds anything."""
@@ -152,33 +165,47 @@ class Watchdog:
 
     def _turn(self) -> float:
         while self.left_undone:
-            self.left_undone.pop()()
+            with self._surviving_errors():
+                self.left_undone.pop()()
         # The time is read first: if this thread is held up, the report is the newer of the two.
-        now, stops = time.monotonic(), {}
-        if not journal.is_empty:
-            journal.revive_keepers()
-            stops = journal.read_stops()
-        wake = math.inf
-        with self._lock:
+        now, stops, wake = time.monotonic(), {}, math.inf
+        with self._surviving_errors():
+            stops = {} if journal.is_empty else journal.poll()
+        with self._surviving_errors(), self._lock:
+            due = []
             for scope in list(self._scopes):
                 scope.stop_at = stops.get(scope.token, scope.stop_at)
                 if scope.due_at <= now:
-                    self._interrupt(scope)
+                    due.append(scope)
                 wake = min(wake, scope.due_at)
-        self._has_due = wake <= now
+            self._interrupt(due)
         return min(max(wake - time.monotonic(), _INTERVAL / 10), _INTERVAL)
 
-    def _interrupt(self, scope: Scope) -> None:
-        if signal.getsignal(_SIGNAL) is not _on_signal:
+    @contextmanager
+    def _surviving_errors(self) -> Iterator[None]:
+        """If this thread ended, nothing in the process would ever be stopped again."""
+        try:
+            yield
+        except Exception as error:
+            if (cause := describe_error(error)) != self._last_error:
+                self._last_error = cause
+                with suppress(Exception):
+                    template = "The watchdog met an error, and goes on: {error}"
+                    log(logging.ERROR, "watchdog_error", template, error=cause)
+
+    def _interrupt(self, due: list[Scope]) -> None:
+        if due and signal.getsignal(_SIGNAL) is not _on_signal:
             self._signalled_thread = None  # The program has taken the signal for itself.
-        if scope.thread == self._signalled_thread:
-            signal.pthread_kill(scope.thread, _SIGNAL)  # Also ends a sleep or a blocking call.
-        elif scope.hub is not None:
-            scope.hub.loop.run_callback_threadsafe(self._throw, scope)
-        elif _can_stop(sys._current_frames().get(scope.thread)):
-            self.async_stops += 1
-            thread, stop = ctypes.c_ulong(scope.thread), ctypes.py_object(scope.fire())
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, stop)
+        signalled = self._signalled_thread
+        if signalled is not None and any(scope.thread == signalled for scope in due):
+            signal.pthread_kill(signalled, _SIGNAL)  # Also ends a sleep or a blocking call.
+        for scope in (scope for scope in due if scope.thread != signalled):
+            if scope.hub is not None:
+                scope.hub.loop.run_callback_threadsafe(self._throw, scope)
+            elif _can_stop(sys._current_frames().get(scope.thread)):
+                self.async_stops += 1
+                thread, stop = ctypes.c_ulong(scope.thread), ctypes.py_object(scope.fire())
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, stop)
 
     def deliver(self, frame: FrameType | None) -> None:
         now = time.monotonic()
@@ -212,4 +239,4 @@ def _can_stop(frame: FrameType | None) -> bool:
 
 
 watchdog = Watchdog()
-os.register_at_fork(after_in_child=watchdog.start_afresh)
+after_fork(watchdog.start_afresh)

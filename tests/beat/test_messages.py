@@ -187,7 +187,7 @@ def test_an_error_that_cannot_heal_fails_its_run_and_stops_no_other(fleet):
         "route": (due_now(options={"exchange": "x", "routing_key": "y"}), "no queue is bound"),
         "lazy": (due_now(args=[BeatLazyFunc(int, "x")]), "invalid literal"),
         "encode": (due_now(args=[BeatLazyFunc(object)]), "not JSON serializable"),
-        "arguments": (due_now(args=[1, 2, 3]), "positional arguments"),
+        "declare": (due_now(options={"declare": [5]}), "AttributeError"),
         "key": (due_now(options={"queue": "taken"}), "WRONGTYPE"),
     }
     app.conf.beat_schedule = {"a": due_now(), "z": due_now()} | {n: e for n, (e, _) in bad.items()}
@@ -244,7 +244,11 @@ def test_a_subclass_sees_each_entry_in_apply_entry(fleet):
             super().apply_entry(entry, producer)
 
     fleet.configure()
-    send_all(fleet, {"a": due_now(), "b": due_now(), "bad": due_now(args=[1, 2, 3])}, Stamping)
+    send_all(
+        fleet,
+        {"a": due_now(), "b": due_now(), "bad": due_now(args=[BeatLazyFunc(int, "x")])},
+        Stamping,
+    )
     assert [message["headers"]["stamp"] for message in fleet.queued()] == ["A", "B"]
     assert fleet.control.history("bad")[0]["outcome"] == "failed"
 

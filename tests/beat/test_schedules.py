@@ -11,6 +11,9 @@ from tests.support.fleet import every
 from tests.support.ledger import assert_each_once
 from tests.support.store import key, rewind, slot_of, state_of, tick_until
 
+# With these options each run ends at once, and needs no worker for that.
+UNROUTABLE = {"exchange": "nowhere", "routing_key": "nothing"}
+
 
 class Subclassed(schedule):
     pass
@@ -114,7 +117,7 @@ def test_entries_can_be_added_to_a_scheduler_as_to_celerys(fleet):
 def test_a_job_that_is_undeclared_for_a_day_of_uptime_is_retired_whole(fleet, monkeypatch):
     monkeypatch.setattr("celery_crond.beat.chores._SWEEP_INTERVAL", 0)
     client = fleet.redis.client
-    old = Scheduler(fleet.configure({"kept": every(3600), "gone": every(0.05, args=[1, 2, 3])}))
+    old = Scheduler(fleet.configure({"kept": every(3600), "gone": every(0.05, options=UNROUTABLE)}))
     tick_until(old, lambda: client.exists(key("history:gone")))
     fleet.control.pause("gone")
     client.delete(key("beats"))
@@ -129,7 +132,7 @@ def test_a_job_that_is_undeclared_for_a_day_of_uptime_is_retired_whole(fleet, mo
 
 
 def test_history_is_bounded_and_its_counts_go_on(fleet):
-    app = fleet.configure({"a": every(0.01, args=[1, 2, 3])}, crond_history_limit=5)
+    app = fleet.configure({"a": every(0.01, options=UNROUTABLE)}, crond_history_limit=5)
     control = Control(app)
     tick_until(Scheduler(app), lambda: control.list()[0]["counts"].get("failed", 0) > 30)
     assert len(control.history("a")) == 5

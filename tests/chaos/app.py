@@ -46,7 +46,7 @@ def exclusive(lock):
     work("sleep", 0.04)
 
 
-def without_gate(task, trace, task_id, args, kwargs, request):
+def without_gate(task, trace, task_id, args, kwargs, request, time_limit):
     active_ticket.set(Ticket.from_headers(request))
     return trace(task_id, args, kwargs, request)
 

@@ -52,7 +52,7 @@ def kill_pool_process(world, name, size):
 
 
 def kill_keepers(world, name, size):
-    send_to_all([p for p in world.tree(name) if is_keeper(p)][: 1 + (size > 0.5)], signal.SIGKILL)
+    send_to_all([p for p in world.tree(name) if is_keeper(p)], signal.SIGKILL)
 
 
 def set_clock_wrong(world, name, size):

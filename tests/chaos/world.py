@@ -1,7 +1,6 @@
 """The processes of a fault run: a store, a broker, three beats and two workers."""
 
 import json
-import os
 import signal
 import threading
 from contextlib import suppress
@@ -9,7 +8,7 @@ from contextlib import suppress
 import psutil
 import redis
 
-from tests.support.fleet import SCHEDULER, Fleet, send_to_all
+from tests.support.fleet import SCHEDULER, Fleet, keeper_home, send_to_all
 from tests.support.store import key
 from tests.support.waiting import wait_for
 
@@ -72,7 +71,7 @@ class World(Fleet):
             root = self.members[name]
             # A keeper whose parent was killed is no longer among the worker's descendants.
             mark = f"-{root.pid}-"
-            keepers = [k for k in self.keepers() if _serves(k, mark)]
+            keepers = [k for k in self.keepers() if mark in keeper_home(k).name]
             return list({root, *root.children(recursive=True), *keepers})
         return []
 
@@ -115,10 +114,3 @@ class World(Fleet):
         for name, texts in zip(self.jobs, pipeline.execute(), strict=True):
             for entry in json.loads(b"[%b]" % b",".join(reversed(texts))):
                 self.records[name][int(entry["key"])] = entry
-
-
-def _serves(keeper, mark):
-    with suppress(psutil.Error, OSError):
-        files = [f"/proc/{keeper.pid}/fd/{number}" for number in (3, 4)]
-        return any(mark in os.path.realpath(path) for path in files)
-    return False

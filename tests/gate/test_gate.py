@@ -1,8 +1,6 @@
 """The worker's side of a scheduled run."""
 
-import json
 import signal
-from uuid import uuid4
 
 import celery
 import psutil
@@ -11,7 +9,8 @@ from kombu import Exchange
 
 from celery_crond import Scheduler, current_run
 from tests.support.fleet import every, send_to_all
-from tests.support.store import in_seconds, key, tick_until
+from tests.support.runs import deliver_again, send
+from tests.support.store import key, tick_until
 from tests.support.waiting import wait_for
 
 TASKS = """
@@ -27,26 +26,6 @@ def parent(self):
 
 app.task(name="late_ack", acks_late=True, reject_on_worker_lost=True)(work)
 """
-
-
-def send(fleet, name, task="work", *args, ago=0, **keys):
-    """Has a beat send one run, and returns the beat."""
-    at = in_seconds(-ago)
-    fleet.app.conf.beat_schedule[name] = {
-        "task": task,
-        "args": args,
-        "schedule": at,
-        "last_run_at": in_seconds(-ago - 1),
-        **keys,
-    }
-    beat = Scheduler(fleet.app)
-    tick_until(beat, lambda: fleet.control.history(name))
-    return beat
-
-
-def deliver_again(fleet, message):
-    message = {**message, "properties": {**message["properties"], "delivery_tag": str(uuid4())}}
-    fleet.redis.client.lpush("celery", json.dumps(message))
 
 
 def test_outside_a_run_there_is_none():
@@ -159,7 +138,7 @@ def test_a_frozen_workers_run_is_given_up_and_then_put_right(fleet, ending):
     fleet.configure(crond_host_ttl=1)
     beat, worker = send(fleet, "a", "work", "until", "go"), fleet.worker()
     pid = fleet.wait_for_note("start")["pid"]
-    wait_for(lambda: len(fleet.keepers()) == 2)
+    wait_for(fleet.keepers)
     frozen = [worker, *worker.children(recursive=True)]
     send_to_all(frozen, signal.SIGSTOP)
     tick_until(beat, lambda: fleet.control.history("a")[0]["reason"] == "worker_lost")
@@ -247,3 +226,45 @@ def test_the_gate_makes_two_calls_for_a_run_and_a_worker_without_runs_pays_nothi
         send(fleet, name)
         fleet.wait_for_outcome(name)
     assert sum(b'"job":"counted"' in request for request in requests) == 2
+
+
+def test_a_run_that_rejects_its_message_for_a_requeue_runs_again_as_the_same_run(fleet):
+    code = """
+    from celery.exceptions import Reject
+
+    @app.task(name="picky", acks_late=True)
+    def picky():
+        note("start")
+        if not os.path.exists("rejected"):
+            open("rejected", "w").close()
+            raise Reject("not yet", requeue=True)
+    """
+    fleet.configure({}, code)
+    send(fleet, "a", "picky")
+    fleet.worker()
+    fleet.wait_for_outcome("a", "succeeded")
+    assert (len(fleet.ledger.slots("a")), len(fleet.control.history("a"))) == (2, 1)
+
+
+@pytest.mark.parametrize(
+    ("pool", "options", "conf"),
+    [
+        ("prefork", ["--time-limit", "1"], {}),
+        ("prefork", [], {"task_time_limit": 1}),
+        ("gevent", ["--time-limit", "1"], {}),
+    ],
+)
+def test_a_workers_own_time_limit_is_recorded_as_one(fleet, pool, options, conf):
+    fleet.configure(module="limited", **conf)
+    fleet.configure()
+    send(fleet, "a", "work", "sleep", 60)
+    fleet.worker(*options, pool=pool, size=1, module="limited")
+    run = fleet.wait_for_outcome("a")
+    assert (run["outcome"], run["reason"]) == ("timed_out", "time_limit")
+
+
+def test_an_async_task_that_only_the_worker_knows_is_not_recorded_as_succeeded(fleet):
+    fleet.configure({}, "# In processes only\n@app.task(name='later')\nasync def later(): pass")
+    send(fleet, "a", "later")
+    fleet.worker(pool="solo")
+    assert "does not await it" in fleet.wait_for_outcome("a", "failed")["error"]

@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from celery_crond import LockLost, RedisLocker, TimedOut
-from tests.support.fleet import every, is_gone, send_to_all
+from tests.support.fleet import every, is_gone, keeper_home, send_to_all
 from tests.support.ledger import assert_no_overlap
 from tests.support.store import key
 from tests.support.waiting import wait_for, wait_until
@@ -146,18 +146,19 @@ def test_a_lock_without_a_lease_outlasts_an_outage_and_is_released_after_one(fle
     take_when_free(fleet)
 
 
-@pytest.mark.parametrize(("how", "victims"), [("hold_gil", 1), ("hold_gil", 2), ("nap", 2)])
-def test_killing_keepers_breaks_no_promise(fleet, how, victims):
-    pool = "solo" if (how, victims) != ("hold_gil", 2) else "prefork"
+@pytest.mark.parametrize(("pool", "how"), [("prefork", "hold_gil"), ("solo", "nap")])
+def test_killing_the_keeper_breaks_no_promise(fleet, pool, how):
     _, result, _ = start(fleet, pool, "lease-3", how, 7)
-    wait_for(lambda: len(fleet.keepers()) == 2)
-    send_to_all(sorted(fleet.keepers(), key=psutil.Process.create_time)[:victims], signal.SIGKILL)
+    (keeper,) = fleet.keepers()
+    keeper.kill()
     assert_held_to_the_end(fleet, result)
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
-def test_keepers_last_through_a_shutdown_and_end_with_their_worker(fleet, number):
+def test_the_keeper_lasts_through_a_shutdown_and_ends_with_its_worker(fleet, number):
     worker, result, _ = start(fleet, "prefork", "lease-2", "sleep", 2 * LEASE)
+    (home,) = map(keeper_home, fleet.keepers())
+    assert home.is_dir()
     if number == signal.SIGTERM:
         send_to_all([worker, *fleet.keepers()], number)
         assert_held_to_the_end(fleet, result)
@@ -165,7 +166,7 @@ def test_keepers_last_through_a_shutdown_and_end_with_their_worker(fleet, number
         worker.kill()
     wait_for(lambda: not fleet.family())
     assert rival(fleet).holder("one") in (None, "rival")
-    assert not list((fleet.folder / "tmp").glob("celery-crond-*"))
+    assert not home.exists()
 
 
 # What the table of pools in docs/locks.md says of a body that runs past its timeout.

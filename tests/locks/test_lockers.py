@@ -7,6 +7,7 @@ from uuid import uuid4
 import pytest
 
 from celery_crond import FileLocker, LockBusy, RecoverableLocker, RedisLocker, Verdict, hold_lock
+from tests.support.fleet import keeper_home
 from tests.support.waiting import wait_for
 
 NAMES = ["plain", "../../etc/passwd", "a/b", "A/b", "é ✓\n{x}", "*", ".", "x" * 1000]
@@ -92,9 +93,11 @@ def test_a_killed_script_frees_its_lock_though_its_forked_child_lives(fleet, kin
     )
     fleet.wait_for_note("held")
     assert locker.is_locked("a")
+    homes = [keeper_home(keeper) for keeper in fleet.keepers()]
+    assert len(homes) == (kind == "redis")
     script.kill()
     wait_for(lambda: not locker.is_locked("a") and not fleet.keepers())
-    assert not list((fleet.folder / "tmp").iterdir())
+    assert not any(home.exists() for home in homes)
 
 
 @pytest.mark.parametrize("kind", ["redis", "file"])

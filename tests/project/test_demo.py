@@ -1,22 +1,50 @@
+import os
 import signal
 import sys
 
-import pytest
-
+from tests.support.installs import copy_project
 from tests.support.servers import TOOLS
 from tests.support.waiting import wait_for
 
+# A shell that runs the tests in the background leaves them deaf to Ctrl-C.
+RUN_DEMO = """
+import runpy, signal
+signal.signal(signal.SIGINT, signal.default_int_handler)
+runpy.run_module("example_project.demo", run_name="__main__")
+"""
 
-@pytest.mark.parametrize("is_interrupted", [False, True])
-def test_the_demo_counts_right_and_leaves_nothing_running(fleet, is_interrupted):
-    path = f"{fleet.env['PATH']}:{TOOLS / 'bin'}"
-    # A shell that runs the tests in the background leaves them deaf to Ctrl-C.
-    code = "import runpy, signal as s; s.signal(s.SIGINT, s.default_int_handler)\n"
-    code += "runpy.run_module('example_project.demo', run_name='__main__')"
-    demo = fleet.start(sys.executable, "-c", code, PATH=path)
-    if is_interrupted:
-        wait_for(lambda: "ran for" in demo.log.read_text())
-        demo.send_signal(signal.SIGINT)
-    assert demo.wait(180) == is_interrupted
-    assert ("Stopped." if is_interrupted else "0 missing, 0 doubled") in demo.log.read_text()
+
+def with_redis_on_path(fleet):
+    return f"{fleet.env['PATH']}{os.pathsep}{TOOLS / 'bin'}"
+
+
+def start_demo(fleet):
+    return fleet.start(sys.executable, "-c", RUN_DEMO, PATH=with_redis_on_path(fleet))
+
+
+def test_make_demo_works_in_a_fresh_clone_and_leaves_nothing_running(fleet, tmp_path):
+    del fleet.env["PYTHONPATH"]
+    command = ("make", "-C", copy_project(tmp_path), f"PYTHON={sys.executable}", "demo")
+    demo = fleet.start(*command, PATH=with_redis_on_path(fleet))
+    assert demo.wait(220) == 0
+    assert "0 missing, 0 doubled" in demo.log.read_text()
+    wait_for(lambda: not fleet.family())
+
+
+def test_an_interrupted_demo_leaves_nothing_running(fleet):
+    demo = start_demo(fleet)
+    wait_for(lambda: "ran for" in demo.log.read_text())
+    demo.send_signal(signal.SIGINT)
+    assert demo.wait(30) == 1
+    assert "Stopped." in demo.log.read_text()
+    wait_for(lambda: not fleet.family())
+
+
+def test_when_a_process_dies_the_demo_says_which_and_why(fleet):
+    broken = "import sys\nif 'worker' in sys.orig_argv:\n    raise ImportError('no module for you')"
+    (fleet.folder / "billiard.py").write_text(broken + "\nimport time; time.sleep(300)")
+    demo = start_demo(fleet)
+    assert demo.wait(30) == 1
+    assert "The worker ended with exit code 1" in demo.log.read_text()
+    assert "ImportError: no module for you" in demo.log.read_text()
     wait_for(lambda: not fleet.family())

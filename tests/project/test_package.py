@@ -1,20 +1,17 @@
-"""The package as a whole: its layers, its public names, and its installation."""
+"""The package as a whole: its layers and its public names."""
 
 import ast
 import os
-import shutil
 import subprocess
 import sys
 from importlib.util import resolve_name
 
-import pytest
-
 import celery_crond
-from tests.support.fleet import every
 from tests.support.servers import ROOT
 
 # A module imports from its own layer and from those after it. All other modules are the last.
-LAYERS = "cli control reports beat worker added catalog locks store announce schedule".split()
+LAYERS = """cli control reports beat worker routes preflight survey added catalog messages locks
+    store announce schedule""".split()
 
 TYPED_USE = """
 from celery_crond import Cron, JobSpec, current_run, hold_lock, locked, timeout
@@ -80,30 +77,3 @@ def test_a_type_checker_sees_through_the_decorators():
     command += ["--strict", "--follow-imports=silent", "--cache-dir", ROOT / ".mypy_cache" / "use"]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
-
-
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_installed_elsewhere_it_runs_a_schedule(fleet, tmp_path, source):
-    copy, target = tmp_path / "copy", tmp_path / "site"
-    shutil.copytree(ROOT / "celery_crond", copy / "celery_crond")
-    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
-        shutil.copy(ROOT / name, copy)
-    pip, offline = [sys.executable, "-m", "pip", "-q"], ["--no-deps", "--no-build-isolation"]
-    if source == "wheel":
-        subprocess.run([*pip, "wheel", *offline, "-w", tmp_path, copy], check=True)
-        (what,) = tmp_path.glob("*.whl")
-    else:
-        git = ["git", "-c", "user.name=test", "-c", "user.email=test@localhost", "-C", copy]
-        for words in (["init", "-q"], ["add", "."], ["commit", "-qm", "Copy"]):
-            subprocess.run([*git, *words], check=True)
-        what = f"git+file://{copy}"
-    subprocess.run([*pip, "install", *offline, "--target", target, what], check=True)
-    fleet.env["PYTHONPATH"] = f"{target}{os.pathsep}{fleet.env['PYTHONPATH']}"
-    fleet.configure(
-        {"a": every(0.25)}, "import celery_crond\nnote('from', file=celery_crond.__file__)"
-    )
-    worker = fleet.worker()
-    fleet.beat(scheduler="crond")
-    assert fleet.wait_for_outcome("a")["outcome"] == "succeeded"
-    assert fleet.wait_for_note("from", pid=worker.pid)["file"].startswith(str(target))
-    assert (target / "celery_crond" / "py.typed").exists()

@@ -2,18 +2,16 @@
 
 import os
 import subprocess
-import tomllib
 
 import pytest
 
 from tests.support.fetch import from_conda
+from tests.support.installs import LOWEST
 from tests.support.servers import ROOT, TOOLS
 
 pytestmark = pytest.mark.slow
 
-PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 SUITES = ["schedule", "beat", "gate", "locks", "shell", "operating", "setups"]
-LOWEST = [need.partition(",")[0].replace(">=", "==") for need in PROJECT["dependencies"]]
 ENDS = {
     "oldest": (["python=3.11", "redis-server=6.2"], LOWEST),
     "newest": (["python=3.15", "redis-server=8"], []),

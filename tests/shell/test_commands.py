@@ -65,9 +65,9 @@ def test_when_its_worker_is_killed_a_command_is_gone_before_its_lock_is_free(fle
     assert fleet.wait_for_outcome("a")["outcome"] == "lost"
 
 
-def test_a_command_dies_with_its_worker_even_if_the_keepers_die_too(fleet):
+def test_a_command_dies_with_its_worker_even_if_the_keeper_dies_too(fleet):
     worker = start(fleet, "solo", a="sleep 300 & sleep 300")
-    wait_for(lambda: len(sleepers(fleet)) == len(fleet.keepers()) == 2)
+    wait_for(lambda: len(sleepers(fleet)) == 2 and fleet.keepers())
     for number in (signal.SIGSTOP, signal.SIGKILL):
         for process in (*fleet.keepers(), worker):
             process.send_signal(number)

@@ -1,7 +1,10 @@
-"""Fetches the large programs of the slow tests from conda-forge, into .tools."""
+"""Fetches what only some tests need into .tools: programs from conda-forge, and libraries."""
 
 import shutil
 import subprocess
+import sys
+
+from filelock import FileLock
 
 from .servers import TOOLS
 
@@ -15,3 +18,15 @@ def from_conda(name, *packages):
         channel = ("--override-channels", "-c", "conda-forge")
         subprocess.run([tool, "create", "-q", "-y", "-p", prefix, *channel, *packages], check=True)
     return prefix / "bin"
+
+
+def from_pip(*pins):
+    """Returns a folder for PYTHONPATH, so that these libraries reach only the test that asks."""
+    folder = TOOLS / "libraries" / f"{sys.implementation.cache_tag}-{'-'.join(pins)}"
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{folder}.lock"):
+        if not (folder / "complete").exists():
+            pip = [sys.executable, "-m", "pip", "install", "-q", "--no-compile", "--upgrade"]
+            subprocess.run([*pip, "--target", folder, *pins], check=True)
+            (folder / "complete").touch()
+    return folder

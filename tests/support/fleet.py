@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from pathlib import Path
 import psutil
 
 from celery_crond import Control
+from celery_crond.worker.keeper.launch import HOME_DESCRIPTOR
 
 from .ledger import Ledger
 from .proxy import Proxy
@@ -190,16 +192,19 @@ class Fleet:
         return [process for process in self.family() if is_keeper(process)]
 
     def lose_host(self, worker):
-        """Kills a worker with its pool and its keepers, all at one instant."""
+        """Kills a worker with its pool and its keeper, all at one instant."""
         send_to_all([worker, *worker.children(recursive=True)], signal.SIGSTOP)
         send_to_all([*worker.children(recursive=True), worker], signal.SIGKILL)
         worker.wait(10)
 
     def close(self):
-        # Keepers start each other, so this may take more than one round.
+        # A process may start another meanwhile, so this may take more than one round.
         while family := self.family():
             send_to_all(family, signal.SIGSTOP)
+            homes = [keeper_home(process) for process in family if is_keeper(process)]
             send_to_all(family, signal.SIGKILL)
+            for home in homes:
+                shutil.rmtree(home, ignore_errors=True)
         for process in self.processes:
             process.wait(10)
         for close in self._closers:
@@ -224,6 +229,10 @@ def is_keeper(process):
     with suppress(psutil.Error):
         return "celery_crond.worker.keeper" in process.cmdline()
     return False
+
+
+def keeper_home(keeper):
+    return Path(os.path.realpath(f"/proc/{keeper.pid}/fd/{HOME_DESCRIPTOR}"))
 
 
 def is_gone(pid):

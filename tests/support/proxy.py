@@ -18,6 +18,7 @@ class Proxy:
         self.on_request = lambda data: None
         self._target = ("127.0.0.1", target_port)
         self._sockets = set()
+        self._forgotten = set()
         self._listener = socket.create_server(("127.0.0.1", self.port), backlog=256)
         threading.Thread(target=self._accept, daemon=True).start()
 
@@ -26,6 +27,10 @@ class Proxy:
         if mode == "refuse":
             for connection in list(self._sockets):
                 self._end(connection)
+
+    def forget_connections(self):
+        """As a NAT does with idle ones: neither end is told, and what they send goes nowhere."""
+        self._forgotten |= self._sockets
 
     def close(self):
         self.set("refuse")
@@ -60,7 +65,7 @@ class Proxy:
                     self.on_request(data)
                 if self.mode == "refuse" or (self.mode == "lose_replies" and not is_request):
                     break
-                is_broken = is_broken or self.mode == "hang"
+                is_broken = is_broken or self.mode == "hang" or source in self._forgotten
                 if not is_broken:
                     sink.sendall(data)
         self._end(source)

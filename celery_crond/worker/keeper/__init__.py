@@ -1,5 +1,12 @@
 """The keeper: a process beside each worker that acts for tasks that can't.
 
 It renews leases while a task holds the GIL, kills what overruns, and frees and records what a
-dead process left. Each process tells it what it holds in a journal file; it answers in a report.
+dead process left. Each process tells it what it holds in a journal, and it answers in a report.
+Both are files, so that a new keeper can go on where a killed one stopped.
+
+Nothing that a task does to files may cost a lock:
+
+- The files are in shared memory where there is some, and their space is set aside in advance.
+- A process counts as dead when its pid is gone, never because a file was closed.
+- A keeper goes on reading a journal that was deleted, until its process has moved to a new one.
 """

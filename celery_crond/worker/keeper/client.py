@@ -1,148 +1,144 @@
 """A process's side of the keeper: the journal of what it holds."""
 
-import fcntl
 import json
+import logging
 import os
 import time
 from contextlib import suppress
 from typing import Any
 
-from ...errors import CrondError
+from ...errors import KeeperError, StoreError
 from ...locks.host import this_worker
+from ...logs import log
+from ...platforms import IS_POSIX, after_fork
 from ...pool import is_pool_process
-from ...store.store import Link, Store
+from ...store.link import Link
+from ...store.store import Store
 from ..native import original
 from . import files
-from .launch import Orders, ensure_standby, find_home, make_home
+from .channel import Channel
+from .home import possible_homes
 
 _START_PATIENCE = 30.0
-_CHECK_INTERVAL = 0.1
-
-
-class KeeperError(CrondError):
-    """The keeper can't be started."""
 
 
 class Hold:
-    __slots__ = ("line", "phase", "spec", "token")
+    __slots__ = ("spec", "token")
 
     def __init__(self, token: str, kind: str, store: Store | None = None, **spec: Any) -> None:
         self.token = token
         if store is not None:
             spec |= {"link": store.link.id, "namespace": store.namespace, "ttl": store.host_ttl}
         self.spec = json.dumps({"kind": kind, "killable": is_pool_process(), **spec})
-        self.phase = self.line = ""
-
-
-class _Channel:
-    """This process's journal in one keeper's home."""
-
-    def __init__(self, link: Link | None) -> None:
-        worker, link_id = this_worker(), link.id if link else "local"
-        address = link.address if link else None
-        self.orders = Orders(find_home(worker, link_id), worker, link_id, address)
-        self.descriptor = -1
-        self.is_ready = False
-
-    def open(self) -> None:
-        home = self.orders.home
-        make_home(home)
-        name = f"{os.getpid()}-{os.urandom(4).hex()}"
-        descriptor = os.open(home / name, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
-        # The kernel drops this lock when the process ends, and no fork inherits it.
-        fcntl.lockf(descriptor, fcntl.LOCK_EX)
-        os.rename(home / name, home / f"{name}{files.JOURNAL_SUFFIX}")
-        self.close()
-        self.descriptor = descriptor
-
-    def close(self) -> None:
-        if self.descriptor >= 0:
-            original("os", "close")(self.descriptor)
 
 
 class Journal:
     def __init__(self) -> None:
-        self._channels: dict[str | None, _Channel] = {}
-        self._holds: dict[str, Hold] = {}
+        self._channels: dict[str | None, Channel] = {}
+        self.start_afresh()
+
+    def start_afresh(self) -> None:
+        for channel in self._channels.values():
+            channel.close()
+        self._channels = {}
+        # The entry of each hold as JSON, by its token.
+        self._lines: dict[str, str] = {}
+        self._standing: set[str] = set()
         self._lock = original("_thread", "allocate_lock")()
-        self._checked_at = 0.0
+        self._logged_failure = ""
 
     @property
     def is_empty(self) -> bool:
-        return all(hold.phase == files.STANDING for hold in list(self._holds.values()))
+        return len(self._lines) == len(self._standing)
 
     def attach(self, link: Link | None, *, wait: bool) -> None:
-        """Makes sure that this worker has a keeper for the store."""
-        key = link.id if link else None
-        if (channel := self._channels.get(key)) is None:
-            try:
-                with self._lock:
-                    if (channel := self._channels.get(key)) is None:
-                        channel = _Channel(link)
-                        channel.open()
-                        ensure_standby(channel.orders)
-                        self._channels[key] = channel
-                        self._write()
-            except Exception as error:
-                raise KeeperError(f"the keeper process can't be started: {error}") from None
-        elif time.monotonic() - self._checked_at > _CHECK_INTERVAL:
-            self.revive_keepers()
-        deadline = time.monotonic() + _START_PATIENCE
-        while wait and not channel.is_ready:
-            channel.is_ready = files.read_report(channel.orders.home) is not None
+        """Before each new hold: makes sure of room for it, and of a keeper for the store.
+
+        With `wait`, that keeper is at work when this returns. Raises KeeperError.
+        """
+        if not IS_POSIX:
+            raise KeeperError("the keeper process needs a POSIX system")
+        key, lines = link.id if link else None, self._lines.values()
+        deadline, pause = time.monotonic() + _START_PATIENCE, 0.01
+        while True:
+            with self._lock:
+                if (channel := self._channels.get(key)) is None:
+                    channel = self._channels[key] = Channel(link, lines)
+                channel.make_room(lines)
+                is_at_work = channel.maintain(lines)
+                needs_credentials = is_at_work and wait and channel.take_request_for_credentials()
+            if is_at_work or not wait:
+                break
             if time.monotonic() > deadline:
-                raise KeeperError("the keeper process did not start; see the worker's stderr")
-            time.sleep(0.01)
-            self.revive_keepers()
+                raise KeeperError(f"the keeper process did not start in {_START_PATIENCE:.0f} s")
+            time.sleep(pause)
+            pause = min(pause * 1.2, 0.1)
+        if needs_credentials:
+            channel.send_credentials()  # Now, as the task may not let go of the GIL again.
+
+    def adopt(self, link: Link) -> None:
+        """Looks after a keeper for the store from now on, if a pool process has started one."""
+        homes = () if link.id in self._channels else possible_homes(this_worker(), link.id)
+        if any(map(os.path.exists, homes)):
+            with suppress(KeeperError):  # The pool process has said so.
+                self.attach(link, wait=False)
 
     def put(self, hold: Hold, phase: str, detail: str = "null") -> None:
         """`detail` is JSON."""
-        hold.phase, hold.line = phase, f'["{hold.token}","{phase}",{detail},{hold.spec}]'
+        line = f'["{hold.token}","{phase}",{detail},{hold.spec}]'
         with self._lock:
-            self._holds[hold.token] = hold
-            self._write()
+            self._lines[hold.token] = line
+            if phase == files.STANDING:
+                self._standing.add(hold.token)
+            self._write(line)
 
     def drop(self, hold: Hold) -> None:
         with self._lock:
-            if self._holds.pop(hold.token, None):
-                self._write()
+            self._drop(hold.token)
 
-    def revive_keepers(self) -> None:
-        self._checked_at = time.monotonic()
-        for channel in list(self._channels.values()):
-            with suppress(OSError):
-                with self._lock:
-                    if os.fstat(channel.descriptor).st_nlink == 0:  # Someone cleaned up /tmp.
-                        channel.open()
-                        self._write()
-                ensure_standby(channel.orders)
+    def poll(self) -> dict[str, float]:
+        """Reads the reports, and replaces a keeper that is gone.
 
-    def read_stops(self) -> dict[str, float]:
-        """When each lock's holder must stop. Also forgets what the keepers have seen through."""
+        Returns when each lock's holder must stop.
+        """
         stops: dict[str, float] = {}
         for channel in list(self._channels.values()):
-            if report := files.read_report(channel.orders.home):
+            with self._lock:
+                report = channel.read_report()
                 stops |= report.stops
-                for hold in filter(None, map(self._holds.get, report.done)):
-                    self.drop(hold)
+                for token in report.done:
+                    self._drop(token)
+                if channel.take_request_for_credentials():
+                    # A provider may be slow, and this thread's stops must not wait for it.
+                    original("_thread", "start_new_thread")(_send_credentials, (channel,))
+            self._maintain(channel)
         return stops
 
-    def start_afresh(self) -> None:
-        """In a forked child, which holds nothing of what its parent does."""
-        for channel in self._channels.values():
-            channel.close()
-        self._channels, self._holds = {}, {}
-        self._lock = original("_thread", "allocate_lock")()
+    def _maintain(self, channel: Channel) -> None:
+        try:
+            with self._lock:
+                if channel.maintain(self._lines.values()):
+                    self._logged_failure = ""
+        except KeeperError as error:
+            if str(error) != self._logged_failure:
+                self._logged_failure = str(error)
+                log(logging.ERROR, "keeper_failed", "{error}", error=str(error))
 
-    def _write(self) -> None:
-        text = f"[{','.join([hold.line for hold in self._holds.values()])}]"
+    def _drop(self, token: str) -> None:
+        if self._lines.pop(token, None):
+            self._write(f'["{token}","{files.DROPPED}",null,null]')
+
+    def _write(self, change: str) -> None:
         for channel in self._channels.values():
-            try:
-                files.write_journal(channel.descriptor, text)
-            except OSError:
-                # A full disk. The lease goes unrenewed, which stops its holder in time.
-                continue
+            channel.write(change, self._lines.values())
+
+
+def _send_credentials(channel: Channel) -> None:
+    try:
+        channel.send_credentials()
+    except StoreError as error:
+        log(logging.ERROR, "keeper_failed", "The keeper can't log in: {error}", error=str(error))
 
 
 journal = Journal()
-os.register_at_fork(after_in_child=journal.start_afresh)
+after_fork(journal.start_afresh)

@@ -8,7 +8,8 @@ from typing import Any
 
 from ...errors import StoreError, StoreFormatError
 from ...store import locks, runs
-from ...store.store import Link, Store
+from ...store.link import Link
+from ...store.store import Store
 from ...times import SECOND
 from . import files
 from .files import Entry, Report
@@ -29,49 +30,60 @@ class Errands:
         self._marked_at: dict[str, float] = {}
         self._renewed_at: dict[str, float] = {}
         self._retaken: dict[str, Entry] = {}
-        # A keeper that takes over goes on from the last one's report.
-        self.report = files.read_report(orders.home) or Report({}, [])
-        files.write_report(orders.home, self.report)
+        # Until it has some, and whenever the store fails: they may have expired.
+        self.needs_credentials = bool(self._link and self._link.providers)
 
     def do(self, wards: Sequence[Ward]) -> None:
         """Does what is due. What fails is tried again on the next call."""
+        # Read before the entries, which are final only for a ward that was cleared by then.
+        cleared = {ward for ward in wards if ward.is_cleared}
         own = [
             (w, e) for w in wards for e in w.entries if e.spec.get("link") == self._orders.link_id
         ]
         tokens = {entry.token for _, entry in own}
-        stops = {token: at for token, at in self.report.stops.items() if token in tokens}
-        done = [token for token in self.report.done if token in tokens]
+        stops = {t: at for ward in wards for t, at in ward.report.stops.items() if t in tokens}
+        done = {token for ward in wards for token in ward.report.done if token in tokens}
         self._renewed_at = {t: at for t, at in self._renewed_at.items() if t in tokens}
-        with suppress(StoreError):
+        self._receive_credentials(wards)
+        try:
             try:
                 self._renew(own, stops)
             finally:
-                self._publish(Report(stops, done.copy()))
+                self._publish(wards, stops, done)
             # Outcomes before locks: whoever gets the lock next finds the last run closed.
             for ward, entry in sorted(own, key=lambda pair: pair[1].spec["kind"] != "run"):
-                is_ours = ward.is_cleared or (entry.phase == files.LEFT and not ward.is_dead)
+                is_ours = ward in cleared or (entry.phase == files.LEFT and not ward.is_dead)
                 if is_ours and entry.token not in done:
                     with suppress(StoreFormatError):
                         self._see_through(entry, ward.ending)
-                    done.append(entry.token)
+                    done.add(entry.token)
             for token in self._retaken.keys() - tokens:
                 self._see_through(self._retaken[token], {})
                 del self._retaken[token]
-        self._publish(Report(stops, done))
+        except StoreError:
+            self.needs_credentials = bool(self._link and self._link.providers)
+        self._publish(wards, stops, done)
         unfinished = {ward for ward, entry in own if entry.token not in done}
-        for ward in wards:
-            ward.is_settled = ward.is_cleared and ward not in unfinished
+        for ward in cleared:
+            ward.is_settled = ward not in unfinished
 
     def leave(self) -> None:
         with suppress(StoreError):
             for store in self._stores.values():
                 locks.renew(store, self._orders.worker, (), leaving=True)
 
-    def _publish(self, report: Report) -> None:
-        if report != self.report:
-            self.report = report
-            with suppress(OSError):
-                files.write_report(self._orders.home, report)
+    def _receive_credentials(self, wards: Sequence[Ward]) -> None:
+        for ward in wards:
+            if self._link and (credentials := ward.read_credentials()):
+                self._link.accept_credentials(credentials)
+                self.needs_credentials = False
+
+    def _publish(self, wards: Sequence[Ward], stops: dict[str, float], done: set[str]) -> None:
+        for ward in wards:
+            tokens = [entry.token for entry in ward.entries]
+            own_stops = {token: stops[token] for token in tokens if token in stops}
+            own_done = [token for token in tokens if token in done]
+            ward.publish(Report(own_stops, own_done, self.needs_credentials))
 
     def _store(self, spec: dict[str, Any]) -> Store:
         assert self._link is not None
@@ -112,12 +124,14 @@ class Errands:
             token, lease = entry.token, entry.spec["lease"]
             stop = stops.get(token, files.stop_time(entry.spec["taken"], lease))
             self._renewed_at[token] = asked_at
+            if answer == "held" and token in self._retaken and ward.read().get(token) == entry:
+                del self._retaken[token]  # Its holder will release it.
             if answer == "lost":
                 stops[token] = min(stop, now)
             elif answer != "forgotten":
                 # Once its time was up, another may have held the lock: the holder stays stopped.
                 stops[token] = files.stop_time(asked_at, lease) if now < stop else stop
-            elif entry in ward.read():  # Else it has just been released, not forgotten.
+            elif ward.read().get(token) == entry:  # Else it was just released, not forgotten.
                 forgotten.append((ward, entry))
         if forgotten:
             self._renew_some(store, forgotten, stops, retake=True)

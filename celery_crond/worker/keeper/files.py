@@ -1,18 +1,18 @@
-"""The files through which a worker's processes and their keeper talk. Times are monotonic."""
+"""What a process and its keeper tell each other, and in which files. Times are monotonic."""
 
-import json
 import math
-import os
-import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...times import SECOND
 
-JOURNAL_SUFFIX = ".journal"
+# A process's files are named `pid-start-token`, with these suffixes. Each record of the journal is
+# a list of entries. The report is one record. Credentials go through a pipe, so no file has them.
+JOURNAL, REPORT, CREDENTIALS = ".journal", ".report", ".credentials"
 
 # A lock is TAKING until the store has answered. A LEFT hold is the keeper's to see through.
-TAKING, HELD, RELEASING, LEFT = "taking", "held", "releasing", "left"
+TAKING, HELD, RELEASING, LEFT, DROPPED = "taking", "held", "releasing", "left", "dropped"
 # A worker's wish for a marker, for as long as it lives.
 STANDING = "standing"
 
@@ -29,38 +29,15 @@ class Entry(NamedTuple):
 class Report(NamedTuple):
     # When the holder of each lock must stop, unless it is renewed first.
     stops: dict[str, float]
+    # The LEFT holds that the keeper has seen through.
     done: list[str]
+    needs_credentials: bool = False
 
 
-def write_journal(descriptor: int, text: str) -> None:
-    # One write, never truncated: the length and the checksum tell a reader what is whole.
-    data = text.encode()
-    os.pwrite(descriptor, b"%d %d " % (len(data), zlib.crc32(data)) + data, 0)
-
-
-def read_journal(descriptor: int) -> list[Entry] | None:
-    """None if it was caught in the middle of a write."""
-    try:
-        size, checksum, rest = os.pread(descriptor, os.fstat(descriptor).st_size, 0).split(b" ", 2)
-        data = rest[: int(size)]
-        if zlib.crc32(data) != int(checksum):
-            return None
-    except ValueError:
-        return None
-    return [Entry(*entry) for entry in json.loads(data)]
-
-
-def write_report(home: Path, report: Report) -> None:
-    draft = home / "report.new"
-    draft.write_text(json.dumps(report))
-    draft.replace(home / "report")
-
-
-def read_report(home: Path) -> Report | None:
-    try:
-        return Report(*json.loads((home / "report").read_bytes()))
-    except (OSError, ValueError):
-        return None
+def remove_files(journal: Path) -> None:
+    for suffix in (JOURNAL, REPORT, CREDENTIALS):
+        with suppress(OSError):
+            journal.with_suffix(suffix).unlink()
 
 
 def stop_time(renewed_at: float, lease: int | None) -> float:

@@ -1,20 +1,28 @@
-"""Starts a keeper. One is active, and a second waits to take over if that one is killed."""
+"""Starts a keeper's process, and finds out why if it does not come up."""
 
-import fcntl
 import os
 import pickle
-import stat
 import sys
-import tempfile
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from ...errors import KeeperError
 from ...settings import Address
 from ...store.locks import Worker
+from ...text import describe_error, redact
 from ..native import original
+from .home import lock_if_vacant
 
-STANDBY_DESCRIPTOR = 3
+# A keeper starts with its home, locked, and with the worker's stderr under these numbers. Its own
+# stderr goes to the process that started it, until it writes READY there.
+HOME_DESCRIPTOR, STDERR_DESCRIPTOR = 3, 4
+READY = "celery-crond keeper: ready"
+
+_FIRST_BACKOFF, _LONGEST_BACKOFF = 0.1, 30.0
+# A keeper that ends in silence was probably killed, and the next may well start.
+_SILENT_ENDS_TOLERATED = 2
 
 _children: list[int] = []
 
@@ -28,61 +36,124 @@ class Orders(NamedTuple):
     address: Address | None
 
 
-def find_home(worker: Worker, link_id: str) -> Path:
+class Launcher:
+    def __init__(self) -> None:
+        # The output of a keeper that this process has started and not yet seen at work.
+        self._output: int | None = None
+        self._failures = 0
+        self._cause: str | None = None
+        self._retry_at = 0.0
+
+    def ensure_running(self, orders: Orders) -> None:
+        """Raises KeeperError while it waits to try again after a start that failed."""
+        if time.monotonic() >= self._retry_at:
+            # Whoever gets the home's lock starts a keeper, and hands the lock to it.
+            with lock_if_vacant(orders.home) as lock:
+                if lock is None:
+                    return
+                self._start(orders, lock)
+        if self._cause and time.monotonic() < self._retry_at:
+            raise KeeperError(f"the keeper process can't be started: {self._cause}")
+
+    def forget_failures(self) -> None:
+        """For when a keeper is at work."""
+        self.close()
+        self._failures, self._cause, self._retry_at = 0, None, 0.0
+
+    def close(self) -> None:
+        output, self._output = self._output, None
+        if output is not None:
+            with suppress(OSError):
+                original("os", "close")(output)
+
+    def _start(self, orders: Orders, lock: int) -> None:
+        _reap_children()
+        if self._output is not None:
+            lines = _read_lines(self._output)
+            self.close()
+            if READY not in lines:
+                self._back_off(redact(lines[-1])[:500] if lines else None)
+                return
+        try:
+            self._output = _spawn(_pickle(orders), lock)
+        except Exception as error:
+            self._back_off(describe_error(error))
+
+    def _back_off(self, cause: str | None) -> None:
+        wait = min(_FIRST_BACKOFF * 2 ** min(self._failures, 20), _LONGEST_BACKOFF)
+        self._retry_at = time.monotonic() + wait
+        self._failures += 1
+        if cause is None and self._failures > _SILENT_ENDS_TOLERATED:
+            cause = f"{find_python()} ends at once, with no message"
+        self._cause = cause
+
+
+def find_python() -> str:
+    """In a server that embeds Python, such as uWSGI, `sys.executable` is the server."""
+    if Path(sys.executable or "").name.lower().startswith(("python", "pypy")):
+        return sys.executable
+    name = f"python{sys.version_info.major}.{sys.version_info.minor}"
+    for prefix in (sys.exec_prefix, sys.base_exec_prefix):
+        if os.access(python := Path(prefix, "bin", name), os.X_OK):
+            return str(python)
+    raise FileNotFoundError(
+        f"sys.executable ({sys.executable}) is not Python, and {sys.exec_prefix}/bin has no {name}"
+    )
+
+
+def _pickle(orders: Orders) -> bytes:
+    for name, value in orders.address.options.items() if orders.address else ():
+        try:
+            pickle.dumps(value)
+        except Exception as error:
+            raise TypeError(f"the store's option {name} can't be pickled: {error}") from None
+    return pickle.dumps(orders)
+
+
+def _spawn(orders: bytes, lock: int) -> int:
+    """Returns the descriptor of its output. gevent's `subprocess` works in one thread only."""
+    import fcntl  # Windows has none, and must be able to import this module.
+
+    python, close = find_python(), original("os", "close")
+    package_root = str(Path(__file__).parents[3])
+    path = os.pathsep.join([*filter(None, sys.path), package_root])
+    (stdin, orders_writer), (output, stderr) = os.pipe(), os.pipe()
+    wanted = {0: stdin, 2: stderr, HOME_DESCRIPTOR: lock, STDERR_DESCRIPTOR: 2}
+    copies = {}
     try:
-        root = tempfile.gettempdir()
-    except FileNotFoundError:
-        root = "/dev/shm"  # All that a container with a read-only file system has.
-    return Path(root, f"celery-crond-{os.geteuid()}-{worker.id}", link_id)
-
-
-def make_home(home: Path) -> None:
-    for folder in (home.parent, home):
-        folder.mkdir(mode=0o700, exist_ok=True)
-        found = folder.lstat()
-        if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.geteuid() or found.st_mode & 0o77:
-            raise PermissionError(f"{folder} is not this user's own, private folder")
-
-
-def ensure_standby(orders: Orders) -> None:
-    """Whoever gets the standby's lock starts one, and hands the lock to it."""
-    for pid in list(_children):
-        with suppress(ChildProcessError):
-            if original("os", "waitpid")(pid, os.WNOHANG)[0] == 0:
-                continue
-        with suppress(ValueError):
-            _children.remove(pid)
-    close = original("os", "close")
-    lock = os.open(orders.home / "standby", os.O_RDWR | os.O_CREAT, 0o600)
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return
-    else:
-        _spawn(orders, lock)
-    finally:
-        close(lock)
-
-
-def _spawn(orders: Orders, lock: int) -> None:
-    text = pickle.dumps(orders)
-    reader, writer = os.pipe()
-    # Out of the way of the numbers that they get in the child.
-    sources = [fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, 10) for descriptor in (reader, lock)]
-    try:
+        for number, descriptor in wanted.items():
+            # Out of the way of the numbers that they get in the child.
+            copies[number] = fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, 10)
         pid = original("os", "posix_spawn")(
-            sys.executable,
-            [sys.executable, "-P", "-m", __package__],
-            {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+            python,
+            # Without `site`, no tracer that starts from `sitecustomize` gets into the keeper.
+            [python, "-P", "-S", "-m", __package__],
+            {**os.environ, "PYTHONPATH": path},
             file_actions=[
-                (os.POSIX_SPAWN_DUP2, sources[0], 0),
-                (os.POSIX_SPAWN_DUP2, sources[1], STANDBY_DESCRIPTOR),
+                *((os.POSIX_SPAWN_DUP2, copy, number) for number, copy in copies.items()),
                 (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0),
             ],
             setpgroup=0,  # Some builds of Python have no `setsid` here.
         )
         _children.append(pid)
-        os.write(writer, text)
+        os.write(orders_writer, orders)
+        os.set_blocking(output, False)
+        return os.dup(output)
     finally:
-        for descriptor in (reader, writer, *sources):
-            original("os", "close")(descriptor)
+        for descriptor in (stdin, orders_writer, output, stderr, *copies.values()):
+            close(descriptor)
+
+
+def _read_lines(output: int) -> list[str]:
+    try:
+        return os.read(output, 64 * 1024).decode(errors="replace").strip().splitlines()
+    except OSError:
+        return []
+
+
+def _reap_children() -> None:
+    for pid in list(_children):
+        with suppress(ChildProcessError):
+            if original("os", "waitpid")(pid, os.WNOHANG)[0] == 0:
+                continue
+        _children.remove(pid)

@@ -1,5 +1,6 @@
 -- Stands before every script. KEYS[1] is the namespace's format key, and its hash tag is that of
--- all other keys. ARGV[1] is the input as JSON, and the reply is JSON. Times are milliseconds.
+-- all other keys. KEYS[2] is not used here. ARGV[1] is the input as JSON, and the reply is JSON.
+-- Times are milliseconds.
 local FORMAT = '1'
 local stored_format = redis.call('GET', KEYS[1])
 if stored_format and stored_format ~= FORMAT then

@@ -1,0 +1,128 @@
+"""The gate is never off in silence."""
+
+import json
+
+import pytest
+
+from tests.support.fleet import every
+from tests.support.runs import deliver_again, send
+
+# This app imports no name of the package's, and its worker is not started by the `celery` command.
+BARE = """
+import os
+from celery import Celery
+from tests.support.ledger import Ledger
+
+app = Celery("shop", broker={url!r})
+ledger = Ledger(os.path.join(os.environ["FLEET"], "ledger"))
+
+@app.task(name="work")
+def work():
+    ledger.write("start")
+
+@app.task(name="imports")
+def imports():
+    from celery_crond import current_run
+    ledger.write("start", job=current_run() and current_run().job_name)
+"""
+FROM_PYTHON = """
+app.Worker(hostname="bare@here", pool_cls={pool!r}, concurrency=1, without_mingle=True).start()
+"""
+FROM_PYTEST = """
+import time
+from celery.contrib.testing.worker import start_worker
+with start_worker(app, perform_ping_check=False):
+    time.sleep(300)
+"""
+
+
+def start_bare_worker(fleet, first_line="", start=FROM_PYTHON, pool="solo"):
+    source = first_line + BARE.format(url=fleet.redis.url) + start.format(pool=pool)
+    (fleet.folder / "bare.py").write_text(source)
+    return fleet.start(fleet.python, "bare.py")
+
+
+@pytest.mark.parametrize("start", [FROM_PYTHON, FROM_PYTEST], ids=["Worker", "fixture"])
+def test_importing_the_package_arms_the_gate(fleet, start):
+    fleet.configure()
+    send(fleet, "a")
+    deliver_again(fleet, *fleet.queued())
+    fleet.app.send_task("imports")
+    start_bare_worker(fleet, "import celery_crond", start)
+    fleet.wait_for_note("start", job=None)
+    assert len(fleet.ledger.read("start")) == 2
+    assert fleet.wait_for_outcome("a")["outcome"] == "succeeded"
+
+
+@pytest.mark.parametrize("pool", ["solo", "prefork"])
+def test_a_task_that_first_imports_the_package_in_its_body_works_and_so_do_later_ones(fleet, pool):
+    fleet.configure()
+    send(fleet, "first", "imports")
+    fleet.app.send_task("imports")
+    send(fleet, "later", "imports")
+    worker = start_bare_worker(fleet, pool=pool)
+    assert fleet.wait_for_outcome("later")["outcome"] == "succeeded"
+    assert [note["job"] for note in fleet.ledger.read("start")] == ["first", None, "later"]
+    assert "had no gate until now" in worker.log.read_text()
+
+
+def test_check_hosts_and_beat_name_the_workers_that_have_no_gate(fleet):
+    fleet.configure(module="storeless", crond_redis_url="memcached://127.0.0.1")
+    fleet.configure(module="other", task_default_queue="other", crond_redis_url="memcached://")
+    app = fleet.configure({"a": every(3600)})
+    start_bare_worker(fleet)
+    for module in ("storeless", "other", "app"):
+        fleet.worker(module=module, pool="solo", wait=False)
+    fleet.wait_for_note("ready", 3)
+    app.send_task("work", queue="celery")
+    beat = fleet.beat()
+    fleet.wait_for_event("gate_unconfigured", 2)
+
+    named = [fleet.wait_for_event("gate_missing", n, process=beat.pid) for n in (1, 2)]
+    problems = {event["worker"].partition("@")[0]: event["error"] for event in named}
+    assert problems.keys() == {"bare", "w1"}
+    assert "has not loaded celery-crond" in problems["bare"]
+    assert "the store's URL can't be read" in problems["w1"]
+    listed = fleet.control.hosts()["without_gate"]
+    assert {worker["problem"] for worker in listed} == set(problems.values())
+    assert "bare@here has no gate" in fleet.crond("hosts").stdout
+    assert [problem["code"] for problem in fleet.control.check()["problems"]] == ["no_gate"] * 2
+
+
+def test_a_worker_whose_task_is_out_of_the_gates_reach_does_not_start(fleet):
+    fleet.configure({}, "app.task(name='odd', __trace__=None)(work)")
+    worker = fleet.worker(wait=False)
+    assert worker.wait(30) == 1
+    assert "the gate can't guard the task 'odd'" in worker.log.read_text()
+
+
+def test_later_fields_of_a_ticket_are_ignored_and_a_damaged_ticket_is_logged(fleet):
+    fleet.configure()
+    edits = {"longer": lambda text: f"{text} sixth seventh", "trimmed": str.strip}
+    edits["damaged"] = lambda text: "nonsense"
+    for name, change in edits.items():
+        send(fleet, name)
+        message = json.loads(fleet.redis.client.lpop("celery"))
+        assert len(message["headers"]["crond_run"].split(" ")) == 5, "as released workers need it"
+        message["headers"]["crond_run"] = change(message["headers"]["crond_run"])
+        deliver_again(fleet, message)
+    fleet.worker()
+    for name in ("longer", "trimmed"):
+        assert fleet.wait_for_outcome(name)["outcome"] == "succeeded"
+    assert fleet.wait_for_event("ticket_damaged")["job"] == "damaged"
+    fleet.wait_for_note("end", 3)
+
+
+def test_a_retry_with_headers_of_its_own_is_still_the_same_run(fleet):
+    code = """
+    @app.task(name="flaky", bind=True, default_retry_delay=0)
+    def flaky(self):
+        note("start", tenant=self.request.headers.get("tenant"))
+        if not self.request.retries:
+            raise self.retry(headers={"tenant": 7})
+    """
+    fleet.configure({}, code)
+    send(fleet, "a", "flaky")
+    fleet.worker()
+    assert fleet.wait_for_outcome("a")["retries"] == 1
+    assert [note["tenant"] for note in fleet.ledger.read("start", job="a")] == [None, 7]

@@ -1,0 +1,59 @@
+"""The package works with only what it depends on. The tests' own libraries would hide a gap."""
+
+import json
+
+import pytest
+
+from tests.support.installs import LOWEST, build_wheel, install_alone, make_git_url
+from tests.support.waiting import wait_for
+
+APP = """
+from celery import Celery
+from celery_crond import current_lock, current_run, locked
+
+app = Celery("shop", broker={url!r})
+app.conf.beat_schedule = {{
+    "plain": {{"task": "plain", "schedule": 0.5}},
+    "locked": {{"task": "locked", "schedule": "* * * * * *"}},
+    "shell": {{"shell": "echo fine", "schedule": 0.5}},
+}}
+
+@app.task(name="plain")
+def plain():
+    assert current_run().job_name == "plain"
+
+@app.task(name="locked")
+@locked()
+def exclusive():
+    assert current_lock().fence
+"""
+
+
+@pytest.mark.parametrize("source", ["wheel", "git", pytest.param("lowest", marks=pytest.mark.slow)])
+def test_installed_alone_it_runs_tasks_commands_and_a_crontab(fleet, tmp_path, source):
+    if source == "lowest":
+        requirements = [f"{build_wheel(tmp_path)}[all]", *LOWEST]
+    else:
+        requirements = [build_wheel(tmp_path) if source == "wheel" else make_git_url(tmp_path)]
+    programs = install_alone(tmp_path / "venv", *requirements)
+    assert list(programs.parent.glob("lib/*/site-packages/celery_crond/py.typed"))
+    del fleet.env["PYTHONPATH"]
+    (fleet.folder / "shop.py").write_text(APP.format(url=fleet.redis.url))
+    (fleet.folder / "crontab").write_text(f"@reboot touch {fleet.folder}/booted\n")
+    celery = (programs / "celery", "-A", "shop")
+    fleet.start(*celery, "worker", "-c", 2)
+    fleet.start(*celery, "beat", "-S", "crond")
+    fleet.start(programs / "celery-crond", "--redis", fleet.redis.url, "--crontab=crontab", "serve")
+
+    def has_each_job_succeeded():
+        assert [process.poll() for process in fleet.processes] == [None] * 3
+        listed = fleet.run(*celery, "crond", "list", "--json")
+        assert listed.returncode == 0, listed.stderr
+        return ["succeeded" in job["recent"] for job in json.loads(listed.stdout)] == [True] * 3
+
+    wait_for(has_each_job_succeeded, patience=90)
+    wait_for(lambda: (fleet.folder / "booted").exists(), patience=90)
+    assert "Every second" in fleet.run(*celery, "crond", "list").stdout
+    metrics = fleet.run(*celery, "crond", "metrics")
+    wanted = "crond_beats 1" if source == "lowest" else "the `metrics` extra"
+    assert wanted in metrics.stdout + metrics.stderr
