@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import pytest
 
+from celery_crond.times import to_iso
 from tests.support.fleet import every
 from tests.support.ledger import assert_each_once
 from tests.support.store import in_seconds, state_of
@@ -197,3 +198,27 @@ def test_a_broken_schedule_ends_beat_with_one_error(fleet):
     log = beat.log.read_text()
     assert log.count("'a': schedule is missing") == log.count("'b': hour 42") == 1
     assert "Traceback" not in log
+
+
+def test_what_a_killed_beat_had_in_hand_is_sent_by_another_within_five_seconds(fleet):
+    fleet.configure({"a": every(1)}, TRAP.format(signal="before_task_publish"))
+    beats = [fleet.beat(TRAP="SIGKILL", TRAP_AT="1", wait=False), fleet.beat(wait=False)]
+    fleet.wait_for_event("beat_started", 2)
+    beats[1].suspend()  # So that the other is sure to get a run.
+    killed_at = fleet.wait_for_note("trapped")["at"]
+    beats[0].wait(30)
+    slot = to_iso(state_of(fleet, "a").pending[0])
+    beats[1].resume()
+    assert fleet.wait_for_event("run_sent", slot=slot, process=beats[1].pid)["at"] < killed_at + 5
+
+
+def test_a_beat_that_crashes_at_each_start_starves_nothing(fleet):
+    fleet.configure({"a": every(0.25), "b": every(4)}, TRAP.format(signal="after_task_publish"))
+    fleet.worker()
+    # No beat lives for as long as b's interval, or gets past its second message.
+    for _ in range(12):
+        assert fleet.beat(TRAP="SIGKILL", TRAP_AT="2", wait=False).wait(30) == -signal.SIGKILL
+        if fleet.ledger.slots("b"):
+            break
+    assert fleet.ledger.slots("a")
+    assert fleet.ledger.slots("b")

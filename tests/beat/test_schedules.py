@@ -1,12 +1,14 @@
 """Schedules that are objects, and what a beat keeps over time."""
 
 import threading
+import time
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
-from celery.schedules import BaseSchedule, crontab, schedule
+import pytest
+from celery.schedules import BaseSchedule, crontab, schedule, solar
 
-from celery_crond import Control, Scheduler
+from celery_crond import Control, ScheduleError, Scheduler
 from tests.support.fleet import every
 from tests.support.ledger import assert_each_once
 from tests.support.store import key, rewind, slot_of, state_of, tick_until
@@ -148,3 +150,59 @@ def test_an_idle_beat_makes_the_same_calls_for_ten_jobs_as_for_five_thousand(mak
         return fleet.redis.client.info("stats")["total_commands_processed"]
 
     assert calls_in_ten_ticks(5000) == calls_in_ten_ticks(10)
+
+
+@pytest.mark.parametrize("ticks_between", [False, True])
+def test_what_the_store_keeps_for_added_entries_grows_with_their_number(fleet, ticks_between):
+    beat, client = Scheduler(fleet.configure({"a": every(3600)})), fleet.redis.client
+    for number in range(300):
+        beat.add(name=f"job-{number}", task="work", schedule=3600)
+        if ticks_between:
+            beat.tick()
+    beat.add(name="job-7", task="work", schedule=0.1)
+    tick_until(beat, lambda: sent(fleet, "job-7"))
+    assert client.zcard(key("rosters")) <= 3
+    assert sum(map(client.hlen, client.scan_iter(key("declared:*")))) < 310
+    assert len(beat.schedule) == len(fleet.control.list()) == 301
+    with pytest.raises(ScheduleError, match="'JOB-7': the name is that of 'job-7'"):
+        beat.add(name="JOB-7", task="work", schedule=5)
+
+
+def test_beats_that_add_the_same_entries_agree_and_send_each_slot_once(fleet):
+    beats = beats_for(fleet, dict, 2)
+    for name in "abc":
+        for beat in beats:
+            beat.add(name=name, task="work", schedule=0.1, catch_up="all")
+            beat.tick()
+    tick_until(beats[0], lambda: beats[1].tick() >= 0 and len(sent(fleet, "c")) > 5)
+    assert len({beat["schedule"] for beat in fleet.control.hosts()["beats"]}) == 1
+    for name in "abc":
+        assert_each_once(sent(fleet, name), 0.1)
+
+
+def test_a_schedule_that_wants_to_be_asked_again_at_once_is_soon_asked_once_a_second(fleet):
+    asked = []
+
+    class Hasty(BaseSchedule):
+        def is_due(self, last_run_at):
+            asked.append(time.monotonic())
+            return False, 0
+
+    (beat,) = beats_for(fleet, lambda: {"a": {"task": "work", "schedule": Hasty()}})
+    tick_until(beat, lambda: len(asked) == 7)
+    assert min(asked[-1] - asked[-2], asked[-2] - asked[-3]) > 0.9
+
+
+def test_a_solar_event_that_passed_while_no_beat_ran_is_sent_once(fleet):
+    yesterday = datetime.now(UTC) - timedelta(hours=25)
+
+    def entries():
+        entry = {"task": "work", "schedule": solar("sunrise", 50, 10), "last_run_at": yesterday}
+        return {"sunrise": entry, "pulse": every(0.1)}
+
+    for beat in beats_for(fleet, entries, 2):
+        pulses = len(sent(fleet, "pulse"))
+        tick_until(
+            beat, lambda n=pulses: sent(fleet, "sunrise") and len(sent(fleet, "pulse")) > n + 5
+        )
+    assert len(sent(fleet, "sunrise")) == 1

@@ -5,17 +5,20 @@ import inspect
 import socket
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import date
 
 import pytest
-from celery import Task, chain, chord
+from celery import Celery, Task, chain, chord
 from celery.exceptions import TaskRevokedError
 
 from celery_crond import (
     ConfigError,
+    Control,
     CrondError,
+    FileLocker,
     LockBusy,
     RedisLocker,
     StoreError,
@@ -25,6 +28,8 @@ from celery_crond import (
     locked,
     timeout,
 )
+from celery_crond.worker.keeper.client import journal
+from celery_crond.worker.watchdog import watchdog
 from tests.support.servers import free_port
 from tests.support.waiting import wait_for
 
@@ -266,3 +271,33 @@ def test_the_grace_counts_from_when_a_stop_lands_and_then_the_stop_comes_again()
     with ThreadPoolExecutor(1) as thread, pytest.raises(TimedOut):
         thread.submit(blocked).result(20)
     assert steps == ["cleaned up"]
+
+
+def test_the_watchdog_goes_on_after_an_error(monkeypatch, caplog):
+    monkeypatch.setattr(type(journal), "is_empty", False)
+    monkeypatch.setattr(journal, "poll", lambda: 1 / 0)
+    watchdog.left_undone.append(lambda: [][0])
+    for _ in range(2):
+        with pytest.raises(TimedOut):
+            timeout(0.1)(lambda: time.sleep(30))()
+    errors = [record.error.partition(":")[0] for record in caplog.records]
+    assert sorted(set(errors)) == ["IndexError", "ZeroDivisionError"]
+    assert len(errors) <= 3
+
+
+def test_a_locker_that_is_set_after_a_first_lock_is_used(app, tmp_path):
+    with hold_lock("a"):
+        assert RedisLocker(app.conf.broker_url, app.main).is_locked("a")
+    app.conf.crond_locker = files = FileLocker(tmp_path)
+    with hold_lock("a"):
+        assert files.is_locked("a")
+
+
+def test_an_app_that_has_had_a_lock_is_freed(shared_redis):
+    app = Celery("passing", broker=shared_redis.url, set_as_current=False)
+    with hold_lock("a", app=app):
+        Control(app).list()
+    reference = weakref.ref(app)
+    del app
+    gc.collect()
+    assert reference() is None

@@ -216,3 +216,27 @@ def test_a_scheduled_skip_is_recorded_with_its_holder(fleet):
         "ALIVE",
         holder["pid"],
     )
+
+
+def test_a_task_with_pydantic_arguments_is_locked_by_their_values(fleet):
+    code = """
+    from pydantic import BaseModel
+    from celery_crond import current_lock, locked
+
+    class Account(BaseModel):
+        number: int
+
+    @app.task(name="bill", pydantic=True)
+    @locked()
+    def bill(account: Account):
+        work("until", "go", number=account.number, lock=current_lock().name)
+    """
+    app = fleet.configure({}, code)
+    fleet.worker(size=3)
+    app.send_task("bill", [{"number": 1}])
+    first = fleet.wait_for_note("start", number=1)
+    app.send_task("bill", [{"number": 1}])
+    app.send_task("bill", [{"number": 2}])
+    assert fleet.wait_for_event("lock_busy")["lock"] == first["lock"]
+    assert fleet.wait_for_note("start", number=2)["lock"] != first["lock"]
+    assert len(fleet.ledger.read("start")) == 2

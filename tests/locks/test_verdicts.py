@@ -143,3 +143,24 @@ def test_just_after_the_store_lost_its_markers_a_foreign_holder_is_unknown(make_
     wait_for(lambda: verdict(fleet) == ("DEAD", "host_gone"))
     assert fleet.control.unlock("one")["verdict"] == "DEAD"
     assert fleet.control.locks() == []
+
+
+def test_a_locker_of_the_users_own_that_names_its_holder_gets_verdicts_and_auto_release(app):
+    class Mine(dict):
+        def take(self, name, value):
+            return self.setdefault(name, value) == value
+
+        def release(self, name, value):
+            return self.get(name) == value and bool(self.pop(name))
+
+        def holder(self, name):
+            return self.get(name)
+
+    holder = new_holder(PsutilProbe(), 60_000, "task-1")
+    mine = Mine(one=holder.to_value())
+    assert refusal(app, locker=mine, auto_release=True) == ("ALIVE", "process_running")
+    mine["one"] = holder._replace(pid=dead_pid()).to_value()
+    assert refusal(app, locker=mine) == ("DEAD", "process_gone")
+    with hold_lock("one", lease=None, auto_release=True, locker=mine):
+        assert json.loads(mine["one"])["pid"] == os.getpid()
+    assert not mine

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import time
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
@@ -13,6 +14,7 @@ from celery_crond import ConfigError, Cron, Every, ScheduleError, Scheduler, Unk
 from tests.support.fleet import every
 from tests.support.ledger import assert_each_once
 from tests.support.store import in_seconds, key, state_of, tick_until
+from tests.support.waiting import wait_until
 
 
 def test_a_job_is_added_replaced_and_removed_under_running_beats(fleet):
@@ -133,3 +135,75 @@ def test_long_histories_are_read_whole_in_several_short_scripts(fleet):
     fleet.redis.client.config_resetstat()
     assert [job["recent"] for job in fleet.control.list()] == [["failed"] * 10] * 40
     assert fleet.redis.client.info("commandstats")["cmdstat_evalsha"]["calls"] >= 6
+
+
+def test_an_added_job_is_live_on_an_idle_beat_within_two_seconds(fleet):
+    fleet.configure({"rare": every(3600)})
+    fleet.beat()
+    control = fleet.control
+    for name in ("a", "b", "c"):
+        control.add(name, {"task": "work", "schedule": datetime.now(UTC)})
+        added_at = time.time()
+        assert fleet.wait_for_event("run_sent", job=name)["at"] < added_at + 2
+
+
+def test_a_job_whose_name_looks_like_a_schedule_is_found_by_next(fleet):
+    fleet.configure()
+    fleet.control.add("every 30 days", {"task": "work", "schedule": "0 5 1 1 *"})
+    assert fleet.control.next("every 30 days")[0]["slot"][4:] == "-01-01T05:00:00+00:00"
+    first, second = (row["slot"] for row in fleet.control.next("every 31 days", 2))
+    assert datetime.fromisoformat(second) - datetime.fromisoformat(first) == timedelta(days=31)
+
+
+def store_unchecked(fleet, name, **parts):
+    """Leaves an entry that an earlier release would have let in."""
+    fleet.control.add(name, every(0.3, catch_up="latest"))
+    stamp, _, text = fleet.redis.client.hget(key("specs"), name).decode().partition("\t")
+    fleet.redis.client.hset(key("specs"), name, f"{stamp}\t{json.dumps(json.loads(text) | parts)}")
+
+
+@pytest.mark.parametrize(
+    ("parts", "cause"),
+    [
+        ({"options": {"queue": 5}}, "AttributeError"),
+        ({"options": {"queue": "taken"}}, "WRONGTYPE"),
+        ({"args": [1, 2, 3]}, "positional arguments"),
+    ],
+)
+def test_stored_jobs_that_cannot_be_sent_fail_and_stop_no_other(fleet, caplog, parts, cause):
+    app, good = fleet.configure(), [f"good-{n}" for n in range(4)]
+    fleet.redis.client.set("taken", "by something that is not a queue")
+    control, beat = fleet.control, Scheduler(app)
+    control.add_many({name: every(0.3, catch_up="latest") for name in good})
+    for number in range(4):
+        store_unchecked(fleet, f"bad-{number}", **parts)
+    wait_until(time.time() + 0.3)  # So that all are in one batch.
+    tick_until(beat, lambda: all(len(job["recent"]) >= 3 for job in control.list()))
+    assert {message["headers"]["crond_job"] for message in fleet.queued()} == set(good)
+    assert cause in control.history("bad-0")[0]["error"]
+    assert "broker_unavailable" not in {getattr(record, "event", "") for record in caplog.records}
+    named = [p["message"] for p in control.check()["problems"] if p["code"] == "bad_added_job"]
+    assert len(named) == (0 if cause == "WRONGTYPE" else 4)
+
+
+def nested(depth):
+    value = []
+    for _ in range(depth - 1):
+        value = [value]
+    return value
+
+
+def test_deep_nesting_is_refused_and_what_is_stored_already_breaks_no_report(fleet):
+    fleet.configure()
+    control, circle = fleet.control, []
+    circle.append(circle)
+    control.add("deepest", every(5, args=nested(99)))
+    for args in (nested(100), nested(600), nested(50_000), circle):
+        with pytest.raises(ScheduleError, match="'a': the entry is nested more than 100 levels"):
+            control.add("a", every(5, args=args))
+    store_unchecked(fleet, "old", args=nested(600))
+    problems = {job["name"]: job["problem"] for job in control.list()}
+    assert problems == {"deepest": None, "old": "the stored entry is nested too deeply"}
+    assert "bad_added_job" in {problem["code"] for problem in control.check()["problems"]}
+    assert "deepest" in control.metrics()
+    assert control.health(jobs=True)["problems"]

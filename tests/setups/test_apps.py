@@ -1,13 +1,19 @@
 """The ways in which people run Celery."""
 
 import json
+import sys
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 
 import celery
 import psutil
 import pytest
 
+from celery_crond import RedisLocker
 from tests.setups.exercise import LOCKED, exercise
+from tests.support.fetch import from_pip
 from tests.support.fleet import every
+from tests.support.servers import free_port
 from tests.support.waiting import wait_for
 
 DJANGO = {
@@ -90,3 +96,70 @@ def test_a_worker_with_an_unknown_setting_does_not_start(fleet):
     worker = fleet.worker(wait=False)
     assert worker.wait(30) != 0
     assert "did you mean 'crond_host_ttl'" in worker.log.read_text()
+
+
+# As far as the package can tell. Celery and the libraries are loaded first, as on their own system.
+WINDOWS = """
+import os, signal, sys
+import celery.app.task, celery.bin.celery, celery.beat, filelock, psutil, redis
+sys.platform = "win32"
+for module in ("fcntl", "pwd", "grp"):
+    sys.modules[module] = None
+for name in ("register_at_fork", "fork", "posix_spawn", "getsid", "killpg", "geteuid", "pread"):
+    delattr(os, name)
+for name in ("SIGURG", "SIGKILL", "SIGHUP", "SIGQUIT", "SIGCONT", "pthread_kill"):
+    delattr(signal, name)
+
+from celery_crond import *
+import celery_crond.worker.gate, celery_crond.worker.startup
+
+app = celery.Celery(broker="memory://")
+for decorator in (locked(), timeout(5), locked(locker=FileLocker("locks"))):
+    try:
+        app.task(name=str(id(decorator)))(decorator(lambda: None))()
+    except ConfigError as error:
+        print(error)
+"""
+
+
+def test_on_windows_a_tasks_module_imports_and_using_a_lock_gives_a_clear_error(fleet):
+    done = fleet.run(fleet.python, "-c", WINDOWS)
+    assert done.stdout.count("needs Linux, macOS or another POSIX system") == 3, done.stderr
+
+
+VIEW = """
+from app import *
+from celery_crond import hold_lock
+
+with hold_lock("at start", app=app):  # In the master, which then forks in C.
+    pass
+
+def application(environ, start_response):
+    with hold_lock("one", lease=2, app=app):
+        work("hold_gil", float(environ["QUERY_STRING"]), executable=sys.executable)
+    start_response("200 OK", [])
+    return [b"done"]
+"""
+
+
+@pytest.mark.slow
+def test_a_view_under_uwsgi_holds_a_lock(fleet):
+    fleet.configure({}, "import sys")
+    (fleet.folder / "view.py").write_text(VIEW)
+    uwsgi, address = from_pip("uwsgi==2.0.31") / "bin" / "uwsgi", f"127.0.0.1:{free_port()}"
+    options = ("--master", "--processes", 2, "--http-socket", address, "--module", "view")
+    server = fleet.start(uwsgi, *options, "--virtualenv", sys.prefix)
+    wait_for(lambda: "spawned uWSGI worker 2" in server.log.read_text())
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    locker = RedisLocker(fleet.redis.url, "shop")
+    with ThreadPoolExecutor(2) as threads:
+        reply = threads.submit(direct.open, f"http://{address}/?5")
+        assert fleet.wait_for_note("start")["executable"].endswith("uwsgi")
+        wait_for(lambda: locker.take("one", "rival"))
+        assert fleet.ledger.read("end")
+        assert reply.result(30).read() == b"done"
+        locker.release("one", "rival")
+
+        threads.submit(direct.open, f"http://{address}/?300")
+        psutil.Process(fleet.wait_for_note("start", 2)["pid"]).kill()
+        wait_for(lambda: not locker.is_locked("one"))

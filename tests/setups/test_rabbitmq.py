@@ -10,7 +10,7 @@ from celery_crond import BrokerError
 from tests.setups.exercise import exercise
 from tests.support.fetch import from_conda
 from tests.support.fleet import every
-from tests.support.ledger import assert_each_once
+from tests.support.ledger import assert_each_once, assert_no_overlap
 from tests.support.servers import free_port
 from tests.support.waiting import wait_for
 
@@ -108,3 +108,57 @@ def test_what_the_broker_refuses_is_never_lost_without_a_word(fleet):
     assert min(fleet.ledger.slots("deleted")) <= deleted_at + 0.25
     assert len(set(fleet.ledger.slots("full"))) == len(fleet.ledger.slots("full")) > 4
     assert "failed" not in fleet.control.show("full")["counts"]
+
+
+QUORUM_QUEUES = """
+from kombu import Exchange, Queue
+from celery_crond import locked
+
+def quorum_queue(name, exchange, key):
+    return Queue(name, exchange, key, queue_arguments={"x-queue-type": "quorum"})
+
+topics = Exchange("topics", "topic")
+app.conf.task_queues = [
+    quorum_queue("celery", topics, "celery"),
+    quorum_queue("billing", topics, "billing.*"),
+    quorum_queue("direct", Exchange("direct"), "direct"),
+]
+app.conf.broker_transport_options = {"confirm_publish": True}
+
+@app.task(name="locked", bind=True)
+@locked("one", on_busy="wait")
+def exclusive(self, *args, **fields):
+    work(*args, key=self.request.delivery_info["routing_key"], **fields)
+"""
+
+
+def test_runs_and_tasks_that_wait_on_quorum_queues_all_run_from_their_own_queue(fleet):
+    rabbit = RabbitMQ(fleet)
+    routes = {
+        "celery": {},
+        "billing.eu": {"queue": "billing", "routing_key": "billing.eu"},
+        "direct": {"queue": "direct"},
+    }
+    entry = every(3600, "sleep", 0.2, task="locked", options=routes["billing.eu"])
+    behind = "app.conf.beat_schedule['a']['last_run_at'] = datetime.now(UTC) - timedelta(hours=5.5)"
+    app = fleet.configure({"a": entry}, QUORUM_QUEUES + behind, **rabbit.conf)
+    fleet.worker(size=4)
+    app.send_task("locked", ["until", "go"])
+    fleet.wait_for_note("start")
+    for name, route in routes.items():
+        app.send_task("locked", kwargs={"route": name}, **route)
+    beat = fleet.beat()
+    # Enough requeues for a routing key that grew with each to pass AMQP's limit.
+    fleet.wait_for_event("lock_busy", 6 * (len(routes) + 1))
+    fleet.touch("go")
+    fleet.wait_for_note("end", 1 + len(routes) + 5)
+    fleet.drain(beat)
+    assert_each_once(fleet.ledger.slots("a"), 3600)
+    assert_no_overlap(fleet.ledger.read())
+    assert fleet.control.show("a")["counts"] == {"succeeded": 5}
+    assert all(
+        note["key"].endswith(".billing.eu") for note in fleet.ledger.read("start", job="a")[1:]
+    )
+    for name in routes:
+        (started,) = fleet.ledger.read("start", route=name)
+        assert started["key"].lstrip("01.") == name

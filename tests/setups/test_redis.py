@@ -2,25 +2,27 @@
 
 import subprocess
 from collections import Counter
+from contextlib import contextmanager
 
 import pytest
 
-from celery_crond import ConfigError, Control, StoreError
-from tests.setups.exercise import exercise
+from celery_crond import ConfigError, Control, RedisLocker, StoreError
+from tests.setups.exercise import LOCKED, SCHEDULE, exercise
 from tests.support.fetch import from_conda
 from tests.support.fleet import every
 from tests.support.ledger import assert_each_once
 from tests.support.servers import free_port
+from tests.support.store import key
 from tests.support.tasks import STEADY_CONSUMER
 from tests.support.waiting import wait_for
 
 
 def test_tls_from_the_brokers_settings(make_fleet, tmp_path):
-    key, cert, port = tmp_path / "key", tmp_path / "cert", free_port()
+    secret, cert, port = tmp_path / "key", tmp_path / "cert", free_port()
     request = "openssl req -x509 -nodes -newkey rsa:2048 -subj /CN=localhost -addext"
     names = "subjectAltName=DNS:localhost,IP:127.0.0.1"
-    subprocess.run([*request.split(), names, "-keyout", key, "-out", cert], check=True)
-    tls = {"port": port, "cert-file": cert, "key-file": key, "auth-clients": "no"}
+    subprocess.run([*request.split(), names, "-keyout", secret, "-out", cert], check=True)
+    tls = {"port": port, "cert-file": cert, "key-file": secret, "auth-clients": "no"}
     fleet = make_fleet(*(word for name, value in tls.items() for word in (f"--tls-{name}", value)))
     url = f"rediss://127.0.0.1:{port}/0"
     exercise(fleet, broker=url, broker_use_ssl={"ssl_cert_reqs": 2, "ssl_ca_certs": str(cert)})
@@ -59,7 +61,8 @@ def test_a_global_key_prefix_is_on_every_key(fleet):
     assert {name[:3] for name in fleet.redis.client.scan_iter()} == {b"eu:"}
 
 
-def test_a_cluster_as_the_store(fleet):
+def start_cluster(fleet):
+    """Returns the nodes, and the settings that make them the store."""
     nodes = [fleet.another_redis("--cluster-enabled", "yes") for _ in range(3)]
     for number, node in enumerate(nodes):
         slots = range(number * 5462, min((number + 1) * 5462, 16384))
@@ -67,8 +70,63 @@ def test_a_cluster_as_the_store(fleet):
         node.client.execute_command("CLUSTER MEET", "127.0.0.1", nodes[0].port)
     wait_for(lambda: all(n.client.cluster("info")["cluster_state"] == "ok" for n in nodes))
     url = ";".join(f"redis+cluster://127.0.0.1:{node.port}" for node in nodes)
-    exercise(fleet, crond_redis_url=url, crond_namespace="shop")
+    return nodes, {"crond_redis_url": url, "crond_namespace": "shop"}
+
+
+def test_a_cluster_as_the_store(fleet):
+    nodes, conf = start_cluster(fleet)
+    exercise(fleet, **conf)
     assert sorted(node.client.dbsize() > 0 for node in nodes) == [False, False, True]
+
+
+@contextmanager
+def moving_slot(nodes, first_key):
+    """Moves the namespace's slot to another node as redis-cli does, and waits after one key."""
+    (source,) = [node for node in nodes if node.client.dbsize()]
+    target = nodes[nodes.index(source) - 1]
+    slot = source.client.execute_command("CLUSTER KEYSLOT", first_key)
+
+    def set_slot(node, state, other):
+        other_id = other.client.execute_command("CLUSTER MYID")
+        node.client.execute_command("CLUSTER SETSLOT", slot, state, other_id)
+
+    def move(*keys):
+        source.client.execute_command(
+            "MIGRATE", "127.0.0.1", target.port, "", 0, 5000, "KEYS", *keys
+        )
+
+    set_slot(target, "IMPORTING", source)
+    set_slot(source, "MIGRATING", target)
+    move(first_key)
+    yield
+    while keys := source.client.execute_command("CLUSTER GETKEYSINSLOT", slot, 3):
+        move(*keys)  # Fails with BUSYKEY if a script has made the key on the target.
+    for node in (target, *nodes):
+        set_slot(node, "NODE", target)
+
+
+def test_a_cluster_that_is_resharded_under_load_gives_a_short_outage_and_no_more(fleet):
+    nodes, conf = start_cluster(fleet)
+    fleet.configure(SCHEDULE, LOCKED, **conf)
+    fleet.worker()
+    beats = [fleet.beat(), fleet.beat()]
+    holder = fleet.script("with hold_lock('one'): work('until', 'go', holder=True)")
+    fleet.wait_for_note("start", holder=True)
+    for first_key in ("crond:{shop}:format", key("runs"), key("locks")):
+        fleet.wait_for_slots("locked", 2)
+        outages = len(fleet.events.read("store_unavailable", process=beats[0].pid))
+        with moving_slot(nodes, first_key):
+            with pytest.raises(StoreError):
+                RedisLocker(conf["crond_redis_url"], "shop").take("one", "rival")
+            fleet.wait_for_event("store_unavailable", outages + 1, process=beats[0].pid)
+    fleet.wait_for_slots("locked", 2)
+    assert not RedisLocker(conf["crond_redis_url"], "shop").take("one", "rival")
+    fleet.touch("go")
+    assert holder.wait(30) == 0
+    fleet.drain(*beats)
+    assert_each_once(fleet.ledger.slots("plain"), 0.25)
+    assert_each_once(fleet.ledger.slots("locked"), 0.5)
+    assert not fleet.events.read("store_reset")
 
 
 def test_sentinel_through_a_failover(fleet):

@@ -40,8 +40,8 @@ trace.set_tracer_provider(provider)
 CeleryInstrumentor().instrument()
 """
 OPENTELEMETRY_PINS = (
-    "opentelemetry-sdk==1.46.2",
-    "opentelemetry-exporter-otlp-proto-http==1.46.2",
+    "opentelemetry-sdk==1.45.3",
+    "opentelemetry-exporter-otlp-proto-http==1.45.3",
     "opentelemetry-instrumentation-celery==0.66b3",
 )
 
@@ -72,7 +72,7 @@ SCHEDULE = {
     [
         pytest.param(SENTRY, ["sentry-sdk==2.54.0"], id="sentry-2.54"),
         pytest.param(SENTRY, [], id="sentry"),
-        pytest.param(DATADOG, ["ddtrace==4.18.0"], id="ddtrace"),
+        pytest.param(DATADOG, ["ddtrace==4.16.1"], id="ddtrace"),
         pytest.param(OPENTELEMETRY, OPENTELEMETRY_PINS, id="opentelemetry"),
     ],
 )

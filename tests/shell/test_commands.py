@@ -244,3 +244,25 @@ def test_a_job_routes_with_its_options(fleet):
     (message,) = fleet.queued("ops")
     assert message["headers"]["argsrepr"] == "()"
     assert b"secret" not in fleet.redis.client.lindex("ops", 0)
+
+
+def test_a_timeout_also_ends_what_started_a_session_of_its_own(fleet):
+    start(fleet, a={"shell": "setsid sh -c 'setsid sleep 300 & sleep 300' & wait", "timeout": 2})
+    wait_for(lambda: len(sleepers(fleet)) == 2)
+    assert (fleet.wait_for_outcome("a")["outcome"], sleepers(fleet)) == ("timed_out", [])
+
+
+def test_many_commands_on_a_busy_host_get_their_sigterm_within_a_second_of_their_timeout(fleet):
+    fleet.start("sh", "-c", "for n in $(seq 500); do sleep 299 & done; touch crowded; wait")
+    wait_for((fleet.folder / "crowded").exists)
+    # The shell notes both times itself, and starts no program for that.
+    command = """note() { read up idle < /proc/uptime; echo $up; }; trap 'note; exit' TERM; note"""
+    entry = {"shell": f"{command}; sleep 300 & wait", "timeout": 2, "schedule": "@yearly"}
+    fleet.configure({f"job-{n}": entry for n in range(64)})
+    control = fleet.control
+    for number in range(64):
+        control.trigger(f"job-{number}")
+    fleet.worker(pool="threads", size=64)
+    fleet.wait_for_event("run_timed_out", 64)
+    times = [map(float, run["output"].split()) for run in control.history(limit=64)]
+    assert max(stopped - started for started, stopped in times) < 2 + 1

@@ -46,7 +46,9 @@ def test_the_result_has_the_exit_code_and_the_tail_and_the_log_has_neither_secre
     with pytest.raises(CommandExited) as failed:
         enqueue_shell(app, ["sh", "-c", "echo hunter2; exit 4"]).get(20)
     assert (failed.value.exit_code, failed.value.output) == (4, "hunter2\n")
-    wait_for(lambda: all(end in worker.log.read_text() for end in ("succeeded in", "raised")))
+    worker.terminate()
+    assert worker.wait(30) == 0
+    assert all(end in worker.log.read_text() for end in ("succeeded in", "raised"))
     assert not [text for text in (KEY, "hunter2", "\x1b[31m") if text in worker.log.read_text()]
 
 

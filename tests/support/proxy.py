@@ -18,7 +18,7 @@ class Proxy:
         self.on_request = lambda data: None
         self._target = ("127.0.0.1", target_port)
         self._sockets = set()
-        self._forgotten = set()
+        self._forgotten = {}
         self._listener = socket.create_server(("127.0.0.1", self.port), backlog=256)
         threading.Thread(target=self._accept, daemon=True).start()
 
@@ -28,9 +28,9 @@ class Proxy:
             for connection in list(self._sockets):
                 self._end(connection)
 
-    def forget_connections(self):
-        """As a NAT does with idle ones: neither end is told, and what they send goes nowhere."""
-        self._forgotten |= self._sockets
+    def forget_connections(self, *, resets):
+        """As a NAT does with idle ones: what they send goes nowhere, or is answered by a reset."""
+        self._forgotten |= dict.fromkeys(self._sockets, "refuse" if resets else "hang")
 
     def close(self):
         self.set("refuse")
@@ -63,9 +63,10 @@ class Proxy:
             while data := source.recv(1 << 16):
                 if is_request:
                     self.on_request(data)
-                if self.mode == "refuse" or (self.mode == "lose_replies" and not is_request):
+                mode = self._forgotten.get(source, self.mode)
+                if mode == "refuse" or (mode == "lose_replies" and not is_request):
                     break
-                is_broken = is_broken or self.mode == "hang" or source in self._forgotten
+                is_broken = is_broken or mode == "hang"
                 if not is_broken:
                     sink.sendall(data)
         self._end(source)
