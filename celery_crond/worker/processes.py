@@ -68,8 +68,8 @@ class _Table:
         self.parents: dict[int, int] = {}
         self.started_sessions: dict[int, list[int]] = defaultdict(list)
         for leader in self.members:
-            with suppress(psutil.Error):
-                parent = known_parents.get(leader) or psutil.Process(leader).ppid()
+            with suppress(OSError, IndexError, psutil.Error):
+                parent = known_parents.get(leader) or _find_parent(leader)
                 self.parents[leader] = parent
                 self.started_sessions[parent].append(leader)
 
@@ -122,6 +122,14 @@ def is_alive(process: psutil.Process | None) -> bool:
         return False
     except psutil.AccessDenied:
         return True
+
+
+def _find_parent(pid: int) -> int:
+    if not psutil.LINUX:
+        return psutil.Process(pid).ppid()
+    # psutil reads this file three times, which a pool of many processes would feel.
+    with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
+        return int(file.read(1024).rpartition(b")")[2].split()[1])
 
 
 def _open_process(pid: int) -> psutil.Process | None:

@@ -13,7 +13,14 @@ MEASURES = {
     measure.__name__: measure
     for measure in (
         *(bursts.burst, bursts.traced, bursts.start_up, bursts.sharing, bursts.large),
-        *(steady.idle, steady.punctuality, steady.lock, steady.gate),
+        *(
+            steady.idle,
+            steady.punctuality,
+            steady.lock,
+            steady.greenlets,
+            steady.stops,
+            steady.gate,
+        ),
     )
 }
 

@@ -1,14 +1,16 @@
-"""What costs something all the time: an idle beat, a fast job, a lock, the gate."""
+"""What costs something all the time: an idle beat, a fast job, a lock, a stop, the gate."""
 
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from statistics import median, quantiles
+from statistics import mean, median, quantiles
 
 from celery_crond import Scheduler, hold_lock
+from tests.support.busy_host import TIMEOUT, time_out_on_a_busy_host
 from tests.support.fleet import every
 from tests.support.store import slot_of, tick_until
+from tests.support.waiting import wait_for
 
 from .bursts import JOBS
 from .rig import OURS, SCHEDULERS, STOCK, cpu_seconds, open_rig
@@ -58,20 +60,55 @@ def punctuality(report, repeats):
 
 
 def lock(report, repeats):
-    def micros(make, count=2000):
-        started = time.perf_counter()
+    def micros(make, count, pause):
+        times = []
         for _ in range(count):
+            time.sleep(pause)
+            started = time.perf_counter()
             with make():
                 pass
-        return (time.perf_counter() - started) / count * 1e6
+            times.append(time.perf_counter() - started)
+        return mean(times) * 1e6
 
     with open_rig(0) as rig:
         locks = (
             lambda: hold_lock("a", app=rig.app),
             lambda: rig.redis.client.lock("b", timeout=120),
         )
-        rounds = [[micros(make) for make in locks] for _ in range(1 + 3 * repeats)]
-    report.within("µs to take and release, and redis-py's", *zip(*rounds[1:], strict=True), 2)
+        for what, count, pause in (("back to back", 2000, 0), ("every 0.25 s", 20, 0.25)):
+            rounds = [[micros(m, count, pause) for m in locks] for _ in range(1 + 3 * repeats)]
+            figures = zip(*rounds[1:], strict=True)
+            report.within(f"µs to take and release a lock {what}, and redis-py's", *figures, 2)
+
+
+def greenlets(report, repeats):
+    code = "from celery_crond import locked\napp.task(name='locked')(locked()(work))"
+
+    def cpu_per_task(count):
+        with open_rig(0) as rig:
+            app, worker = rig.configure({}, code), rig.worker(pool="gevent", size=count)
+            before = cpu_seconds(worker)
+            for number in range(count):
+                app.send_task("locked", ["sleep", 10], {"number": number})
+            rig.wait_for_note("end", count)
+            wait_for(lambda: not rig.control.locks())
+            return (cpu_seconds(worker) - before) / count * 1000
+
+    many, few = ([cpu_per_task(count) for _ in range(repeats)] for count in (2000, 200))
+    report.within("ms of CPU for each of 2,000 locked greenlets, and of 200", many, few, 1.5)
+
+
+def stops(report, repeats):
+    def latest_sigterm(pool):
+        with open_rig(0) as rig:
+            time_out_on_a_busy_host(rig, pool, commands=64, others=500)
+            times = (map(float, run["output"].split()) for run in rig.control.history(limit=64))
+            return max(stopped - started for started, stopped in times)
+
+    for pool in ("threads", "prefork"):
+        seconds = [latest_sigterm(pool) for _ in range(repeats)]
+        what = f"s until the last of 64 commands on {pool} has its SIGTERM, and their timeout"
+        report.within(what, seconds, [TIMEOUT], 1.5)
 
 
 def gate(report, repeats):

@@ -113,10 +113,13 @@ for name in ("SIGURG", "SIGKILL", "SIGHUP", "SIGQUIT", "SIGCONT", "pthread_kill"
 from celery_crond import *
 import celery_crond.worker.gate, celery_crond.worker.startup
 
+def body():
+    pass
+
 app = celery.Celery(broker="memory://")
 for decorator in (locked(), timeout(5), locked(locker=FileLocker("locks"))):
     try:
-        app.task(name=str(id(decorator)))(decorator(lambda: None))()
+        app.task(name=str(id(decorator)))(decorator(body))()
     except ConfigError as error:
         print(error)
 """

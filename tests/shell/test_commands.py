@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from celery_crond import RedisLocker
+from tests.support.busy_host import time_out_on_a_busy_host
 from tests.support.fleet import is_gone
 from tests.support.waiting import wait_for
 
@@ -252,17 +253,7 @@ def test_a_timeout_also_ends_what_started_a_session_of_its_own(fleet):
     assert (fleet.wait_for_outcome("a")["outcome"], sleepers(fleet)) == ("timed_out", [])
 
 
-def test_many_commands_on_a_busy_host_get_their_sigterm_within_a_second_of_their_timeout(fleet):
-    fleet.start("sh", "-c", "for n in $(seq 500); do sleep 299 & done; touch crowded; wait")
-    wait_for((fleet.folder / "crowded").exists)
-    # The shell notes both times itself, and starts no program for that.
-    command = """note() { read up idle < /proc/uptime; echo $up; }; trap 'note; exit' TERM; note"""
-    entry = {"shell": f"{command}; sleep 300 & wait", "timeout": 2, "schedule": "@yearly"}
-    fleet.configure({f"job-{n}": entry for n in range(64)})
-    control = fleet.control
-    for number in range(64):
-        control.trigger(f"job-{number}")
-    fleet.worker(pool="threads", size=64)
-    fleet.wait_for_event("run_timed_out", 64)
-    times = [map(float, run["output"].split()) for run in control.history(limit=64)]
-    assert max(stopped - started for started, stopped in times) < 2 + 1
+def test_stopping_many_commands_on_a_busy_host_does_not_read_every_process_for_each(fleet):
+    worker = time_out_on_a_busy_host(fleet, "threads", commands=64, others=500)
+    assert {run["signal"] for run in fleet.control.history(limit=64)} == {"SIGTERM"}
+    assert worker.io_counters().read_count < 64 * 500

@@ -4,7 +4,6 @@ import json
 import os
 import struct
 import zlib
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -105,9 +104,10 @@ class RecordFile:
         return self._descriptor
 
     def _owns_descriptor(self) -> bool:
-        with suppress(OSError):
+        try:
             return os.path.samestat(os.fstat(self._descriptor), self._identity)
-        return False
+        except OSError:
+            return False
 
 
 def _read_record(descriptor: int, offset: int, first_header: bytes) -> bytes | None:
