@@ -37,6 +37,17 @@ class Address:
     url: str = field(repr=False)
     options: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
+    @property
+    def notice(self) -> str | None:
+        """Where the store does not do what kombu does with the same address."""
+        urls = {url.strip() for url in self.url.split(";")} - {""}
+        if len(urls) < 2 or self.url.startswith(("sentinel://", "redis+cluster://")):
+            return None
+        return (
+            "the store stays on the first server of the failover list, as another may have other "
+            "locks and checkpoints; use sentinel:// for a failover, or set crond_redis_url"
+        )
+
 
 class Settings:
     def __init__(self, app: Any) -> None:

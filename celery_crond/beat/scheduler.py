@@ -180,7 +180,7 @@ class Scheduler(celery.beat.Scheduler):  # type: ignore[misc]
         settings = Settings(self.app)
         catalog = load_catalog(settings, extra_entries).checked()
         self._extra_entries, self._extra_jobs, self._spellings = extra_entries, {}, {}
-        for notice in catalog.notices:
+        for notice in filter(None, [*catalog.notices, settings.address().notice]):
             log(logging.WARNING, "schedule_notice", "{notice}", notice=notice)
         log_doubts(find_local_doubts(self.app, catalog.jobs.values()))
         if self._engine is None:

@@ -67,6 +67,8 @@ def _check_store(inventory: Inventory, jobs: dict[str, Job]) -> Findings:
     if len({beat["version"] for beat in beats}) > 1:
         who = ", ".join(f"{b['host']} pid {b['pid']} ({b['version'][:6]})" for b in beats)
         yield finding("beats_disagree", f"the beats disagree on the schedule: {who}", "warning")
+    if notice := store.link.address.notice:
+        yield finding("store_has_no_failover", notice, "warning")
     if (policy := read_eviction_policy(store.link)) not in (None, "noeviction"):
         message = f"Redis may evict keys (maxmemory-policy is {policy}); set it to noeviction"
         yield finding("evicting_redis", message, "warning")

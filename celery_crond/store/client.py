@@ -52,11 +52,6 @@ def prepare_client(address: Address, timeout: float) -> Callable[[], Any]:
     if isinstance(wanted := options.get("ssl_cert_reqs"), str):
         options["ssl_cert_reqs"] = _read_cert_reqs(wanted)
     if scheme not in ("sentinel", "redis+cluster"):
-        if len(set(urls)) > 1:
-            raise ConfigError(
-                "the store can't be a failover list of Redis servers, as each would have locks and "
-                "checkpoints of its own: set crond_redis_url to one of them, or use sentinel://"
-            )
         for name in ("master_name", "sentinel_kwargs", "min_other_sentinels"):
             options.pop(name, None)
         return _checked(lambda: redis.Redis(**options))

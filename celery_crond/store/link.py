@@ -68,7 +68,8 @@ class Link:
             # The next call looks for the server anew: it may have moved in a failover.
             self._client = None
             cause = redact(str(error).partition(" script: ")[0])[:300]
-            raise StoreError(f"Redis: {cause or type(error).__name__}") from None
+            notice = f" ({self.address.notice})" if self.address.notice else ""
+            raise StoreError(f"Redis: {cause or type(error).__name__}{notice}") from None
         finally:
             turns.release()
 

@@ -15,7 +15,7 @@ from ..logs import log
 from ..pool import join_parent_worker
 from ..run import active_ticket
 from ..settings import Settings
-from .headers import expose_headers, has_ticket, read_ticket
+from .headers import HOPS_HEADER, expose_headers, has_ticket, read_ticket
 
 _TRACER = "_crond_tracer"
 # The key in a run's request by which its worker tells the gate of Celery's hard time limit.
@@ -37,7 +37,7 @@ def _set_tracer(task: Any, trace: Any) -> None:
 
     def gated(task_id: str, args: Any, kwargs: Any, request: Any = None) -> Any:
         if not has_ticket(request):
-            if may_requeue and request:
+            if request and (may_requeue or HOPS_HEADER in request):
                 expose_headers(request)
             return trace(task_id, args, kwargs, request)
         from .gate import pass_through

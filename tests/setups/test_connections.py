@@ -138,13 +138,16 @@ def test_the_store_reads_the_brokers_address_as_kombu_does(fleet, tls_port, url,
         assert connection.default_channel.client.exists("crond:{shop}:format")
 
 
-def test_a_failover_list_is_refused_with_the_cause_and_the_cure(fleet):
-    urls = [fleet.redis.url, fleet.another_redis().url]
-    for broker in (urls, ";".join(urls)):
-        with pytest.raises(ConfigError, match=r"failover list.*set crond_redis_url"):
-            Scheduler(fleet.configure(broker=broker))
-    fleet.configure(broker=urls, crond_redis_url=urls[0], crond_namespace="shop")
-    assert fleet.control.list() == []
+@pytest.mark.parametrize("spell", [list, ";".join])
+def test_the_store_stays_on_the_first_server_of_a_failover_list_and_says_so(fleet, caplog, spell):
+    second = fleet.another_redis()
+    Scheduler(fleet.configure({"a": every(5)}, broker=spell([fleet.redis.url, second.url])))
+    assert "first server of the failover list" in caplog.text
+    assert "store_has_no_failover" in {p["code"] for p in fleet.control.check()["problems"]}
+    fleet.redis.kill()
+    with pytest.raises(StoreError, match=r"failover list.*set crond_redis_url"):
+        fleet.control.add("b", every(5))
+    assert not second.client.keys("crond:*")
 
 
 @pytest.mark.parametrize("drop", ["in silence", "with a reset"])

@@ -1,15 +1,17 @@
 """One process's files in one keeper's home."""
 
 import json
+import logging
 import os
 import time
 from collections.abc import Collection
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from ...errors import KeeperError
+from ...errors import KeeperError, StoreError
 from ...locks.host import this_worker
 from ...locks.probe import PsutilProbe
+from ...logs import log
 from ...store.link import Link
 from ...tokens import new_token
 from ..native import original
@@ -36,6 +38,7 @@ class Channel:
         self._launcher = Launcher()
         self._report = Report({}, [])
         self._credentials_due_at = 0.0
+        self._is_sending = False
         # Changes since the journal was last written whole.
         self._appended = 0
         self._open_files(lines)
@@ -78,19 +81,34 @@ class Channel:
                 self._report = Report(*record)
         return self._report
 
-    def take_request_for_credentials(self) -> bool:
-        """Whether the keeper asks for them. It is true for one caller, at most once a second."""
-        if not (self._link and self._link.providers and self.read_report().needs_credentials):
+    def needs_credentials(self) -> bool:
+        """Whether the keeper asks for them, and has not just been sent some."""
+        if not (self._link and self._link.providers):
             return False
-        if time.monotonic() < self._credentials_due_at:
-            return False
-        self._credentials_due_at = time.monotonic() + _CREDENTIALS_INTERVAL
-        return True
+        return self.read_report().needs_credentials and time.monotonic() > self._credentials_due_at
+
+    def send_credentials_soon(self) -> None:
+        """In a thread, as a provider may be slow."""
+
+        def send() -> None:
+            try:
+                self.send_credentials()
+            except StoreError as error:
+                template = "The keeper can't log in: {error}"
+                log(logging.ERROR, "keeper_failed", template, error=str(error))
+                original("time", "sleep")(_CREDENTIALS_INTERVAL)
+            finally:
+                self._is_sending = False
+
+        if not self._is_sending:
+            self._is_sending = True
+            original("_thread", "start_new_thread")(send, ())
 
     def send_credentials(self) -> None:
         """A provider may hold what no other process can have, so only its answers are sent."""
         assert self._link is not None
         line = json.dumps(self._link.fetch_credentials()) + "\n"
+        self._credentials_due_at = time.monotonic() + _CREDENTIALS_INTERVAL
         with suppress(OSError):  # The next keeper asks again.
             path = self._journal.path.with_suffix(files.CREDENTIALS)
             pipe = os.open(path, os.O_WRONLY | os.O_NONBLOCK)

@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from ...errors import KeeperError, StoreError
+from ...errors import KeeperError
 from ...locks.host import this_worker
 from ...logs import log
 from ...platforms import IS_POSIX, after_fork
@@ -66,7 +66,7 @@ class Journal:
                     channel = self._channels[key] = Channel(link, lines)
                 channel.make_room(lines)
                 is_at_work = channel.maintain(lines)
-                needs_credentials = is_at_work and wait and channel.take_request_for_credentials()
+                needs_credentials = is_at_work and wait and channel.needs_credentials()
             if is_at_work or not wait:
                 break
             if time.monotonic() > deadline:
@@ -108,9 +108,8 @@ class Journal:
                 stops |= report.stops
                 for token in report.done:
                     self._drop(token)
-                if channel.take_request_for_credentials():
-                    # A provider may be slow, and this thread's stops must not wait for it.
-                    original("_thread", "start_new_thread")(_send_credentials, (channel,))
+                if channel.needs_credentials():
+                    channel.send_credentials_soon()
             self._maintain(channel)
         return stops
 
@@ -131,13 +130,6 @@ class Journal:
     def _write(self, change: str) -> None:
         for channel in self._channels.values():
             channel.write(change, self._lines.values())
-
-
-def _send_credentials(channel: Channel) -> None:
-    try:
-        channel.send_credentials()
-    except StoreError as error:
-        log(logging.ERROR, "keeper_failed", "The keeper can't log in: {error}", error=str(error))
 
 
 journal = Journal()
