@@ -205,10 +205,12 @@ def test_timeouts_and_lost_locks_are_outcomes(fleet):
         "killed": every(3600, "hold_gil", 120, task="inner"),
         "lost": every(3600, "sleep", 120, task="lease-3"),
     }
-    fleet.configure(entries, TASKS)
+    app = fleet.configure(entries, TASKS, result_backend=fleet.redis.url)
     fleet.worker()
+    # The first lock waits for the keeper to start, which a timeout around it would count.
+    app.send_task("lease-3").get(20)
     found = {}
-    for number, name in enumerate(entries, 1):
+    for number, name in enumerate(entries, 2):
         fleet.control.trigger(name)
         fleet.wait_for_note("start", number)
         if name == "lost":

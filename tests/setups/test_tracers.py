@@ -72,8 +72,8 @@ SCHEDULE = {
     [
         pytest.param(SENTRY, ["sentry-sdk==2.54.0"], id="sentry-2.54"),
         pytest.param(SENTRY, [], id="sentry"),
-        pytest.param(DATADOG, ["ddtrace==4.16.1"], id="ddtrace"),
-        pytest.param(OPENTELEMETRY, OPENTELEMETRY_PINS, id="opentelemetry"),
+        pytest.param(DATADOG, ["ddtrace==4.16.1"], id="ddtrace", marks=pytest.mark.slow),
+        pytest.param(OPENTELEMETRY, OPENTELEMETRY_PINS, id="opentelemetry", marks=pytest.mark.slow),
     ],
 )
 def test_a_run_starts_once_through_retries_and_requeues_and_is_traced(fleet, set_up, pins):

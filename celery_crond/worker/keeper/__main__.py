@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import select
 import shutil
 import signal
 import sys
@@ -13,7 +14,7 @@ from contextlib import suppress
 from ..processes import find_process, is_alive
 from . import files
 from .errands import Errands
-from .home import remove_abandoned_homes
+from .home import install_bell, remove_abandoned_homes
 from .launch import HOME_DESCRIPTOR, READY, STDERR_DESCRIPTOR, Orders
 from .wards import Ward
 
@@ -30,6 +31,7 @@ class Keeper:
         self._errands = Errands(orders)
         self._wards: dict[str, Ward] = {}
         self._worker = find_process(orders.worker.pid, orders.worker.id.rpartition("-")[2])
+        self._bells = install_bell(orders.home)
         self._has_news = threading.Event()
         self._is_leaving = False
 
@@ -70,7 +72,8 @@ class Keeper:
                 wake = min(wake, ward.enforce(self._orders.link_id, is_orphan=is_orphan))
         self._wards = wards
         self._has_news.set()
-        time.sleep(max(wake - time.monotonic(), 0.005))
+        for bell in select.select(self._bells, [], [], max(wake - time.monotonic(), 0.005))[0]:
+            os.read(bell, 1024)
         return any(ward.entries for ward in wards.values())
 
     def _run_errands(self) -> None:

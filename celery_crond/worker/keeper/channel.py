@@ -17,7 +17,7 @@ from ...tokens import new_token
 from ..native import original
 from . import files
 from .files import Report
-from .home import make_home, possible_homes
+from .home import make_home, possible_homes, ring_bell, write_to_pipe
 from .launch import Launcher, Orders
 from .records import RecordFile
 
@@ -109,13 +109,7 @@ class Channel:
         assert self._link is not None
         line = json.dumps(self._link.fetch_credentials()) + "\n"
         self._credentials_due_at = time.monotonic() + _CREDENTIALS_INTERVAL
-        with suppress(OSError):  # The next keeper asks again.
-            path = self._journal.path.with_suffix(files.CREDENTIALS)
-            pipe = os.open(path, os.O_WRONLY | os.O_NONBLOCK)
-            try:
-                os.write(pipe, line.encode())
-            finally:
-                original("os", "close")(pipe)
+        write_to_pipe(self._journal.path.with_suffix(files.CREDENTIALS), line.encode())
 
     def close(self) -> None:
         self._launcher.close()
@@ -162,6 +156,7 @@ class Channel:
             self._reserve(journal, report, len(lines))
             undo.pop_all()
         self._journal, self._report_file, self._appended = journal, report, 0
+        ring_bell(path.parent)
 
     @staticmethod
     def _reserve(journal: RecordFile, report: RecordFile, holds: int) -> None:

@@ -59,7 +59,7 @@ class Journal:
         if not IS_POSIX:
             raise KeeperError("the keeper process needs a POSIX system")
         key, lines = link.id if link else None, self._lines.values()
-        deadline, pause = time.monotonic() + _START_PATIENCE, 0.01
+        deadline, pause = time.monotonic() + _START_PATIENCE, 0.002
         while True:
             with self._lock:
                 if (channel := self._channels.get(key)) is None:
@@ -72,7 +72,7 @@ class Journal:
             if time.monotonic() > deadline:
                 raise KeeperError(f"the keeper process did not start in {_START_PATIENCE:.0f} s")
             time.sleep(pause)
-            pause = min(pause * 1.2, 0.1)
+            pause = min(pause * 1.3, 0.05)
         if needs_credentials:
             channel.send_credentials()  # Now, as the task may not let go of the GIL again.
 

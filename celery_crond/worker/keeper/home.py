@@ -16,6 +16,7 @@ from ..native import original
 # No disk is behind it, and tasks have no reason to clean it up. Not every system has it.
 SHARED_MEMORY = "/dev/shm"
 _ABANDONED_AFTER = 60.0
+_BELL = "bell"
 
 
 def possible_homes(worker: Worker, link_id: str) -> list[Path]:
@@ -39,6 +40,30 @@ def lock_if_vacant(home: Path) -> Iterator[int | None]:
         yield descriptor if lock_descriptor(descriptor, blocking=False) else None
     finally:
         original("os", "close")(descriptor)
+
+
+def install_bell(home: Path) -> list[int]:
+    """A pipe by which a process tells the keeper of a new journal. Returns what to wait on."""
+    with suppress(OSError):  # It is there already, or the keeper does without.
+        os.mkfifo(home / _BELL, 0o600)
+    with suppress(OSError):
+        bell = os.open(home / _BELL, os.O_RDWR | os.O_NONBLOCK)
+        return [bell] if stat.S_ISFIFO(os.fstat(bell).st_mode) else []
+    return []
+
+
+def ring_bell(home: Path) -> None:
+    write_to_pipe(home / _BELL, b"!")
+
+
+def write_to_pipe(path: Path, data: bytes) -> None:
+    """Does nothing if no keeper is reading it."""
+    with suppress(OSError):
+        pipe = os.open(path, os.O_WRONLY | os.O_NONBLOCK)
+        try:
+            os.write(pipe, data)
+        finally:
+            original("os", "close")(pipe)
 
 
 def remove_abandoned_homes(root: Path) -> None:
