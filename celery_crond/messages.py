@@ -22,6 +22,8 @@ _CELERYS_POOLS = ("prefork", "processes", "solo", "threads", "gevent", "eventlet
 class MessageCheck:
     def __init__(self, app: Any) -> None:
         self._app = app
+        # This finalizes the app, which may add periodic tasks to its schedule.
+        self._registry = app.tasks
         self._is_amqp = "amqp" in str(app.conf.broker_write_url or "amqp").partition("://")[0]
         # A pool of the user's own may well await an async task.
         has_own_pool = app.conf.worker_pool not in _CELERYS_POOLS
@@ -51,7 +53,7 @@ class MessageCheck:
 
     def _find_task(self, name: str) -> tuple[Any, bool]:
         if name not in self._tasks:
-            task = self._app.tasks.get(name)
+            task = self._registry.get(name)
             if name in _FLOWS:
                 raise ConfigError(
                     f"a {_FLOWS[name]} can't be scheduled, as beat sends one task by its name; "

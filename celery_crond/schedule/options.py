@@ -6,6 +6,7 @@ from numbers import Real
 from typing import Any
 
 from kombu import Exchange, Queue, compression, serialization
+from kombu.exceptions import EncodeError, SerializerNotInstalled
 from kombu.utils import json
 
 from ..errors import ConfigError
@@ -59,6 +60,16 @@ def _is_headers(value: object) -> bool:
     return isinstance(value, Mapping) and _passes(json.dumps)(dict(value))
 
 
+def _is_serializer(name: object) -> bool:
+    try:
+        serialization.dumps([], name)
+    except EncodeError:
+        return True  # It exists, and has its own idea of a message.
+    except (SerializerNotInstalled, TypeError):
+        return False
+    return True
+
+
 def _are_signatures(value: object) -> bool:
     signatures = value if isinstance(value, list | tuple) else [value]
     return all(isinstance(signature, Mapping) and "task" in signature for signature in signatures)
@@ -84,6 +95,6 @@ _RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "retry_policy": ("a dict", _is_a(Mapping)),
     "link": ("a signature or a list of them", _are_signatures),
     "link_error": ("a signature or a list of them", _are_signatures),
-    "serializer": ("the name of a serializer", _passes(lambda name: serialization.dumps("", name))),
+    "serializer": ("the name of a serializer", _is_serializer),
     "compression": ("the name of a compression method", _passes(compression.get_encoder)),
 }

@@ -9,6 +9,7 @@ from ..locks.host import this_worker
 from ..locks.locker import Locker
 from ..logs import log
 from ..store import locks
+from ..store.link import TIMEOUT
 from ..store.store import Store
 from ..text import describe_error
 from .keeper import files
@@ -25,6 +26,7 @@ class RedisLease:
         self._lease = lease
         self.token = holder.token
         self._value = holder.to_value()
+        self._may_have_twin = False
         self.scope: Scope | None = None
 
     def take(self) -> int | bool:
@@ -40,8 +42,13 @@ class RedisLease:
         except BaseException:
             self._leave_to_keeper()  # It may have been taken all the same.
             raise
+        # A call that timed out was made again. If the first arrives late, it must take nothing.
+        self._may_have_twin = time.monotonic() - taken >= TIMEOUT
         if fence is None:
-            journal.drop(hold)
+            if self._may_have_twin:
+                self._leave_to_keeper()
+            else:
+                journal.drop(hold)
             return False
         stop_at = files.stop_time(taken, lease)
         if time.monotonic() >= stop_at:
@@ -57,7 +64,7 @@ class RedisLease:
             watchdog.forget(self.scope)
         journal.put(self._hold, files.RELEASING)
         try:
-            locks.release(self._store, self._name, self._value)
+            locks.release(self._store, self._name, self._value, evict=self._may_have_twin)
         except BaseException as error:
             self._leave_to_keeper()
             if not isinstance(error, StoreError):

@@ -1,5 +1,6 @@
 """What works for Celery's connection works for the store."""
 
+import socket
 import subprocess
 
 import kombu
@@ -176,3 +177,24 @@ def test_a_connection_that_a_nat_dropped_while_idle_is_replaced(fleet, drop):
     fleet.touch("dropped")
     assert holder.wait(30) == 0
     assert fleet.ledger.read("second")
+
+
+def test_a_take_that_was_made_again_cannot_bring_its_lock_back_by_arriving_late(fleet):
+    proxy, requests = fleet.proxy(), []
+    fleet.configure(crond_redis_url=proxy.url, crond_namespace="shop")
+    holder = fleet.script("""
+    with hold_lock("warm"): pass
+    note("released")
+    work("until", "ready")
+    with hold_lock("one", lease=None): pass
+    """)
+    fleet.wait_for_note("released")
+    proxy.forget_connections(resets=False)
+    proxy.on_request = requests.append
+    fleet.touch("ready")
+    assert holder.wait(30) == 0
+    late = next(request for request in requests if b'"name":"one"' in request)
+    with socket.create_connection(("127.0.0.1", fleet.redis.port)) as connection:
+        connection.sendall(late)
+        assert b"false" in connection.recv(1024)
+    assert fleet.control.locks() == []

@@ -116,7 +116,7 @@ def _spawn(orders: bytes, lock: int) -> int:
 
     python, close = find_python(), original("os", "close")
     package_root = str(Path(__file__).parents[3])
-    path = os.pathsep.join([*filter(None, sys.path), package_root])
+    path = os.pathsep.join([*map(str, filter(None, sys.path)), package_root])
     (stdin, orders_writer), (output, stderr) = os.pipe(), os.pipe()
     wanted = {0: stdin, 2: stderr, HOME_DESCRIPTOR: lock, STDERR_DESCRIPTOR: 2}
     copies = {}
