@@ -11,10 +11,11 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from celery.schedules import crontab
+from kombu.serialization import registry
 
 from .errors import ConfigError
 from .logs import log
@@ -89,6 +90,7 @@ class _Inspector:
         self._messages = MessageCheck(app)
         self._which = cache(shutil.which)
         self._overrides = cache(overrides)
+        self._is_accepted = cache(partial(_is_accepted, app))
 
     def inspect(self, job: Job) -> Findings:
         """Gives a code and a cause for each doubt."""
@@ -98,8 +100,18 @@ class _Inspector:
             yield from _inspect_call(job.action)
         elif task := self._app.tasks.get(job.task):
             yield from self._inspect_task(job, task)
+        yield from self._inspect_delivery(job)
         if isinstance(job.schedule, crontab) and job.schedule.nowfun is not None:
             yield from self._inspect_own_clock(job.schedule)
+
+    def _inspect_delivery(self, job: Job) -> Findings:
+        task, conf = self._app.tasks.get(job.task), self._app.conf
+        serializer = job.options.get("serializer") or getattr(task, "serializer", None)
+        if isinstance(serializer, str) and not self._is_accepted(serializer):
+            cause = f"accept_content is {conf.accept_content}, so a worker would drop"
+            yield "unaccepted_serializer", f"{cause} its {serializer} message"
+        if _has_passed(job.options.get("expires")):
+            yield "expired", "its expires has passed, so each run would expire"
 
     def _inspect_task(self, job: Job, task: Any) -> Findings:
         if self._overrides(task, "Strategy"):
@@ -108,7 +120,8 @@ class _Inspector:
             if self._overrides(task, "apply_async"):
                 self._messages.check_send(job, task)
             is_unchecked = not (task.typing and hasattr(task, "__header__"))
-            if is_unchecked and not self._overrides(task, "__call__"):
+            may_add_some = any(self._overrides(task, hook) for hook in ("__call__", "before_start"))
+            if is_unchecked and not may_add_some:
                 inspect.signature(task.run, follow_wrapped=False).bind(*job.args, **job.kwargs)
         except ConfigError as error:
             yield "doubtful_message", f"unless its task's apply_async mends that, {error}"
@@ -120,7 +133,12 @@ class _Inspector:
             # A relative path depends on where the command starts.
             is_findable = "/" not in program or os.path.isabs(program)
             if is_findable and not self._which(program, path=command.env.get("PATH")):
-                yield "missing_program", f"this host has no program {program!r}"
+                if os.path.isabs(program) and os.path.exists(program):
+                    yield "missing_program", f"{program!r} is not executable on this host"
+                else:
+                    yield "missing_program", f"this host has no program {program!r}"
+        if command.output and os.path.isdir(os.path.expanduser(command.output)):
+            yield "bad_output", f"its output {command.output!r} is a folder, not a file"
         output_folder = command.output and os.path.dirname(os.path.expanduser(command.output))
         for folder in filter(None, (command.cwd, output_folder)):
             if not os.path.isdir(folder):
@@ -146,6 +164,17 @@ class _Inspector:
                 cure = f'leave nowfun out, and give the entry "timezone": "{own}"'
                 cause = f"Celery reads its crontab in {used}, not in its nowfun's zone; {cure}"
                 yield "ignored_zone", cause
+
+
+def _is_accepted(app: Any, serializer: str) -> bool:
+    names = (serializer, registry.name_to_type.get(serializer))
+    return any(name in app.conf.accept_content for name in names)
+
+
+def _has_passed(expires: object) -> bool:
+    if isinstance(expires, datetime):
+        return expires.replace(tzinfo=expires.tzinfo or UTC) < datetime.now(UTC)
+    return isinstance(expires, int | float) and expires <= 0
 
 
 def _inspect_call(call: Call) -> Findings:

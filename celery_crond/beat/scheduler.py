@@ -201,8 +201,8 @@ class Scheduler(celery.beat.Scheduler):  # type: ignore[misc]
 def _on_beat_init(sender: Any, **_: Any) -> None:
     scheduler = sender.scheduler
     if isinstance(scheduler, Scheduler) and (engine := scheduler._engine):
-        jobs = {**engine.roster.jobs, **scheduler._extra_jobs}
-        watch_workers(scheduler.app, list(jobs.values()), engine.publisher.broker.used_queues)
+        jobs = list({**engine.roster.jobs, **scheduler._extra_jobs}.values())
+        watch_workers(scheduler.app, engine.member.store, jobs, engine.publisher.broker.used_queues)
 
 
 signals.beat_init.connect(_on_beat_init)

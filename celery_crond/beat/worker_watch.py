@@ -12,26 +12,27 @@ from ..logs import log
 from ..preflight import find_unknown_tasks, log_doubts
 from ..routes import route_jobs
 from ..schedule.job import Job
+from ..store.store import Store
 from ..survey import describe_missing_gate, survey_workers, without_gate
 
 # Often at first, as a deploy starts workers and beats together.
 _FIRST_INTERVAL, _LONGEST_INTERVAL = 2.0, 300.0
 
 
-def watch_workers(app: Any, jobs: Collection[Job], used_queues: set[str]) -> None:
+def watch_workers(app: Any, store: Store, jobs: Collection[Job], used_queues: set[str]) -> None:
     """Asks in a thread, so that no run waits. `used_queues` grows as the beat sends."""
-    arguments = (app, jobs, used_queues)
+    arguments = (app, store, jobs, used_queues)
     threading.Thread(target=_watch, args=arguments, name="worker-watch", daemon=True).start()
 
 
-def _watch(app: Any, jobs: Collection[Job], used_queues: set[str]) -> None:
+def _watch(app: Any, store: Store, jobs: Collection[Job], used_queues: set[str]) -> None:
     app.set_current()
     routes = route_jobs(app, jobs)
     log_doubts(routes.failures)
     named, has_checked_tasks, interval = set[str](), False, _FIRST_INTERVAL
     while True:
         with suppress(BrokerError):  # The beat's loop reports an outage.
-            workers = survey_workers(app)
+            workers = survey_workers(app, store)
             if not has_checked_tasks:
                 has_checked_tasks = True
                 log_doubts(find_unknown_tasks(app, jobs, workers))
@@ -39,7 +40,13 @@ def _watch(app: Any, jobs: Collection[Job], used_queues: set[str]) -> None:
             for worker in (worker for worker in ungated if worker.name not in named):
                 fields = {"worker": worker.name, "error": worker.gate_problem}
                 text = describe_missing_gate(worker)
-                log(logging.ERROR, "gate_missing", "Beware: {text}", **fields, text=text)
+                log(
+                    logging.ERROR,
+                    "gate_missing",
+                    "Runs are at risk, as {text}",
+                    **fields,
+                    text=text,
+                )
             named = {worker.name for worker in ungated}
         time.sleep(interval)
         interval = min(interval * 2, _LONGEST_INTERVAL)

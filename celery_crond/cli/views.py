@@ -177,7 +177,12 @@ def hosts(found: Row) -> None:
     if found["without_gate"] is None:
         say([_styled("warning"), (": the broker is down, so no worker's gate was checked", "")])
     for worker in found["without_gate"] or ():
-        say([_styled("warning"), (f": {worker['name']} has no gate: {worker['problem']}", "")])
+        say(
+            [
+                _styled("warning"),
+                (f": {worker['name']} has no gate that works: {worker['problem']}", ""),
+            ]
+        )
 
 
 def findings(found: Sequence[Row]) -> None:

@@ -12,6 +12,7 @@ from ..schedule.job import Job
 from ..settings import Address
 from ..store.link import Link
 from ..store.reading import count_redbeat_entries, read_eviction_policy, read_overview
+from ..store.store import Store
 from ..survey import describe_missing_gate, survey_workers, without_gate
 from .health import finding
 from .inventory import Inventory
@@ -27,9 +28,10 @@ def check(inventory: Inventory, app_path: str | None) -> dict[str, Any]:
     found = [finding("bad_entry", problem) for problem in catalog.problems]
     found += [finding("notice", notice, "warning") for notice in catalog.notices]
     found += _compare_loads(inventory, app_path)
-    jobs = dict(catalog.jobs)
+    jobs, store = dict(catalog.jobs), None
     try:
         found += _check_store(inventory, jobs)
+        store = inventory.store
     except (ConfigError, StoreFormatError) as error:
         found.append(finding("bad_store", str(error)))
     except StoreError as error:
@@ -39,7 +41,7 @@ def check(inventory: Inventory, app_path: str | None) -> dict[str, Any]:
     app = inventory.settings.app
     found += _check_stored_messages(app, (job for job in jobs.values() if job.added_entry))
     found += map(_warn, find_local_doubts(app, jobs.values()))
-    found += _check_workers(app, jobs.values())
+    found += _check_workers(app, store, jobs.values())
     return {"ok": all(f["level"] != "error" for f in found), "jobs": len(jobs), "problems": found}
 
 
@@ -94,11 +96,11 @@ def _check_stored_messages(app: Any, jobs: Iterable[Job]) -> Findings:
             yield finding("bad_added_job", f"{job.name!r}: {error}", "warning")
 
 
-def _check_workers(app: Any, jobs: Collection[Job]) -> Findings:
+def _check_workers(app: Any, store: Store | None, jobs: Collection[Job]) -> Findings:
     routes, workers = route_jobs(app, jobs), []
     yield from (finding(doubt.code, str(doubt)) for doubt in routes.failures)
     try:
-        workers = survey_workers(app) if jobs else []
+        workers = survey_workers(app, store) if jobs else []
     except BrokerError as error:
         yield finding("broker_unreachable", f"the workers were not checked: {error}", "warning")
     else:

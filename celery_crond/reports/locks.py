@@ -55,7 +55,7 @@ def _list_workers_without_gate(inventory: Inventory) -> list[dict[str, Any]] | N
     # Jobs that were added at run time may go to any of the app's queues.
     queues = [*route_jobs(app, inventory.catalog.jobs.values()).queues, *app.amqp.queues]
     try:
-        found = without_gate(survey_workers(app), queues)
+        found = without_gate(survey_workers(app, inventory.store), queues)
     except BrokerError:
         return None
     return [{"name": worker.name, "problem": worker.gate_problem} for worker in found]

@@ -12,6 +12,7 @@ from ..times import NEVER, SECOND, name_zone, parse_duration, parse_instant, to_
 from . import timing as kinds
 from .actions import Call, Command, read_call, read_command
 from .job import CALL_TASK, SHELL_TASK, Job, Policy
+from .options import KNOWN_OPTIONS
 from .read_schedule import read_schedule
 from .spec import CatchUp, JobSpec, ShellOptions
 
@@ -63,6 +64,8 @@ def read_entry(name: object, entry: object, defaults: Defaults) -> Job:
         task, action = SHELL_TASK, read_command(entry)
     elif target == "call":
         task, action, args, kwargs = CALL_TASK, read_call(entry, args, kwargs), (), _NOTHING
+    elif callable(task) and (task_name := getattr(task, "name", None)):
+        raise ConfigError(f"task must be the task's name, {task_name!r}, not the task itself")
     elif not isinstance(task, str) or not task.strip():
         raise ConfigError("task must be the name of a task, and not empty")
 
@@ -89,7 +92,7 @@ def read_entry(name: object, entry: object, defaults: Defaults) -> Job:
 
 def _check_keys(entry: Mapping[str, Any]) -> str:
     if not _KEYS.issuperset(entry):
-        unknown = (f"unknown key {key!r}{suggest(key, _KEYS)}" for key in entry if key not in _KEYS)
+        unknown = (f"unknown key {key!r}{_hint(key)}" for key in entry if key not in _KEYS)
         raise ConfigError("; ".join(unknown))
     targets = [key for key in _TARGETS if entry.get(key) is not None]
     if len(targets) != 1:
@@ -103,6 +106,10 @@ def _check_keys(entry: Mapping[str, Any]) -> str:
     if schedule is None or (isinstance(schedule, str) and not schedule.strip()):
         raise ConfigError("schedule is missing or empty")
     return targets[0]
+
+
+def _hint(key: object) -> str:
+    return " (it belongs in options)" if key in KNOWN_OPTIONS else suggest(key, _KEYS)
 
 
 def _part(entry: Mapping[str, Any], key: str, types: tuple[type, ...], empty: Any) -> Any:

@@ -98,3 +98,4 @@ _RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "serializer": ("the name of a serializer", _is_serializer),
     "compression": ("the name of a compression method", _passes(compression.get_encoder)),
 }
+KNOWN_OPTIONS = frozenset(_RULES)

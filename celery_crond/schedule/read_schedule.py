@@ -41,6 +41,8 @@ def read_schedule(
             return make_timing(kinds.REBOOT, None, None, "", "")
         if words[:1] == ["every"]:
             return _interval("".join(words[1:]), zone, start, end, relative)
+        if len(words) == 1 and words[0].isdecimal():
+            raise ConfigError(f"schedule is the text {value!r:.80}; write a number, or 'every 5s'")
         return _cron(kinds.CRON, fields.normalise(value, job_name), zone, start, end)
     if isinstance(value, int | float | timedelta):
         return _interval(value, zone, start, end, relative)

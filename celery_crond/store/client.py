@@ -38,7 +38,8 @@ def prepare_client(address: Address, timeout: float) -> Callable[[], Any]:
         # The parser's own message can quote a password.
         raise ConfigError(
             "the store's URL can't be read: it begins with redis://, rediss://, redis+socket://, "
-            "sentinel:// or redis+cluster://, and a password in it is percent-encoded"
+            "sentinel:// or redis+cluster://, its port and database are numbers, and a password "
+            "in it is percent-encoded"
         ) from None
 
     # One try, in bounded time: the callers decide what to repeat.

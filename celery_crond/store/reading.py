@@ -22,6 +22,8 @@ class Overview(NamedTuple):
     polled_at: int | None
     beats: list[dict[str, Any]]
     recent: list[str]
+    # None until a beat has used the store.
+    epoch: str | None
 
 
 class Kept(NamedTuple):
@@ -51,7 +53,9 @@ def read_overview(store: Store, recent: int = 0) -> Overview:
     reply = store.run("overview", recent=recent)
     # A beat of release 0.1.0 names its schedule's version by its roster alone.
     beats = [{"version": beat["roster"], **beat} for beat in reply["beats"]]
-    return Overview(reply["now"], reply.get("polled_at"), beats, [*reply["recent"]])
+    return Overview(
+        reply["now"], reply.get("polled_at"), beats, [*reply["recent"]], reply.get("epoch")
+    )
 
 
 def read_jobs(

@@ -25,6 +25,7 @@ from ..logs import log
 from ..platforms import after_fork, notice_fork, require_posix
 from ..store import locks
 from ..times import Duration
+from .current import intended_app
 from .lease import PlainLease, RedisLease
 from .watchdog import shielded, unshielded, watchdog
 
@@ -88,7 +89,7 @@ class Holding:
         notice_fork()
         self._name = name
         self._options = options
-        self._site = site = Site.of(app)
+        self._site = site = Site.of(intended_app(app) if options.locker is None else app)
         self._locker = locker = site.locker if options.locker is None else options.locker
         self._marks = (task_id, attempt, is_backfill)
         self._blocks = blocks

@@ -4,14 +4,17 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
-from ..errors import ConfigError, KeeperError
+from celery.worker.control import inspect_command
+
+from ..errors import ConfigError, KeeperError, StoreError
 from ..locks.site import Site
 from ..logs import log
 from ..platforms import IS_POSIX
 from ..schedule.job import SHELL_TASK
 from ..schedule.timing import REBOOT
 from ..store.link import links
-from ..survey import GATE_PROBLEM
+from ..store.reading import read_overview
+from ..survey import GATE_COMMAND
 from ..tokens import new_token
 from .declared import declared_jobs
 from .keeper.client import Hold, journal
@@ -37,15 +40,24 @@ def prepare_worker(app: Any, timer: Any) -> None:
 
 
 def _check_store(app: Any, site: Site) -> None:
-    """The gate needs the store. Beats and `crond check` ask each worker whether it has one."""
+    """The gate needs the store."""
+    setattr(app.tasks[SHELL_TASK], GATE_COMMAND, True)
     try:
         _ = site.link
     except ConfigError as error:
-        setattr(app.tasks[SHELL_TASK], GATE_PROBLEM, str(error))
         # With a locker of its own, it may well be meant to have no store.
         level = logging.WARNING if site.settings.locker is None else logging.INFO
         template = "This worker has no store, so scheduled runs would go unchecked here: {error}"
         log(level, "gate_unconfigured", template, error=str(error))
+
+
+@inspect_command(name=GATE_COMMAND, visible=False)  # type: ignore[untyped-decorator]
+def _describe_gate(state: Any, namespace: str) -> dict[str, str | None]:
+    """For beats and `crond check`: which store this worker's gate reaches."""
+    try:
+        return {"epoch": read_overview(Site.of(state.app).store_for(namespace)).epoch}
+    except (ConfigError, StoreError) as error:
+        return {"error": str(error)}
 
 
 def _has_shell_or_call_jobs(app: Any, site: Site) -> bool:

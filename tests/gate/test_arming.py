@@ -67,26 +67,33 @@ def test_a_task_that_first_imports_the_package_in_its_body_works_and_so_do_later
 
 
 def test_check_hosts_and_beat_name_the_workers_that_have_no_gate(fleet):
-    fleet.configure(module="storeless", crond_redis_url="memcached://127.0.0.1")
-    fleet.configure(module="other", task_default_queue="other", crond_redis_url="memcached://")
-    app = fleet.configure({"a": every(3600)})
+    port = fleet.redis.port
+    faults = {
+        "storeless": ("memcached://127.0.0.1", "the store's URL can't be read"),
+        "elsewhere": (f"redis://127.0.0.1:{port}/9", "its store is another"),
+        "refused": (f"redis://nobody:hunter2@127.0.0.1:{port}/0", "invalid username-password"),
+    }
+    for name, (url, _) in faults.items():
+        fleet.configure(module=name, crond_redis_url=url)
+    fleet.configure(module="unrelated", task_default_queue="other", crond_redis_url="memcached://")
+    fleet.configure({"a": every(3600)})
     start_bare_worker(fleet)
-    for module in ("storeless", "other", "app"):
-        fleet.worker(module=module, pool="solo", wait=False)
-    fleet.wait_for_note("ready", 3)
-    app.send_task("work", queue="celery")
-    beat = fleet.beat()
+    for module in (*faults, "unrelated", "app"):
+        fleet.worker("-n", f"{module}@here", module=module, pool="solo", wait=False)
+    fleet.wait_for_note("ready", 5)
     fleet.wait_for_event("gate_unconfigured", 2)
+    fleet.beat()
+    fleet.wait_for_event("gate_missing", 4)
 
-    named = [fleet.wait_for_event("gate_missing", n, process=beat.pid) for n in (1, 2)]
-    problems = {event["worker"].partition("@")[0]: event["error"] for event in named}
-    assert problems.keys() == {"bare", "w1"}
-    assert "has not loaded celery-crond" in problems["bare"]
-    assert "the store's URL can't be read" in problems["w1"]
+    problems = {event["worker"]: event["error"] for event in fleet.events.read("gate_missing")}
+    causes = {name: cause for name, (_, cause) in faults.items()} | {"bare": "has not loaded"}
+    assert problems.keys() == {f"{name}@here" for name in causes}
+    assert all(cause in problems[f"{name}@here"] for name, cause in causes.items())
     listed = fleet.control.hosts()["without_gate"]
-    assert {worker["problem"] for worker in listed} == set(problems.values())
+    assert {worker["name"]: worker["problem"] for worker in listed} == problems
     assert "bare@here has no gate" in fleet.crond("hosts").stdout
-    assert [problem["code"] for problem in fleet.control.check()["problems"]] == ["no_gate"] * 2
+    assert [problem["code"] for problem in fleet.control.check()["problems"]] == ["no_gate"] * 4
+    assert "hunter2" not in fleet.logs()
 
 
 def test_a_worker_whose_task_is_out_of_the_gates_reach_does_not_start(fleet):

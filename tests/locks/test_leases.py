@@ -167,6 +167,7 @@ def test_the_keeper_lasts_through_a_shutdown_and_ends_with_its_worker(fleet, num
     wait_for(lambda: not fleet.family())
     assert rival(fleet).holder("one") in (None, "rival")
     assert not home.exists()
+    assert not fleet.redis.client.exists(key("hosts"))
 
 
 # What the table of pools in docs/locks.md says of a body that runs past its timeout.

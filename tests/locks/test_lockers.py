@@ -126,3 +126,26 @@ def test_eight_processes_some_killed_never_overlap_in_ten_thousand_attempts(flee
     fences = [start["fence"] for start, _ in pairs]
     assert fences == sorted(set(fences))
     assert len(fences) > 200
+
+
+def test_a_thread_with_no_current_app_contends_for_the_same_lock(fleet):
+    fleet.configure()
+    code = """
+    from concurrent.futures import ThreadPoolExecutor
+    from celery import Celery
+
+    def contend():
+        try:
+            with hold_lock("one"): note("second holder")
+        except CrondError as error:
+            note(type(error).__name__, error=str(error))
+
+    with hold_lock("one"):
+        ThreadPoolExecutor().submit(contend).result()
+        another = Celery("another", set_as_current=False)
+        ThreadPoolExecutor().submit(contend).result()
+    """
+    # Celery's blank app would take this for its broker, and so have locks of its own there.
+    assert fleet.script(code, CELERY_BROKER_URL=fleet.redis.url).wait(30) == 0
+    assert [note["event"] for note in fleet.ledger.read()] == ["LockBusy", "ConfigError"]
+    assert "set_default()" in fleet.ledger.read()[1]["error"]

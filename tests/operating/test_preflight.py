@@ -50,6 +50,7 @@ app.register_task(Report())
 app.task(name="converts", base=Converts)(work)
 app.task(name="awaits", base=Awaits)(later._orig_run)
 app.task(name="injects", base=Injects)(pair.run)
+app.task(name="filled", typing=False, before_start=lambda *_: None)(pair.run)
 app.task(name="batched", Strategy="elsewhere:strategy")(work)
 """
 
@@ -69,6 +70,8 @@ MUST_FAIL = {
     "headers": ({"options": {"headers": {"a": {1}}}}, "headers must be"),
     "link": ({"options": {"link": "pair"}}, "link must be a signature"),
     "args in options": ({"options": {"args": [1]}}, "can't have the key 'args'"),
+    "misplaced": ({"queue": "reports"}, "unknown key 'queue' (it belongs in options)"),
+    "digits": ({"schedule": "30"}, "write a number"),
     "year one": ({"last_run_at": datetime.min}, "last_run_at must not be before the year 1900"),
     "once": ({"schedule": datetime.min.replace(tzinfo=UTC)}, "must not be before the year"),
 }
@@ -102,11 +105,19 @@ def test_a_flow_or_a_function_that_cannot_run_is_refused(fleet):
     step = app.signature("work")
     app.add_periodic_task(5, chain(step, step), name="chain")
     app.add_periodic_task(5, group(step, step), name="group")
+    app.conf.beat_schedule["object"] = {"task": app.tasks["work"], "schedule": 5}
     app.conf.beat_schedule["call"] = {"call": lambda: None, "args": [1], "schedule": 5}
     with pytest.raises(ScheduleError) as refused:
         Scheduler(app)
     causes = {flow: (None, f"a {flow} can't be scheduled") for flow in ("chain", "group")}
-    assert_names_each(refused.value.problems, {**causes, "call": (None, "don't fit the function")})
+    assert_names_each(
+        refused.value.problems,
+        {
+            **causes,
+            "object": (None, "the task's name, 'work'"),
+            "call": (None, "don't fit the function"),
+        },
+    )
 
 
 def test_what_works_under_stock_beat_passes(fleet):
@@ -141,11 +152,20 @@ DOUBTFUL = {
     "cwd": ({"shell": "true", "cwd": "/no/such/cwd"}, "missing_folder", "'/no/such/cwd'"),
     "output": ({"shell": "true", "output": "/no/such/log"}, "missing_folder", "'/no/such'"),
     "user": ({"shell": "true", "user": "no-such-user"}, "missing_user", "'no-such-user'"),
+    "mode": ({"shell": ["/etc/passwd"]}, "missing_program", "is not executable"),
+    "folder": ({"shell": "true", "output": "/"}, "bad_output", "is a folder"),
+    "pickle": (
+        {"task": "work", "options": {"serializer": "pickle"}},
+        "unaccepted_serializer",
+        "drop",
+    ),
+    "expired": ({"task": "work", "options": {"expires": -1}}, "expired", "has passed"),
     "module": ({"call": "nomodule:fn"}, "bad_function", "No module named 'nomodule'"),
     "coroutine": ({"call": "asyncio:sleep"}, "bad_function", "needs a plain function"),
 }
 FINE = {
     "only the worker's": {"task": "elsewhere"},
+    "filled in": {"task": "filled"},
     "script": {"shell": "cd /; if true; then A=1 ./tool; fi"},
     "assignment": {"shell": "A=1 env"},
     "function": {"shell": "tidy () { true; }; tidy"},
