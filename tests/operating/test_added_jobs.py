@@ -2,6 +2,7 @@
 
 import base64
 import json
+import sys
 import time
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
@@ -201,9 +202,16 @@ def test_deep_nesting_is_refused_and_what_is_stored_already_breaks_no_report(fle
     for args in (nested(100), nested(600), nested(50_000), circle):
         with pytest.raises(ScheduleError, match="'a': the entry is nested more than 100 levels"):
             control.add("a", every(5, args=args))
-    store_unchecked(fleet, "old", args=nested(600))
+    for depth in (600, 5000):
+        store_unchecked(fleet, str(depth), args="nested")
+        spec = fleet.redis.client.hget(key("specs"), depth)
+        spec = spec.replace(b'"nested"', b"[" * depth + b"]" * depth)
+        fleet.redis.client.hset(key("specs"), depth, spec)
     problems = {job["name"]: job["problem"] for job in control.list()}
-    assert problems == {"deepest": None, "old": "the stored entry is nested too deeply"}
+    too_deep = "the stored entry is nested too deeply"
+    # From 3.12 on, Python needs half the frames for each level, and reads this one.
+    at_600 = too_deep if sys.version_info < (3, 12) else None
+    assert problems == {"deepest": None, "600": at_600, "5000": too_deep}
     assert "bad_added_job" in {problem["code"] for problem in control.check()["problems"]}
     assert "deepest" in control.metrics()
     assert control.health(jobs=True)["problems"]
