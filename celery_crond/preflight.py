@@ -168,7 +168,8 @@ class _Inspector:
 
 def _is_accepted(app: Any, serializer: str) -> bool:
     names = (serializer, registry.name_to_type.get(serializer))
-    return any(name in app.conf.accept_content for name in names)
+    accepted = app.conf.accept_content
+    return accepted is None or any(name in accepted for name in names)
 
 
 def _has_passed(expires: object) -> bool:

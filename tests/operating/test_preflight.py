@@ -121,7 +121,7 @@ def test_a_flow_or_a_function_that_cannot_run_is_refused(fleet):
 
 
 def test_what_works_under_stock_beat_passes(fleet):
-    app = fleet.configure({}, TASKS)
+    app = fleet.configure({}, TASKS, accept_content=None)
     soon, step = datetime.now(UTC) + timedelta(hours=1), app.signature("work")
     valid = [
         {"task": "pair", "args": "a"},
