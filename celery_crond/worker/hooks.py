@@ -109,10 +109,13 @@ def _on_worker_ready(sender: Any, **_: Any) -> None:
 
 def _on_received(sender: Any, request: Any, **_: Any) -> None:
     """Only the worker's main process knows a limit from its command line or its remote control."""
-    has_limits = type(sender.pool).__module__ in _POOLS_WITH_TIME_LIMITS
-    if has_limits and has_ticket(request.request_dict):
+    if has_ticket(request.request_dict) and _has_time_limits(sender.pool):
         limit = request.time_limits[0] or request.task.time_limit or sender.controller.time_limit
         request.request_dict[_TIME_LIMIT] = limit
+
+
+def _has_time_limits(pool: Any) -> bool:
+    return any(base.__module__ in _POOLS_WITH_TIME_LIMITS for base in type(pool).__mro__)
 
 
 def _on_revoked(sender: Any, request: Any, terminated: bool, expired: bool, **_: Any) -> None:

@@ -263,6 +263,16 @@ def test_a_workers_own_time_limit_is_recorded_as_one(fleet, pool, options, conf)
     assert (run["outcome"], run["reason"]) == ("timed_out", "time_limit")
 
 
+def test_a_time_limit_is_recorded_as_one_on_a_subclass_of_the_prefork_pool(fleet):
+    code = "from celery.concurrency.prefork import TaskPool\nclass Pool(TaskPool): pass\n"
+    (fleet.folder / "own_pool.py").write_text(code)
+    fleet.configure()
+    send(fleet, "a", "work", "sleep", 60, options={"time_limit": 1})
+    fleet.worker(pool="custom", size=1, CELERY_CUSTOM_WORKER_POOL="own_pool:Pool")
+    run = fleet.wait_for_outcome("a")
+    assert (run["outcome"], run["reason"]) == ("timed_out", "time_limit")
+
+
 def test_an_async_task_that_only_the_worker_knows_is_not_recorded_as_succeeded(fleet):
     fleet.configure({}, "# In processes only\n@app.task(name='later')\nasync def later(): pass")
     send(fleet, "a", "later")
