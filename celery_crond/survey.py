@@ -78,11 +78,15 @@ def _ask_gates(app: Any, connection: Any, names: list[str], store: Store) -> dic
             reply=True,
             timeout=_REPLY_WAIT,
         )
+        elsewhere = []
         for name, reply in (pair for replies_of_one in replies for pair in replies_of_one.items()):
             if "error" in reply:
                 problems[name] = reply["error"]
-            elif reply["epoch"] != epoch == read_overview(store).epoch:
-                problems[name] = _OTHER_STORE
+            elif reply["epoch"] != epoch:
+                elsewhere.append(name)
+        # A beat may have given this store a new epoch while the workers answered.
+        if elsewhere and read_overview(store).epoch == epoch:
+            problems |= dict.fromkeys(elsewhere, _OTHER_STORE)
     return problems
 
 

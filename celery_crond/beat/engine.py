@@ -103,7 +103,8 @@ class Engine:
             return 0.0, None
 
     def _take_additions(self) -> None:
-        was_registered, self._is_registered, old_id = self._is_registered, False, self.roster.id
+        was_registered, old_id = self._is_registered, self.roster.id
+        self._is_registered = False  # If a step below fails, the whole roster is declared again.
         added = self.roster.take_additions(self.member)
         if was_registered and self.roster.id == old_id:
             self.roster.declare_more(self.member, added, self._settings.history_limit)

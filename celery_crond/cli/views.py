@@ -175,14 +175,13 @@ def hosts(found: Row) -> None:
     else:
         say("No beat and no worker is registered.")
     if found["without_gate"] is None:
-        say([_styled("warning"), (": the broker is down, so no worker's gate was checked", "")])
-    for worker in found["without_gate"] or ():
-        say(
-            [
-                _styled("warning"),
-                (f": {worker['name']} has no gate that works: {worker['problem']}", ""),
-            ]
-        )
+        warnings = ["the broker is down, so no worker's gate was checked"]
+    else:
+        warnings = [
+            f"{worker['name']} has no gate that works: {worker['problem']}"
+            for worker in found["without_gate"]
+        ]
+    findings([{"level": "warning", "message": warning} for warning in warnings])
 
 
 def findings(found: Sequence[Row]) -> None:

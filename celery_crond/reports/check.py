@@ -18,8 +18,6 @@ from .health import finding
 from .inventory import Inventory
 from .second_load import load_in_new_process, timings_of
 
-_REPLY_WAIT = 1.0
-
 Findings = Iterator[dict[str, str]]
 
 

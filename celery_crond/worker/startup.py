@@ -26,7 +26,9 @@ _KEEPER_CHECK_INTERVAL = 0.5
 
 def prepare_worker(app: Any, timer: Any) -> None:
     site = Site.of(app)
-    _check_store(app, site)
+    # Tells a survey that this worker can be asked about its gate.
+    setattr(app.tasks[SHELL_TASK], GATE_COMMAND, True)
+    _check_store(site)
     if not IS_POSIX:
         return
     # A pool process can't replace a keeper while its task holds the GIL.
@@ -39,9 +41,8 @@ def prepare_worker(app: Any, timer: Any) -> None:
         _start_keeper(site)
 
 
-def _check_store(app: Any, site: Site) -> None:
+def _check_store(site: Site) -> None:
     """The gate needs the store."""
-    setattr(app.tasks[SHELL_TASK], GATE_COMMAND, True)
     try:
         _ = site.link
     except ConfigError as error:
