@@ -7,8 +7,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from tests.support.fleet import is_keeper, send_to_all
+from tests.support.waiting import wait_for
 
-from .world import BEATS, WORKERS
+from .world import BEATS, PATIENCE, WORKERS
 
 YEAR = 365 * 86_400
 
@@ -84,6 +85,17 @@ def fill(world, name, size):
     world.store.client.config_set("maxmemory", 0)
 
 
+def lose_reply_to_a_run(world, job, size):
+    """The broker gets the job's next run, and the beat that sent it is not told so."""
+    proxies = world.to_broker.values()
+    for proxy in proxies:
+        proxy.lose_replies_from(f'"{job}"'.encode())
+    wait_for(lambda: any(proxy.has_lost_a_reply for proxy in proxies), job, PATIENCE)
+    for proxy in proxies:
+        proxy.mend()
+    world.wait_for_slots(job)  # A job's runs go out in order, so that one has been sent again.
+
+
 def _break_link(mode, link, longest):
     def strike(world, name, size):
         proxy = getattr(world, f"to_{link}")[name]
@@ -95,7 +107,6 @@ def _break_link(mode, link, longest):
     return strike
 
 
-LOSE_BROKER_REPLIES = _break_link("lose_replies", "broker", 2)
 # Each with its possible targets and its weight.
 KINDS = [
     (kill, BEATS, 6),
@@ -118,18 +129,18 @@ KINDS = [
         for mode in ("refuse", "hang", "lose_replies")
     ),
     *((_break_link(mode, "broker", 4), BEATS, 7) for mode in ("refuse", "hang")),
-    (LOSE_BROKER_REPLIES, BEATS, 8),
+    (_break_link("lose_replies", "broker", 2), BEATS, 8),
 ]
 
 
 def plan_faults(seed, count, mode):
     """Each kind comes once before any comes again by chance."""
     chance = random.Random(seed)
-    if mode != "normal":
-        # What makes a beat send a run twice, and nothing else.
-        return [
-            Fault(LOSE_BROKER_REPLIES, BEATS[n % 3], 0.6) for n in range(count * (mode != "stock"))
-        ]
+    if mode == "stock":
+        return []
+    if mode == "no-gate":
+        # Under the other policies, a run that may not have been sent gives way to a later one.
+        return [Fault(lose_reply_to_a_run, "plain-all-0", 0)] * count
     kinds = chance.sample(KINDS, len(KINDS))[:count]
     kinds += chance.choices(KINDS, [weight for *_, weight in KINDS], k=count - len(kinds))
     return [Fault(strike, chance.choice(targets), chance.random()) for strike, targets, _ in kinds]

@@ -171,12 +171,11 @@ def test_a_run_whose_store_fails_at_its_lock_is_requeued_and_runs_once(fleet, st
     store = {"crond_redis_url": proxy.url, "crond_namespace": "shop"}
     fleet.configure({}, TASKS, module="proxied", **store)
     fleet.configure({"a": {"task": "skip", "schedule": 3600}}, TASKS)
-    proxy.on_request = lambda request: step in request and proxy.set("lose_replies")
+    proxy.lose_replies_from(step)
     fleet.worker(module="proxied")
     fleet.control.trigger("a")
     fleet.wait_for_event("lock_unreachable")
-    proxy.on_request = lambda request: None
-    proxy.set("pass")
+    proxy.mend()
     assert fleet.wait_for_outcome("a")["outcome"] == "succeeded"
     assert len(fleet.ledger.read("start")) == 1
 

@@ -16,6 +16,7 @@ class Proxy:
         self.mode = "pass"
         # Sees each request first, and may change the mode for it.
         self.on_request = lambda data: None
+        self.has_lost_a_reply = False
         self._target = ("127.0.0.1", target_port)
         self._sockets = set()
         self._forgotten = {}
@@ -27,6 +28,14 @@ class Proxy:
         if mode == "refuse":
             for connection in list(self._sockets):
                 self._end(connection)
+
+    def lose_replies_from(self, text):
+        """Beginning with the reply to the next request that has these bytes in it."""
+        self.on_request = lambda request: text in request and self.set("lose_replies")
+
+    def mend(self):
+        self.on_request = lambda data: None
+        self.mode, self.has_lost_a_reply = "pass", False
 
     def forget_connections(self, *, resets):
         """As a NAT does with idle ones: what they send goes nowhere, or is answered by a reset."""
@@ -64,7 +73,10 @@ class Proxy:
                 if is_request:
                     self.on_request(data)
                 mode = self._forgotten.get(source, self.mode)
-                if mode == "refuse" or (mode == "lose_replies" and not is_request):
+                if mode == "refuse":
+                    break
+                if mode == "lose_replies" and not is_request:
+                    self.has_lost_a_reply = True
                     break
                 is_broken = is_broken or mode == "hang"
                 if not is_broken:
