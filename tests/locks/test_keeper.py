@@ -89,6 +89,33 @@ def test_a_task_keeps_its_lock_whatever_it_does_to_the_keepers_files(fleet, name
     wait_for(lambda: len(fleet.keepers()) == 1)
 
 
+@pytest.mark.parametrize("cause", ["delete_folders()", "fill_disk()"])
+def test_a_holder_that_moves_to_a_new_keeper_is_kept_by_the_old_one_meanwhile(
+    fleet, request, cause
+):
+    if cause == "fill_disk()":
+        request.getfixturevalue("on_small_disk")
+    slow = fleet.folder / "python-slow"
+    slow.write_text(f'#!/bin/sh\nsleep 3\nexec {sys.executable} "$@"\n')
+    slow.chmod(0o755)
+    fleet.configure({}, MISCHIEF)
+    script = fleet.script(f"""
+    import contextlib, sys
+    from celery_crond.worker.keeper import home
+
+    # The first home is where the mischief happens, and the second is beside the script.
+    home.SHARED_MEMORY, os.environ["TMPDIR"] = tempfile.gettempdir(), os.getcwd()
+    with hold_lock("one", lease=2), contextlib.ExitStack() as more:
+        sys.executable = {str(slow)!r}
+        {cause}
+        for number in range(100):  # More than there is room set aside for.
+            more.enter_context(hold_lock(str(number)))
+        work("nap", 2, late=True)
+    """)
+    assert script.wait(60) == 0
+    assert fleet.ledger.read("end", late=True)
+
+
 def test_a_holder_that_closes_every_descriptor_keeps_its_lock_and_its_own_files(fleet):
     fleet.configure()
     script = fleet.script("""

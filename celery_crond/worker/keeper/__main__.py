@@ -39,7 +39,9 @@ class Keeper:
         errands = threading.Thread(target=self._run_errands, daemon=True)
         errands.start()
         while is_alive(self._worker):
-            if not self._look(_INTERVAL, is_orphan=False) and not self._has_home():
+            # Asked first, so that the look finds all that was held when the home was deleted.
+            has_home = self._has_home()
+            if not self._look(_INTERVAL, is_orphan=False) and not has_home:
                 return  # The worker's processes have made a new home, with a keeper of its own.
         deadline = time.monotonic() + _LAST_WORDS
         while self._look(_INTERVAL / 5, is_orphan=True) and time.monotonic() < deadline:

@@ -1,30 +1,22 @@
-"""One process's files in one keeper's home."""
+"""One process's line to the keeper of one store."""
 
 import json
 import logging
-import os
 import time
 from collections.abc import Collection
-from contextlib import ExitStack, suppress
-from pathlib import Path
+from contextlib import suppress
 
 from ...errors import KeeperError, StoreError
 from ...locks.host import this_worker
-from ...locks.probe import PsutilProbe
 from ...logs import log
 from ...store.link import Link
-from ...tokens import new_token
 from ..native import original
 from . import files
+from .channel_files import ChannelFiles, create_files
 from .files import Report
-from .home import make_home, possible_homes, ring_bell, write_to_pipe
+from .home import possible_homes, write_to_pipe
 from .launch import Launcher, Orders
-from .records import RecordFile
 
-# Set aside before each new hold, so that the holds that exist can always go on to their end. A
-# run's ending, with a command's output, is the largest entry.
-_JOURNAL_ROOM = 64 * 1024
-_REPORT_ROOM, _REPORT_ROOM_PER_HOLD = 4096, 64
 _CREDENTIALS_INTERVAL = 1.0
 
 
@@ -41,43 +33,39 @@ class Channel:
         self._is_sending = False
         # Changes since the journal was last written whole.
         self._appended = 0
-        self._open_files(lines)
+        self._files = self._create_files(lines)
+        # Files with no holds, which show when a keeper is at work where the process is moving to.
+        self._trial_files: ChannelFiles | None = None
 
-    def maintain(self, lines: Collection[str]) -> bool:
-        """Mends the files, and starts a keeper if there is none. Returns whether one is reading."""
+    def maintain(self, lines: Collection[str], *, needs_room: bool = False) -> bool:
+        """Mends the files, and starts a keeper if there is none.
+
+        Returns whether one is reading, and with `needs_room`, whether one more hold fits.
+        """
         try:
-            if not self._are_files_sound():
+            if not self._files.are_sound() or (needs_room and not self._make_room(len(lines))):
+                # A keeper's start can take longer than a lease, so the old one goes on until then.
+                if lines and self._files.reach_a_keeper() and not self._is_next_keeper_ready():
+                    return False
                 self._move(lines)
-            # A keeper locks each journal that it reads.
-            if self._journal.is_locked_by_another():
-                self._launcher.forget_failures()
-                return True
-            orders = Orders(self._journal.path.parent, this_worker(), self._link_id, self._address)
-            self._launcher.ensure_running(orders)
+            return self._ensure_keeper(self._files)
         except OSError as error:
             raise KeeperError(f"the keeper's files can't be used: {error}") from None
-        return False
-
-    def make_room(self, lines: Collection[str]) -> None:
-        try:
-            self._reserve(self._journal, self._report_file, len(lines))
-        except OSError:
-            self._move(lines)
 
     def write(self, change: str, lines: Collection[str]) -> None:
         """Appends most changes, so that a change costs the same however much is held."""
         self._appended += 1
         if self._appended < len(lines):
             with suppress(OSError):
-                return self._journal.append(f"[{change}]")
+                return self._files.journal.append(f"[{change}]")
         self._appended = 0
         with suppress(OSError):  # `maintain` will find that the journal is not as written.
-            self._journal.rewrite(_join(lines))
+            self._files.rewrite_journal(lines)
         return None
 
     def read_report(self) -> Report:
         with suppress(OSError):
-            for record in self._report_file.read_news().records:
+            for record in self._files.report.read_news().records:
                 self._report = Report(*record)
         return self._report
 
@@ -109,60 +97,50 @@ class Channel:
         assert self._link is not None
         line = json.dumps(self._link.fetch_credentials()) + "\n"
         self._credentials_due_at = time.monotonic() + _CREDENTIALS_INTERVAL
-        write_to_pipe(self._journal.path.with_suffix(files.CREDENTIALS), line.encode())
+        write_to_pipe(self._files.journal.path.with_suffix(files.CREDENTIALS), line.encode())
 
     def close(self) -> None:
         self._launcher.close()
-        self._journal.close()
-        self._report_file.close()
+        self._files.close()
+        if self._trial_files:
+            self._trial_files.close()
 
-    def _are_files_sound(self) -> bool:
-        in_place = self._journal.is_in_place() and self._report_file.is_in_place()
-        return in_place and self._journal.is_as_written()
+    def _make_room(self, holds: int) -> bool:
+        try:
+            self._files.reserve(holds)
+        except OSError:
+            return False
+        return True
+
+    def _ensure_keeper(self, channel_files: ChannelFiles) -> bool:
+        """Returns whether one is reading them already."""
+        journal = channel_files.journal
+        if journal.is_locked_by_another():
+            self._launcher.forget_failures()
+            return True
+        orders = Orders(journal.path.parent, this_worker(), self._link_id, self._address)
+        self._launcher.ensure_running(orders)
+        return False
+
+    def _is_next_keeper_ready(self) -> bool:
+        if self._trial_files is None or not self._trial_files.are_sound():
+            self._discard_trial_files()
+            self._trial_files = self._create_files(())
+        return self._ensure_keeper(self._trial_files)
+
+    def _discard_trial_files(self) -> None:
+        if self._trial_files:
+            self._trial_files.discard()
+            self._trial_files = None
 
     def _move(self, lines: Collection[str]) -> None:
+        self._discard_trial_files()
         self.read_report()  # The new files start from the last that the keeper said.
-        old_journal, old_report = self._journal, self._report_file
-        self._open_files(lines)
-        with suppress(OSError):
-            old_journal.rewrite("[]")  # A keeper that still has it open must let go of the holds.
-        files.remove_files(old_journal.path)
-        old_journal.close()
-        old_report.close()
+        old_files, self._files = self._files, self._create_files(lines)
+        self._appended = 0
+        old_files.discard()
 
-    def _open_files(self, lines: Collection[str]) -> None:
-        pid, failures = os.getpid(), []
-        name = f"{pid}-{PsutilProbe().start_time(pid)}-{new_token()}{files.JOURNAL}"
-        for home in possible_homes(this_worker(), self._link_id):
-            try:
-                make_home(home)
-                return self._create_files(home / name, lines)
-            except OSError as error:
-                files.remove_files(home / name)
-                failures.append(f"{home.parent} ({error.strerror or error})")
-        raise KeeperError(f"the keeper's files can't be written in {' or in '.join(failures)}")
-
-    def _create_files(self, path: Path, lines: Collection[str]) -> None:
-        with ExitStack() as undo:
-            report = RecordFile(path.with_suffix(files.REPORT), create=True)
-            undo.callback(report.close)
-            report.rewrite(json.dumps(self._report))
-            if self._link and self._link.providers:
-                os.mkfifo(path.with_suffix(files.CREDENTIALS), 0o600)
-            # The journal comes last: a keeper that finds it expects the others.
-            journal = RecordFile(path, create=True)
-            undo.callback(journal.close)
-            journal.rewrite(_join(lines))
-            self._reserve(journal, report, len(lines))
-            undo.pop_all()
-        self._journal, self._report_file, self._appended = journal, report, 0
-        ring_bell(path.parent)
-
-    @staticmethod
-    def _reserve(journal: RecordFile, report: RecordFile, holds: int) -> None:
-        journal.reserve(journal.end + _JOURNAL_ROOM)
-        report.reserve(_REPORT_ROOM + holds * _REPORT_ROOM_PER_HOLD)
-
-
-def _join(lines: Collection[str]) -> str:
-    return f"[{','.join(lines)}]"
+    def _create_files(self, lines: Collection[str]) -> ChannelFiles:
+        homes = possible_homes(this_worker(), self._link_id)
+        has_providers = bool(self._link and self._link.providers)
+        return create_files(homes, lines, self._report, with_credentials=has_providers)

@@ -64,8 +64,7 @@ class Journal:
             with self._lock:
                 if (channel := self._channels.get(key)) is None:
                     channel = self._channels[key] = Channel(link, lines)
-                channel.make_room(lines)
-                is_at_work = channel.maintain(lines)
+                is_at_work = channel.maintain(lines, needs_room=True)
                 needs_credentials = is_at_work and wait and channel.needs_credentials()
             if is_at_work or not wait:
                 break

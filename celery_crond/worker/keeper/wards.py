@@ -45,10 +45,11 @@ class Ward:
     def refresh(self) -> None:
         # The lock tells the process that a keeper is at work for it.
         self._is_locked = self._is_locked or self._journal.try_lock()
-        # Death is tested first, so that what is read after it is final.
+        # Death and deletion are tested first, so that what is read after them is final.
         self.is_dead = not is_alive(self._process)
+        is_deleted = not self._journal.is_in_place()
         self.entries = list(self.read().values())
-        if not self.entries and not self._journal.is_in_place():
+        if is_deleted and not self.entries:
             self.is_dead = True  # As far as this journal goes: the process will make a new one.
 
     def read(self) -> dict[str, Entry]:

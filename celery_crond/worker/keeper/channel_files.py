@@ -1,0 +1,89 @@
+"""One process's files in one keeper's home."""
+
+import json
+import os
+from collections.abc import Collection, Iterable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from ...errors import KeeperError
+from ...locks.probe import PsutilProbe
+from ...tokens import new_token
+from . import files
+from .files import Report
+from .home import make_home, ring_bell
+from .records import RecordFile
+
+# Set aside before each new hold, so that the holds that exist can always go on to their end. A
+# run's ending, with a command's output, is the largest entry.
+_JOURNAL_ROOM = 64 * 1024
+_REPORT_ROOM, _REPORT_ROOM_PER_HOLD = 4096, 64
+
+
+class ChannelFiles(NamedTuple):
+    journal: RecordFile
+    report: RecordFile
+
+    def are_sound(self) -> bool:
+        in_place = self.journal.is_in_place() and self.report.is_in_place()
+        return in_place and self.journal.is_as_written()
+
+    def reach_a_keeper(self) -> bool:
+        """A keeper locks each journal that it reads, and reads on if that is deleted."""
+        try:
+            return self.journal.is_as_written() and self.journal.is_locked_by_another()
+        except OSError:
+            return False
+
+    def reserve(self, holds: int) -> None:
+        self.journal.reserve(self.journal.end + _JOURNAL_ROOM)
+        self.report.reserve(_REPORT_ROOM + holds * _REPORT_ROOM_PER_HOLD)
+
+    def rewrite_journal(self, lines: Collection[str]) -> None:
+        self.journal.rewrite(f"[{','.join(lines)}]")
+
+    def discard(self) -> None:
+        with suppress(OSError):
+            self.rewrite_journal(())  # A keeper that still has it open must let go of the holds.
+        files.remove_files(self.journal.path)
+        self.close()
+
+    def close(self) -> None:
+        self.journal.close()
+        self.report.close()
+
+
+def create_files(
+    homes: Iterable[Path], lines: Collection[str], report: Report, *, with_credentials: bool
+) -> ChannelFiles:
+    """In the first of the homes that can hold them."""
+    pid, failures = os.getpid(), []
+    name = f"{pid}-{PsutilProbe().start_time(pid)}-{new_token()}{files.JOURNAL}"
+    for home in homes:
+        try:
+            make_home(home)
+            return _create_at(home / name, lines, report, with_credentials)
+        except OSError as error:
+            files.remove_files(home / name)
+            failures.append(f"{home.parent} ({error.strerror or error})")
+    raise KeeperError(f"the keeper's files can't be written in {' or in '.join(failures)}")
+
+
+def _create_at(
+    path: Path, lines: Collection[str], report: Report, with_credentials: bool
+) -> ChannelFiles:
+    with ExitStack() as undo:
+        report_file = RecordFile(path.with_suffix(files.REPORT), create=True)
+        undo.callback(report_file.close)
+        report_file.rewrite(json.dumps(report))
+        if with_credentials:
+            os.mkfifo(path.with_suffix(files.CREDENTIALS), 0o600)
+        # The journal comes last: a keeper that finds it expects the others.
+        created = ChannelFiles(RecordFile(path, create=True), report_file)
+        undo.callback(created.journal.close)
+        created.rewrite_journal(lines)
+        created.reserve(len(lines))
+        undo.pop_all()
+    ring_bell(path.parent)
+    return created
