@@ -89,15 +89,44 @@ def test_a_task_keeps_its_lock_whatever_it_does_to_the_keepers_files(fleet, name
     wait_for(lambda: len(fleet.keepers()) == 1)
 
 
+@pytest.fixture
+def slow_python(fleet):
+    """Counts its starts in the file `starts`, and takes longer than a lease for each."""
+    python = fleet.folder / "python-slow"
+    python.write_text(f'#!/bin/sh\necho >> starts\nsleep 3\nexec {sys.executable} "$@"\n')
+    python.chmod(0o755)
+    return str(python)
+
+
+def test_one_keeper_serves_however_often_its_home_is_deleted(fleet, slow_python):
+    fleet.configure({}, MISCHIEF + NO_SHARED_MEMORY)
+    script = fleet.script(f"""
+    import sys, threading
+
+    def keep_deleting():
+        while True:
+            time.sleep(0.5)
+            for path in Path(tempfile.gettempdir()).glob("celery-crond-*"):
+                shutil.rmtree(path, ignore_errors=True)
+
+    sys.executable = {slow_python!r}
+    threading.Thread(target=keep_deleting, daemon=True).start()
+    with hold_lock("one", lease=2):
+        for number in range(10):
+            with hold_lock("other"):
+                work("nap", 0.3, number=number)
+    """)
+    assert script.wait(60) == 0
+    assert len(fleet.ledger.read("end")) == 10
+    assert (fleet.folder / "starts").read_text() == "\n"
+
+
 @pytest.mark.parametrize("cause", ["delete_folders()", "fill_disk()"])
-def test_a_holder_that_moves_to_a_new_keeper_is_kept_by_the_old_one_meanwhile(
-    fleet, request, cause
+def test_a_holder_that_needs_new_files_does_not_depend_on_a_keepers_start(
+    fleet, request, slow_python, cause
 ):
     if cause == "fill_disk()":
         request.getfixturevalue("on_small_disk")
-    slow = fleet.folder / "python-slow"
-    slow.write_text(f'#!/bin/sh\nsleep 3\nexec {sys.executable} "$@"\n')
-    slow.chmod(0o755)
     fleet.configure({}, MISCHIEF)
     script = fleet.script(f"""
     import contextlib, sys
@@ -106,7 +135,7 @@ def test_a_holder_that_moves_to_a_new_keeper_is_kept_by_the_old_one_meanwhile(
     # The first home is where the mischief happens, and the second is beside the script.
     home.SHARED_MEMORY, os.environ["TMPDIR"] = tempfile.gettempdir(), os.getcwd()
     with hold_lock("one", lease=2), contextlib.ExitStack() as more:
-        sys.executable = {str(slow)!r}
+        sys.executable = {slow_python!r}
         {cause}
         for number in range(100):  # More than there is room set aside for.
             more.enter_context(hold_lock(str(number)))

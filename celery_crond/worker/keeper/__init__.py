@@ -9,5 +9,6 @@ Nothing that a task does to files may cost a lock:
 - The files are in shared memory where there is some, and their space is set aside in advance.
 - A process counts as dead when its pid is gone, never because a file was closed.
 - A keeper goes on reading a journal that was deleted, until its process has moved to a new one.
+- A keeper whose home is deleted makes a new one.
 - A process that holds something moves only to a keeper that is at work already.
 """

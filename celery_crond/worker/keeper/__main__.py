@@ -14,7 +14,7 @@ from contextlib import suppress
 from ..processes import find_process, is_alive
 from . import files
 from .errands import Errands
-from .home import install_bell, remove_abandoned_homes
+from .home import install_bell, lock_if_vacant, make_home, remove_abandoned_homes
 from .launch import HOME_DESCRIPTOR, READY, STDERR_DESCRIPTOR, Orders
 from .wards import Ward
 
@@ -40,9 +40,9 @@ class Keeper:
         errands.start()
         while is_alive(self._worker):
             # Asked first, so that the look finds all that was held when the home was deleted.
-            has_home = self._has_home()
+            has_home = self._has_home() or self._rebuild_home()
             if not self._look(_INTERVAL, is_orphan=False) and not has_home:
-                return  # The worker's processes have made a new home, with a keeper of its own.
+                return  # Another keeper was first in the new home, or none can be made.
         deadline = time.monotonic() + _LAST_WORDS
         while self._look(_INTERVAL / 5, is_orphan=True) and time.monotonic() < deadline:
             pass
@@ -56,6 +56,19 @@ class Keeper:
             return os.path.samestat(os.stat(self._orders.home), os.fstat(HOME_DESCRIPTOR))
         except OSError:
             return False
+
+    def _rebuild_home(self) -> bool:
+        home = self._orders.home
+        with suppress(OSError):
+            make_home(home)
+            with lock_if_vacant(home) as lock:
+                if lock is not None:
+                    os.dup2(lock, HOME_DESCRIPTOR)
+                    for bell in self._bells:
+                        os.close(bell)
+                    self._bells = install_bell(home)
+                    return True
+        return False
 
     def _look(self, longest_wait: float, *, is_orphan: bool) -> bool:
         """Returns whether any process still holds something."""

@@ -114,11 +114,10 @@ class Channel:
 
     def _ensure_keeper(self, channel_files: ChannelFiles) -> bool:
         """Returns whether one is reading them already."""
-        journal = channel_files.journal
-        if journal.is_locked_by_another():
+        if channel_files.journal.is_locked_by_another():
             self._launcher.forget_failures()
             return True
-        orders = Orders(journal.path.parent, this_worker(), self._link_id, self._address)
+        orders = Orders(channel_files.home, this_worker(), self._link_id, self._address)
         self._launcher.ensure_running(orders)
         return False
 
@@ -126,6 +125,8 @@ class Channel:
         if self._trial_files is None or not self._trial_files.are_sound():
             self._discard_trial_files()
             self._trial_files = self._create_files(())
+        if self._trial_files.home == self._files.home:
+            return self._trial_files.reach_a_keeper()  # The old keeper rebuilds its own home.
         return self._ensure_keeper(self._trial_files)
 
     def _discard_trial_files(self) -> None:

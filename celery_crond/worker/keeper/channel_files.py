@@ -25,6 +25,10 @@ class ChannelFiles(NamedTuple):
     journal: RecordFile
     report: RecordFile
 
+    @property
+    def home(self) -> Path:
+        return self.journal.path.parent
+
     def are_sound(self) -> bool:
         in_place = self.journal.is_in_place() and self.report.is_in_place()
         return in_place and self.journal.is_as_written()

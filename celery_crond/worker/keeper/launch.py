@@ -36,16 +36,26 @@ class Orders(NamedTuple):
     address: Address | None
 
 
+class _Started(NamedTuple):
+    pid: int
+    home: Path
+    # The descriptor from which its stderr is read.
+    output: int
+
+
 class Launcher:
     def __init__(self) -> None:
-        # The output of a keeper that this process has started and not yet seen at work.
-        self._output: int | None = None
+        # A keeper that this process has started and not yet seen at work.
+        self._started: _Started | None = None
         self._failures = 0
         self._cause: str | None = None
         self._retry_at = 0.0
 
     def ensure_running(self, orders: Orders) -> None:
         """Raises KeeperError while it waits to try again after a start that failed."""
+        _reap_children()
+        if self._started and self._started.home == orders.home and self._started.pid in _children:
+            return  # If its home was deleted meanwhile, it will make a new one.
         if time.monotonic() >= self._retry_at:
             # Whoever gets the home's lock starts a keeper, and hands the lock to it.
             with lock_if_vacant(orders.home) as lock:
@@ -61,21 +71,20 @@ class Launcher:
         self._failures, self._cause, self._retry_at = 0, None, 0.0
 
     def close(self) -> None:
-        output, self._output = self._output, None
-        if output is not None:
+        started, self._started = self._started, None
+        if started:
             with suppress(OSError):
-                original("os", "close")(output)
+                original("os", "close")(started.output)
 
     def _start(self, orders: Orders, lock: int) -> None:
-        _reap_children()
-        if self._output is not None:
-            lines = _read_lines(self._output)
+        if self._started:
+            lines = _read_lines(self._started.output)
             self.close()
             if READY not in lines:
                 self._back_off(redact(lines[-1])[:500] if lines else None)
                 return
         try:
-            self._output = _spawn(_pickle(orders), lock)
+            self._started = _spawn(orders, lock)
         except Exception as error:
             self._back_off(describe_error(error))
 
@@ -110,10 +119,11 @@ def _pickle(orders: Orders) -> bytes:
     return pickle.dumps(orders)
 
 
-def _spawn(orders: bytes, lock: int) -> int:
-    """Returns the descriptor of its output. gevent's `subprocess` works in one thread only."""
+def _spawn(orders: Orders, lock: int) -> _Started:
+    """Without `subprocess`, as gevent's works in one thread only."""
     import fcntl  # Windows has none, and must be able to import this module.
 
+    pickled_orders = _pickle(orders)
     python, close = find_python(), original("os", "close")
     package_root = str(Path(__file__).parents[3])
     path = os.pathsep.join([*map(str, filter(None, sys.path)), package_root])
@@ -136,9 +146,9 @@ def _spawn(orders: bytes, lock: int) -> int:
             setpgroup=0,  # Some builds of Python have no `setsid` here.
         )
         _children.append(pid)
-        os.write(orders_writer, orders)
+        os.write(orders_writer, pickled_orders)
         os.set_blocking(output, False)
-        return os.dup(output)
+        return _Started(pid, orders.home, os.dup(output))
     finally:
         for descriptor in (stdin, orders_writer, output, stderr, *copies.values()):
             close(descriptor)
