@@ -203,7 +203,7 @@ class Fleet:
             send_to_all(family, signal.SIGSTOP)
             homes = [keeper_home(process) for process in family if is_keeper(process)]
             send_to_all(family, signal.SIGKILL)
-            for home in homes:
+            for home in filter(None, homes):
                 shutil.rmtree(home, ignore_errors=True)
         for process in self.processes:
             process.wait(10)
@@ -232,7 +232,10 @@ def is_keeper(process):
 
 
 def keeper_home(keeper):
-    return Path(os.path.realpath(f"/proc/{keeper.pid}/fd/{HOME_DESCRIPTOR}"))
+    """None if it has ended, as one that was just killed can at any instant."""
+    with suppress(OSError):
+        return Path(os.readlink(f"/proc/{keeper.pid}/fd/{HOME_DESCRIPTOR}"))
+    return None
 
 
 def is_gone(pid):
