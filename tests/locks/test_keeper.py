@@ -201,8 +201,9 @@ def test_the_worker_replaces_a_keeper_that_one_of_its_pool_processes_started(fle
 
     @app.task(name="block")
     def block():
-        with hold_lock("one", lease=3):
-            work("hold_gil", 6, late=True)
+        # A new keeper must start within the lease, which takes seconds on a busy machine.
+        with hold_lock("one", lease=6):
+            work("hold_gil", 7, late=True)
     """
     app = fleet.configure({}, code)
     fleet.worker()

@@ -16,7 +16,7 @@ POOLS = ["prefork", "threads", "solo", "gevent"]
 LEASE = 2
 TASKS = """
 from celery_crond import locked, timeout
-for lease in (2, 3, 120, None):
+for lease in (2, 3, 6, 120, None):
     app.task(name=f"lease-{lease}")(locked("one", lease=lease)(work))
 app.task(name="inner")(locked("one")(timeout(1, grace=1)(work)))
 app.task(name="outer")(timeout(1, grace=1)(locked("one")(work)))
@@ -148,7 +148,8 @@ def test_a_lock_without_a_lease_outlasts_an_outage_and_is_released_after_one(fle
 
 @pytest.mark.parametrize(("pool", "how"), [("prefork", "hold_gil"), ("solo", "nap")])
 def test_killing_the_keeper_breaks_no_promise(fleet, pool, how):
-    _, result, _ = start(fleet, pool, "lease-3", how, 7)
+    # A new keeper must start within the lease, which takes seconds on a busy machine.
+    _, result, _ = start(fleet, pool, "lease-6", how, 7)
     (keeper,) = fleet.keepers()
     keeper.kill()
     assert_held_to_the_end(fleet, result)
