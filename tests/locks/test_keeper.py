@@ -145,6 +145,26 @@ def test_a_holder_that_needs_new_files_does_not_depend_on_a_keepers_start(
     assert fleet.ledger.read("end", late=True)
 
 
+@pytest.mark.parametrize("opened", ["celery-crond-*/*.journal", "celery-crond-*"])
+def test_a_lock_is_taken_though_the_home_is_deleted_as_it_is_opened(fleet, opened):
+    fleet.configure({}, MISCHIEF + NO_SHARED_MEMORY)
+    script = fleet.script(f"""
+    import sys
+
+    deleted = []
+
+    def delete_once(event, arguments):
+        if event == "open" and not deleted and Path(str(arguments[0])).match({opened!r}):
+            deleted.append(True)
+            delete_folders()
+
+    sys.addaudithook(delete_once)
+    with hold_lock("one"):
+        assert deleted
+    """)
+    assert script.wait(30) == 0
+
+
 def test_a_holder_that_closes_every_descriptor_keeps_its_lock_and_its_own_files(fleet):
     fleet.configure()
     script = fleet.script("""

@@ -49,6 +49,8 @@ class Channel:
                     return False
                 self._move(lines)
             return self._ensure_keeper(self._files)
+        except FileNotFoundError:
+            return False  # They were deleted just now, and the next call mends them.
         except OSError as error:
             raise KeeperError(f"the keeper's files can't be used: {error}") from None
 

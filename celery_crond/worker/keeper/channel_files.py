@@ -19,6 +19,8 @@ from .records import RecordFile
 # run's ending, with a command's output, is the largest entry.
 _JOURNAL_ROOM = 64 * 1024
 _REPORT_ROOM, _REPORT_ROOM_PER_HOLD = 4096, 64
+# New files are often needed because their home is being deleted, and that may not be over yet.
+_ATTEMPTS = 3
 
 
 class ChannelFiles(NamedTuple):
@@ -65,12 +67,14 @@ def create_files(
     pid, failures = os.getpid(), []
     name = f"{pid}-{PsutilProbe().start_time(pid)}-{new_token()}{files.JOURNAL}"
     for home in homes:
-        try:
-            make_home(home)
-            return _create_at(home / name, lines, report, with_credentials)
-        except OSError as error:
-            files.remove_files(home / name)
-            failures.append(f"{home.parent} ({error.strerror or error})")
+        for _ in range(_ATTEMPTS):
+            try:
+                make_home(home)
+                return _create_at(home / name, lines, report, with_credentials)
+            except OSError as error:
+                files.remove_files(home / name)
+                failure = f"{home.parent} ({error.strerror or error})"
+        failures.append(failure)
     raise KeeperError(f"the keeper's files can't be written in {' or in '.join(failures)}")
 
 
