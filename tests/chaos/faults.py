@@ -93,7 +93,8 @@ def lose_reply_to_a_run(world, job, size):
     wait_for(lambda: any(proxy.has_lost_a_reply for proxy in proxies), job, PATIENCE)
     for proxy in proxies:
         proxy.mend()
-    world.wait_for_slots(job)  # A job's runs go out in order, so that one has been sent again.
+    # A job's runs go out in order, so when a later one starts, that run has been sent again.
+    world.wait_for_slots(job)
 
 
 def _break_link(mode, link, longest):

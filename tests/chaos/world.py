@@ -71,7 +71,7 @@ class World(Fleet):
             root = self.members[name]
             # A keeper whose parent was killed is no longer among the worker's descendants.
             mark = f"-{root.pid}-"
-            keepers = [k for k in self.keepers() if mark in str(keeper_home(k))]
+            keepers = [k for k in self.keepers() if (home := keeper_home(k)) and mark in home.name]
             return list({root, *root.children(recursive=True), *keepers})
         return []
 

@@ -101,13 +101,13 @@ def slow_python(fleet):
 def test_one_keeper_serves_however_often_its_home_is_deleted(fleet, slow_python):
     fleet.configure({}, MISCHIEF + NO_SHARED_MEMORY)
     script = fleet.script(f"""
-    import sys, threading
+    import contextlib, sys, threading
 
     def keep_deleting():
         while True:
             time.sleep(0.5)
-            for path in Path(tempfile.gettempdir()).glob("celery-crond-*"):
-                shutil.rmtree(path, ignore_errors=True)
+            with contextlib.suppress(OSError):
+                delete_folders()
 
     sys.executable = {slow_python!r}
     threading.Thread(target=keep_deleting, daemon=True).start()
@@ -221,7 +221,7 @@ def test_the_worker_replaces_a_keeper_that_one_of_its_pool_processes_started(fle
 
     @app.task(name="block")
     def block():
-        # A new keeper must start within the lease, which takes seconds on a busy machine.
+        # The lease must outlast a new keeper's start, which takes seconds on a busy machine.
         with hold_lock("one", lease=6):
             work("hold_gil", 7, late=True)
     """

@@ -148,7 +148,7 @@ def test_a_lock_without_a_lease_outlasts_an_outage_and_is_released_after_one(fle
 
 @pytest.mark.parametrize(("pool", "how"), [("prefork", "hold_gil"), ("solo", "nap")])
 def test_killing_the_keeper_breaks_no_promise(fleet, pool, how):
-    # A new keeper must start within the lease, which takes seconds on a busy machine.
+    # The lease must outlast a new keeper's start, which takes seconds on a busy machine.
     _, result, _ = start(fleet, pool, "lease-6", how, 7)
     (keeper,) = fleet.keepers()
     keeper.kill()

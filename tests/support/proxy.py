@@ -30,7 +30,7 @@ class Proxy:
                 self._end(connection)
 
     def lose_replies_from(self, text):
-        """Beginning with the reply to the next request that has these bytes in it."""
+        """Starts to lose replies at the next request that has these bytes in it."""
         self.on_request = lambda request: text in request and self.set("lose_replies")
 
     def mend(self):

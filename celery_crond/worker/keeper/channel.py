@@ -1,4 +1,4 @@
-"""One process's line to the keeper of one store."""
+"""How one process talks to the keeper of one store, and gets new files when its own are lost."""
 
 import json
 import logging
@@ -34,7 +34,7 @@ class Channel:
         # Changes since the journal was last written whole.
         self._appended = 0
         self._files = self._create_files(lines)
-        # Files with no holds, which show when a keeper is at work where the process is moving to.
+        # Empty files in the home that the process will move to. A keeper that reads them is ready.
         self._trial_files: ChannelFiles | None = None
 
     def maintain(self, lines: Collection[str], *, needs_room: bool = False) -> bool:
@@ -43,9 +43,10 @@ class Channel:
         Returns whether one is reading, and with `needs_room`, whether one more hold fits.
         """
         try:
-            if not self._files.are_sound() or (needs_room and not self._make_room(len(lines))):
+            if not self._are_files_usable(lines, needs_room):
                 # A keeper's start can take longer than a lease, so the old one goes on until then.
-                if lines and self._files.reach_a_keeper() and not self._is_next_keeper_ready():
+                relies_on_old_keeper = bool(lines) and self._files.are_read_by_a_keeper()
+                if relies_on_old_keeper and not self._is_next_keeper_ready():
                     return False
                 self._move(lines)
             return self._ensure_keeper(self._files)
@@ -107,15 +108,18 @@ class Channel:
         if self._trial_files:
             self._trial_files.close()
 
-    def _make_room(self, holds: int) -> bool:
-        try:
-            self._files.reserve(holds)
-        except OSError:
+    def _are_files_usable(self, lines: Collection[str], needs_room: bool) -> bool:
+        if not self._files.are_sound():
             return False
+        if needs_room:
+            try:
+                self._files.reserve(len(lines))
+            except OSError:
+                return False
         return True
 
     def _ensure_keeper(self, channel_files: ChannelFiles) -> bool:
-        """Returns whether one is reading them already."""
+        """Returns whether one is reading them already, which its lock on the journal shows."""
         if channel_files.journal.is_locked_by_another():
             self._launcher.forget_failures()
             return True
@@ -128,7 +132,8 @@ class Channel:
             self._discard_trial_files()
             self._trial_files = self._create_files(())
         if self._trial_files.home == self._files.home:
-            return self._trial_files.reach_a_keeper()  # The old keeper rebuilds its own home.
+            # The old keeper rebuilds its own home, so no other is started.
+            return self._trial_files.are_read_by_a_keeper()
         return self._ensure_keeper(self._trial_files)
 
     def _discard_trial_files(self) -> None:

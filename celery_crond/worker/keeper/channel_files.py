@@ -20,7 +20,7 @@ from .records import RecordFile
 _JOURNAL_ROOM = 64 * 1024
 _REPORT_ROOM, _REPORT_ROOM_PER_HOLD = 4096, 64
 # New files are often needed because their home is being deleted, and that may not be over yet.
-_ATTEMPTS = 3
+_ATTEMPTS_PER_HOME = 3
 
 
 class ChannelFiles(NamedTuple):
@@ -35,7 +35,7 @@ class ChannelFiles(NamedTuple):
         in_place = self.journal.is_in_place() and self.report.is_in_place()
         return in_place and self.journal.is_as_written()
 
-    def reach_a_keeper(self) -> bool:
+    def are_read_by_a_keeper(self) -> bool:
         """A keeper locks each journal that it reads, and reads on if that is deleted."""
         try:
             return self.journal.is_as_written() and self.journal.is_locked_by_another()
@@ -67,7 +67,7 @@ def create_files(
     pid, failures = os.getpid(), []
     name = f"{pid}-{PsutilProbe().start_time(pid)}-{new_token()}{files.JOURNAL}"
     for home in homes:
-        for _ in range(_ATTEMPTS):
+        for _ in range(_ATTEMPTS_PER_HOME):
             try:
                 make_home(home)
                 return _create_at(home / name, lines, report, with_credentials)

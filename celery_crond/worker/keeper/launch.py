@@ -55,7 +55,7 @@ class Launcher:
         """Raises KeeperError while it waits to try again after a start that failed."""
         _reap_children()
         if self._started and self._started.home == orders.home and self._started.pid in _children:
-            return  # If its home was deleted meanwhile, it will make a new one.
+            return  # It is still starting. If its home was deleted, it will make a new one.
         if time.monotonic() >= self._retry_at:
             # Whoever gets the home's lock starts a keeper, and hands the lock to it.
             with lock_if_vacant(orders.home) as lock:
