@@ -10,7 +10,10 @@ import time
 import pytest
 
 from celery_crond import RedisLocker
+from celery_crond.worker.keeper.channel_files import create_files
+from celery_crond.worker.keeper.files import HELD, Report
 from celery_crond.worker.keeper.records import RecordFile
+from celery_crond.worker.keeper.wards import Ward
 from tests.support.fleet import keeper_home
 from tests.support.waiting import wait_for
 
@@ -163,6 +166,46 @@ def test_a_lock_is_taken_though_the_home_is_deleted_as_it_is_opened(fleet, opene
         assert deleted
     """)
     assert script.wait(30) == 0
+
+
+def test_a_keeper_that_loses_its_home_stays_for_a_lock_that_was_taken_just_before(fleet):
+    fleet.configure({}, MISCHIEF + NO_SHARED_MEMORY)
+    script = fleet.script("""
+    import fcntl, psutil
+
+    with hold_lock("first"):
+        (keeper,) = psutil.Process().children()
+    (home,) = Path(tempfile.gettempdir()).glob("celery-crond-*")
+    keeper.suspend()  # The last that it read is that nothing is held.
+    with hold_lock("one", lease=2):
+        delete_folders()
+        home.mkdir(mode=0o700)
+        fcntl.flock(os.open(home, os.O_RDONLY), fcntl.LOCK_EX)  # As another keeper's start does.
+        keeper.resume()
+        work("nap", 3)
+    """)
+    assert script.wait(30) == 0
+    assert fleet.ledger.read("end")
+
+
+def test_a_hold_that_is_written_just_before_its_journal_is_deleted_is_kept(tmp_path, monkeypatch):
+    written = create_files([tmp_path / "home"], (), Report({}, []), with_credentials=False)
+    ward = Ward(written.journal.path, needs_credentials=False)
+
+    def read_a_moment_too_soon():
+        entries = Ward.read(ward)
+        written.rewrite_journal([json.dumps(["token", HELD, 1, {"kind": "lock"}])])
+        written.journal.path.unlink()
+        return entries
+
+    with monkeypatch.context() as patch:
+        patch.setattr(ward, "read", read_a_moment_too_soon)
+        ward.refresh()
+    assert not ward.is_dead
+    ward.refresh()
+    assert [entry.token for entry in ward.entries] == ["token"]
+    ward.remove()
+    written.close()
 
 
 def test_a_holder_that_closes_every_descriptor_keeps_its_lock_and_its_own_files(fleet):
