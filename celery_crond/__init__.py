@@ -5,10 +5,10 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 if _TYPE_CHECKING:
-    from . import signals
-    from .beat.scheduler import Scheduler
-    from .control import Control
-    from .errors import (
+    from celery_crond import signals
+    from celery_crond.beat.scheduler import Scheduler
+    from celery_crond.control.control import Control
+    from celery_crond.errors import (
         BrokerError,
         CommandExited,
         CommandFailed,
@@ -26,19 +26,19 @@ if _TYPE_CHECKING:
         TimedOut,
         UnknownJob,
     )
-    from .locks.file import FileLocker
-    from .locks.locker import Locker, RecoverableLocker
-    from .locks.probe import ProcessProbe
-    from .locks.redis import RedisLocker
-    from .locks.verdict import Verdict
-    from .run import Run, current_run
-    from .schedule.cron import Cron
-    from .schedule.spec import JobSpec
-    from .schedule.triggers import Every, Trigger
-    from .worker.enqueue import enqueue_shell
-    from .worker.hold import current_lock, hold_lock
-    from .worker.locked import locked
-    from .worker.timeout import timeout
+    from celery_crond.locks.file import FileLocker
+    from celery_crond.locks.locker import Locker, RecoverableLocker
+    from celery_crond.locks.probe import ProcessProbe
+    from celery_crond.locks.redis import RedisLocker
+    from celery_crond.locks.verdict import Verdict
+    from celery_crond.runs.ticket import Run, current_run
+    from celery_crond.schedule.cron import Cron
+    from celery_crond.schedule.spec import JobSpec
+    from celery_crond.schedule.triggers import Every, Trigger
+    from celery_crond.worker.jobs.enqueue import enqueue_shell
+    from celery_crond.worker.locking.acquisition import current_lock, hold_lock
+    from celery_crond.worker.locking.locked import locked
+    from celery_crond.worker.stopping.timeout import timeout
 
 __all__ = [
     "BrokerError",
@@ -81,7 +81,7 @@ __all__ = [
 
 # Every `celery` command imports this package, so names load on first use.
 _HOMES = {
-    "Control": "control",
+    "Control": "control.control",
     "Cron": "schedule.cron",
     "Every": "schedule.triggers",
     "FileLocker": "locks.file",
@@ -90,16 +90,16 @@ _HOMES = {
     "ProcessProbe": "locks.probe",
     "RecoverableLocker": "locks.locker",
     "RedisLocker": "locks.redis",
-    "Run": "run",
+    "Run": "runs.ticket",
     "Scheduler": "beat.scheduler",
     "Trigger": "schedule.triggers",
     "Verdict": "locks.verdict",
-    "current_lock": "worker.hold",
-    "current_run": "run",
-    "enqueue_shell": "worker.enqueue",
-    "hold_lock": "worker.hold",
-    "locked": "worker.locked",
-    "timeout": "worker.timeout",
+    "current_lock": "worker.locking.acquisition",
+    "current_run": "runs.ticket",
+    "enqueue_shell": "worker.jobs.enqueue",
+    "hold_lock": "worker.locking.acquisition",
+    "locked": "worker.locking.locked",
+    "timeout": "worker.stopping.timeout",
 }
 
 # Importing the package arms the gate, also in a worker that the `celery` command did not start.

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import parse_qsl
 
-from .errors import ConfigError, suggest
-from .times import SECOND, parse_duration
+from celery_crond.errors import ConfigError, suggest
+from celery_crond.util.times import SECOND, parse_duration
 
 DEFAULT_HOST_TTL = 60 * SECOND
 DEFAULT_HISTORY_LIMIT = 50

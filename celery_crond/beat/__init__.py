@@ -1,1 +1,1 @@
-"""The Celery scheduler: claim what is due, publish it, confirm it."""
+"""The Celery scheduler: poll, plan, claim, publish, confirm, maintain."""

@@ -5,18 +5,18 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from .. import announce
-from ..logs import log
-from ..run import Ticket
-from ..schedule.job import Job
-from ..schedule.planner import Gap
-from ..schedule.progress import HOLD, Step
-from ..store.membership import Claimed, Membership
-from ..store.records import write_state
-from ..times import SECOND
-from .message import Send
-from .publisher import Publisher, Report
-from .stepper import Move
+from celery_crond.beat.message import Send
+from celery_crond.beat.planning import Move
+from celery_crond.beat.publisher import Publisher, Report
+from celery_crond.runs import announce
+from celery_crond.runs.ticket import Ticket
+from celery_crond.schedule.job import Job
+from celery_crond.schedule.planner import Gap
+from celery_crond.schedule.progress import HOLD, Step
+from celery_crond.store.beat_session import Claimed, Membership
+from celery_crond.store.records import write_state
+from celery_crond.util.logs import log
+from celery_crond.util.times import SECOND
 
 # A run that is sent later than this after it was due is `late`.
 LATE = 5 * SECOND

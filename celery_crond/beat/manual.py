@@ -4,17 +4,17 @@ import math
 import secrets
 from collections.abc import Iterator, Sequence
 
-from .. import announce
-from ..errors import BrokerError
-from ..run import Ticket
-from ..schedule.job import Job
-from ..settings import Settings
-from ..store import runs
-from ..store.reading import read_overview
-from ..store.store import Store
-from ..worker.exclusive import BACKFILL
-from .message import Send
-from .publisher import Publisher
+from celery_crond.beat.message import Send
+from celery_crond.beat.publisher import Publisher
+from celery_crond.errors import BrokerError
+from celery_crond.runs import announce
+from celery_crond.runs.ticket import Ticket
+from celery_crond.schedule.job import Job
+from celery_crond.settings import Settings
+from celery_crond.store import runs
+from celery_crond.store.reading import read_overview
+from celery_crond.store.store import Store
+from celery_crond.worker.locking.exclusive import BACKFILL
 
 _BATCH = 50
 

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from celery.beat import BeatLazyFunc
 
-from ..run import Ticket
-from ..schedule.job import Job
-from ..settings import Settings
-from ..signing import sign_message
-from ..times import DAY, SECOND, to_iso, to_ms
+from celery_crond.runs.ticket import Ticket
+from celery_crond.schedule.job import Job
+from celery_crond.settings import Settings
+from celery_crond.util.signing import sign_message
+from celery_crond.util.times import DAY, SECOND, to_iso, to_ms
 
 
 class Send(NamedTuple):

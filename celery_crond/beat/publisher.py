@@ -10,16 +10,16 @@ from amqp.exceptions import FrameSyntaxError, MessageNacked
 from celery.result import EagerResult, denied_join_result
 from kombu.exceptions import EncodeError, SerializerNotInstalled
 
-from ..broker import Broker, CheckedProducer, Unroutable, transport_errors
-from ..errors import BrokerError
-from ..logs import log
-from ..run import active_ticket
-from ..schedule.job import Job
-from ..settings import Settings
-from ..text import describe_error
-from . import message
-from .message import Send
-from .replay import Patterns
+from celery_crond.beat import message
+from celery_crond.beat.fast_send import Patterns
+from celery_crond.beat.message import Send
+from celery_crond.broker.connection import Broker, CheckedProducer, Unroutable, transport_errors
+from celery_crond.errors import BrokerError
+from celery_crond.runs.ticket import active_ticket
+from celery_crond.schedule.job import Job
+from celery_crond.settings import Settings
+from celery_crond.util.logs import log
+from celery_crond.util.text import describe_error
 
 _BAD_MESSAGE = (EncodeError, SerializerNotInstalled, FrameSyntaxError, Unroutable)
 _BAD_OPTION = (TypeError, ValueError, LookupError)

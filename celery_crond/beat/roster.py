@@ -6,15 +6,15 @@ from collections import deque
 from collections.abc import Iterable, Mapping
 from itertools import islice
 
-from ..fingerprint import digest
-from ..logs import log
-from ..schedule import timing as kinds
-from ..schedule.job import Job
-from ..schedule.progress import State, begin
-from ..store.membership import Membership, NotRegistered, Poll
-from ..store.reading import read_pauses
-from ..store.records import read_state, write_state
-from ..times import SECOND
+from celery_crond.schedule import timing as kinds
+from celery_crond.schedule.job import Job
+from celery_crond.schedule.progress import State, begin
+from celery_crond.store.beat_session import Membership, NotRegistered, Poll
+from celery_crond.store.reading import read_pauses
+from celery_crond.store.records import read_state, write_state
+from celery_crond.util.fingerprint import digest
+from celery_crond.util.logs import log
+from celery_crond.util.times import SECOND
 
 _BATCH = 500
 

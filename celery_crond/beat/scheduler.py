@@ -14,17 +14,17 @@ import click
 from celery import signals
 from celery.schedules import BaseSchedule, maybe_schedule
 
-from ..catalog import Catalog, entry_defaults, load_catalog
-from ..errors import ConfigError, StoreError, StoreFormatError
-from ..logs import log, logger
-from ..preflight import find_local_doubts, log_doubts
-from ..schedule.job import Job
-from ..settings import Settings
-from ..store.membership import NotRegistered
-from ..text import printable
-from .engine import Engine
-from .replay import is_stock
-from .worker_watch import watch_workers
+from celery_crond.beat.fast_send import is_stock
+from celery_crond.beat.loop import Engine
+from celery_crond.beat.worker_watch import watch_workers
+from celery_crond.errors import ConfigError, StoreError, StoreFormatError
+from celery_crond.preflight.local import find_local_doubts, log_doubts
+from celery_crond.schedule.job import Job
+from celery_crond.settings import Settings
+from celery_crond.sources.catalog import Catalog, entry_defaults, load_catalog
+from celery_crond.store.beat_session import NotRegistered
+from celery_crond.util.logs import log, logger
+from celery_crond.util.text import printable
 
 _BATCH_PATIENCE = 1.0
 

@@ -7,13 +7,13 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
-from ..errors import BrokerError
-from ..logs import log
-from ..preflight import find_unknown_tasks, log_doubts
-from ..routes import route_jobs
-from ..schedule.job import Job
-from ..store.store import Store
-from ..survey import describe_missing_gate, survey_workers, without_gate
+from celery_crond.errors import BrokerError
+from celery_crond.preflight.local import find_unknown_tasks, log_doubts
+from celery_crond.preflight.routes import route_jobs
+from celery_crond.preflight.survey import describe_missing_gate, survey_workers, without_gate
+from celery_crond.schedule.job import Job
+from celery_crond.store.store import Store
+from celery_crond.util.logs import log
 
 # Often at first, as a deploy starts workers and beats together.
 _FIRST_INTERVAL, _LONGEST_INTERVAL = 2.0, 300.0

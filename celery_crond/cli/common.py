@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from ..control import Control
-from .screen import show_json
+from celery_crond.cli.screen import show_json
+from celery_crond.control.control import Control
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 

@@ -17,8 +17,8 @@ class LazyCommands(click.Group):
         return self.commands.get(cmd_name)
 
     def invoke(self, ctx: click.Context) -> Any:
-        from ..errors import CrondError, ScheduleError
-        from ..text import printable
+        from celery_crond.errors import CrondError, ScheduleError
+        from celery_crond.util.text import printable
 
         try:
             return super().invoke(ctx)
@@ -27,7 +27,8 @@ class LazyCommands(click.Group):
             raise click.ClickException(str(error) if is_list else printable(error)) from None
 
     def _load(self) -> None:
-        from . import acting, reading
+        from celery_crond.cli import action_commands as acting
+        from celery_crond.cli import report_commands as reading
 
         for command in (*reading.COMMANDS, *acting.COMMANDS):
             self.commands.setdefault(str(command.name), command)

@@ -13,7 +13,7 @@ from rich.style import Style
 from rich.table import Table
 from rich.text import Text
 
-from ..text import printable
+from celery_crond.util.text import printable
 
 # rich takes about a millisecond to lay out a row.
 _MOST_LAID_OUT = 300

@@ -13,13 +13,13 @@ from celery import signals
 from celery.exceptions import CPendingDeprecationWarning, SecurityWarning
 from celery.worker.consumer import Consumer
 
-from ..beat.scheduler import Scheduler
-from ..catalog import load_catalog
-from ..errors import ConfigError
-from ..logs import logger
-from ..settings import Settings
-from ..worker.command import GRACE, shutdown
-from ..worker.reboot import RUN_THREAD
+from celery_crond.beat.scheduler import Scheduler
+from celery_crond.errors import ConfigError
+from celery_crond.settings import Settings
+from celery_crond.sources.catalog import load_catalog
+from celery_crond.util.logs import logger
+from celery_crond.worker.jobs.command import GRACE, shutdown
+from celery_crond.worker.jobs.reboot import RUN_THREAD
 
 
 class SteadyConsumer(Consumer):  # type: ignore[misc]

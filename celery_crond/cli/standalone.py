@@ -9,9 +9,9 @@ from urllib.parse import quote
 import click
 from celery import Celery
 
-from ..errors import ConfigError
-from ..times import name_zone
-from .plugin import LazyCommands
+from celery_crond.cli.plugin import LazyCommands
+from celery_crond.errors import ConfigError
+from celery_crond.util.times import name_zone
 
 _DEFAULT_NAMESPACE = "crond"
 _CONCURRENCY = "How many jobs `serve` runs at once."
@@ -46,7 +46,7 @@ def main(ctx: click.Context, /, concurrency: int, **options: Any) -> None:
 @click.pass_context
 def serve(ctx: click.Context, concurrency: int | None) -> None:
     """Run a beat and a worker together. Start it on as many machines as you like."""
-    from .serve import serve_forever
+    from celery_crond.cli.serve import serve_forever
 
     ctx.exit(serve_forever(ctx.meta["crond.app"], concurrency or ctx.meta["crond.concurrency"]))
 

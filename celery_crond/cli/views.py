@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..times import SECOND, format_duration
-from .screen import LINE_BREAK, Cell, Column, Piece, say, show_table
+from celery_crond.cli.screen import LINE_BREAK, Cell, Column, Piece, say, show_table
+from celery_crond.util.times import SECOND, format_duration
 
 Row = dict[str, Any]
 

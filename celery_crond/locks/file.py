@@ -9,9 +9,9 @@ from pathlib import Path
 
 from filelock import lock_descriptor, unlock_descriptor
 
-from ..errors import StoreError
-from ..fingerprint import digest
-from ..platforms import after_fork, require_posix
+from celery_crond.errors import StoreError
+from celery_crond.util.fingerprint import digest
+from celery_crond.util.platforms import after_fork, require_posix
 
 _GUARD_WAIT = 5.0
 

@@ -6,10 +6,10 @@ import time
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from ..times import SECOND, to_iso
-from ..tokens import new_token
-from .host import host_id, this_worker
-from .probe import ProcessProbe
+from celery_crond.locks.host import host_id, this_worker
+from celery_crond.locks.probe import ProcessProbe
+from celery_crond.util.times import SECOND, to_iso
+from celery_crond.util.tokens import new_token
 
 _start_times: dict[tuple[int, type], float | None] = {}
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import psutil
 
-from ..fingerprint import digest
-from ..pool import worker_pid
-from ..store.locks import Worker
-from .probe import PsutilProbe
+from celery_crond.locks.probe import PsutilProbe
+from celery_crond.store.locks import Worker
+from celery_crond.util.fingerprint import digest
+from celery_crond.util.pool_process import worker_pid
 
 
 @cache

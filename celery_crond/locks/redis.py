@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ..errors import ConfigError
-from ..settings import DEFAULT_HOST_TTL, Address
-from ..store import locks
-from ..store.link import Link
-from ..store.store import Store
-from ..times import SECOND, Duration, parse_duration
+from celery_crond.errors import ConfigError
+from celery_crond.settings import DEFAULT_HOST_TTL, Address
+from celery_crond.store import locks
+from celery_crond.store.connection import Link
+from celery_crond.store.store import Store
+from celery_crond.util.times import SECOND, Duration, parse_duration
 
 
 class RedisLocker:

@@ -3,12 +3,12 @@
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from ..errors import StoreError
-from ..store.locks import find_worker
-from ..store.store import Store
-from .holder import Holder, read_holder
-from .host import host_id
-from .probe import ProcessProbe
+from celery_crond.errors import StoreError
+from celery_crond.locks.holder import Holder, read_holder
+from celery_crond.locks.host import host_id
+from celery_crond.locks.probe import ProcessProbe
+from celery_crond.store.locks import find_worker
+from celery_crond.store.store import Store
 
 
 class Verdict(StrEnum):

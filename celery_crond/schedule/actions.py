@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..errors import ConfigError, suggest
-from ..lock_options import LockOptions, lock_options
-from ..times import parse_duration
+from celery_crond.errors import ConfigError, suggest
+from celery_crond.schedule.lock_options import LockOptions, lock_options
+from celery_crond.util.times import parse_duration
 
 _LOCK_KEYS = ("name", "on_busy", "lease", "auto_release", "locker")
 _DEFAULT_LOCK = lock_options()

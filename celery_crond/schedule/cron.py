@@ -4,9 +4,9 @@ from bisect import bisect_left
 from datetime import datetime, tzinfo
 from functools import lru_cache
 
-from ..times import NEVER, SECOND, find_zone, name_zone, to_datetime, to_ms
-from .cron_fields import normalise
-from .cron_pattern import Pattern
+from celery_crond.schedule.cron_fields import normalise
+from celery_crond.schedule.cron_pattern import Pattern
+from celery_crond.util.times import NEVER, SECOND, find_zone, name_zone, to_datetime, to_ms
 
 # No zone changes its clock twice within this many seconds, nor by more.
 _QUIET = 3 * 86_400

@@ -4,8 +4,8 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from ..errors import ConfigError, suggest
-from ..fingerprint import digest
+from celery_crond.errors import ConfigError, suggest
+from celery_crond.util.fingerprint import digest
 
 LONGEST_CRON = 1000
 

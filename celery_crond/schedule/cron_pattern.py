@@ -9,8 +9,8 @@ from functools import lru_cache
 
 from croniter import croniter
 
-from ..errors import ConfigError
-from . import cron_fields as fields
+from celery_crond.errors import ConfigError
+from celery_crond.schedule import cron_fields as fields
 
 _DAY = 86_400
 _FIRST_DAY = date(1970, 1, 1).toordinal()

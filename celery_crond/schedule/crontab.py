@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..errors import ConfigError
-from ..fingerprint import exact
-from ..times import name_zone
-from .cron_fields import NICKNAMES
+from celery_crond.errors import ConfigError
+from celery_crond.schedule.cron_fields import NICKNAMES
+from celery_crond.util.fingerprint import exact
+from celery_crond.util.times import name_zone
 
 _SETTING = re.compile(r"""("[^"=]+"|'[^'=]+'|[^\s=@*]+)[ \t]*=[ \t]*(.*)""")
 _ASSIGNMENT = re.compile(r"""\b\w+=("[^"]*"|'[^']*'|\S*)""")

@@ -6,15 +6,22 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any, get_args
 
-from ..errors import ConfigError, suggest
-from ..fingerprint import digest
-from ..times import NEVER, SECOND, name_zone, parse_duration, parse_instant, to_modern_ms
-from . import timing as kinds
-from .actions import Call, Command, read_call, read_command
-from .job import CALL_TASK, SHELL_TASK, Job, Policy
-from .options import KNOWN_OPTIONS
-from .read_schedule import read_schedule
-from .spec import CatchUp, JobSpec, ShellOptions
+from celery_crond.errors import ConfigError, suggest
+from celery_crond.schedule import timing as kinds
+from celery_crond.schedule.actions import Call, Command, read_call, read_command
+from celery_crond.schedule.job import CALL_TASK, SHELL_TASK, Job, Policy
+from celery_crond.schedule.options import KNOWN_OPTIONS
+from celery_crond.schedule.read_schedule import read_schedule
+from celery_crond.schedule.spec import CatchUp, JobSpec, ShellOptions
+from celery_crond.util.fingerprint import digest
+from celery_crond.util.times import (
+    NEVER,
+    SECOND,
+    name_zone,
+    parse_duration,
+    parse_instant,
+    to_modern_ms,
+)
 
 LONGEST_JOB_NAME = 1000
 MOST_CAUGHT_UP = 100_000

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from .actions import Call, Command
-from .spec import CatchUp
-from .timing import Timing
+from celery_crond.schedule.actions import Call, Command
+from celery_crond.schedule.spec import CatchUp
+from celery_crond.schedule.timing import Timing
 
 SHELL_TASK = "celery_crond.shell"
 CALL_TASK = "celery_crond.call"

@@ -9,7 +9,7 @@ from kombu import Exchange, Queue, compression, serialization
 from kombu.exceptions import EncodeError, SerializerNotInstalled
 from kombu.utils import json
 
-from ..errors import ConfigError
+from celery_crond.errors import ConfigError
 
 # Beat passes these to `apply_async` itself.
 _RESERVED = ("args", "kwargs", "name", "producer")

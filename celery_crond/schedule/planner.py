@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from ..times import MINUTE, NEVER
-from .job import Policy
-from .slots import Slots, walk
+from celery_crond.schedule.job import Policy
+from celery_crond.schedule.slots import Slots, walk
+from celery_crond.util.times import MINUTE, NEVER
 
 # What `catch_up="none"` still counts as on time.
 ON_TIME = MINUTE

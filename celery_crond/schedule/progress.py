@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from ..times import NEVER, SECOND
-from . import timing as kinds
-from .job import Job
-from .planner import Gap, gap, plan, replan
-from .slots import Once, Slots
+from celery_crond.schedule import timing as kinds
+from celery_crond.schedule.job import Job
+from celery_crond.schedule.planner import Gap, gap, plan, replan
+from celery_crond.schedule.slots import Once, Slots
+from celery_crond.util.times import NEVER, SECOND
 
 # How long a beat may keep a job in hand before another takes it over.
 HOLD = 3 * SECOND

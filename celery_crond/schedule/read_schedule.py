@@ -7,14 +7,14 @@ from typing import Any
 
 from celery import schedules
 
-from ..errors import ConfigError
-from ..fingerprint import approximate, is_cached
-from ..times import MINUTE, parse_duration, to_modern_ms
-from . import cron_fields as fields
-from . import timing as kinds
-from .cron import Cron
-from .timing import Timing, make_timing
-from .triggers import Every, Trigger
+from celery_crond.errors import ConfigError
+from celery_crond.schedule import cron_fields as fields
+from celery_crond.schedule import timing as kinds
+from celery_crond.schedule.cron import Cron
+from celery_crond.schedule.timing import Timing, make_timing
+from celery_crond.schedule.triggers import Every, Trigger
+from celery_crond.util.fingerprint import approximate, is_cached
+from celery_crond.util.times import MINUTE, parse_duration, to_modern_ms
 
 # What Celery attaches to a schedule object as it is used.
 _NOT_IDENTITY = ("_app", "tz", "utc_enabled", "_orig_kwargs", "nowfun")

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime, time, timedelta, tzinfo
 from typing import Protocol
 
-from ..errors import ConfigError
-from ..times import NEVER, to_datetime, to_ms
+from celery_crond.errors import ConfigError
+from celery_crond.util.times import NEVER, to_datetime, to_ms
 
 # A custom trigger can only be counted slot by slot.
 MOST_COUNTED = 1000

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, tzinfo
 from typing import Any, Literal, Required, TypedDict
 
-from ..times import Duration
+from celery_crond.util.times import Duration
 
 CatchUp = Literal["latest", "all", "none"]
 

@@ -8,9 +8,9 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
-from ..times import DAY, HOUR, MINUTE, NEVER, find_zone, to_datetime, to_ms
-from .cron import cron_slots
-from .slots import Bounded, Grid, Once, Slots, Stepped, midnights
+from celery_crond.schedule.cron import cron_slots
+from celery_crond.schedule.slots import Bounded, Grid, Once, Slots, Stepped, midnights
+from celery_crond.util.times import DAY, HOUR, MINUTE, NEVER, find_zone, to_datetime, to_ms
 
 CRON = "cron"
 CELERY_CRONTAB = "crontab"

@@ -3,8 +3,8 @@
 from datetime import UTC, datetime, timedelta
 from typing import Protocol, runtime_checkable
 
-from ..times import Duration, parse_duration, to_datetime, to_ms
-from .slots import Bounded, Grid
+from celery_crond.schedule.slots import Bounded, Grid
+from celery_crond.util.times import Duration, parse_duration, to_datetime, to_ms
 
 
 @runtime_checkable

@@ -12,8 +12,8 @@ from redis.connection import parse_url
 from redis.retry import Retry
 from redis.sentinel import Sentinel
 
-from ..errors import ConfigError
-from ..settings import Address
+from celery_crond.errors import ConfigError
+from celery_crond.settings import Address
 
 _SCHEMES = ("redis", "rediss", "redis+socket", "socket", "sentinel", "redis+cluster")
 _SENTINEL_PORT = 26379

@@ -6,10 +6,10 @@ from typing import Any
 from redis.credentials import CredentialProvider
 from redis.exceptions import AuthenticationError
 
-from ..errors import ConfigError
-from ..fingerprint import qualified_name
-from ..settings import Address, read_query
-from ..text import describe_error
+from celery_crond.errors import ConfigError
+from celery_crond.settings import Address, read_query
+from celery_crond.util.fingerprint import qualified_name
+from celery_crond.util.text import describe_error
 
 Credentials = Sequence[str]
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
-from .store import Store
+from celery_crond.store.store import Store
 
 Renewal = Literal["held", "forgotten", "retaken", "lost"]
 
@@ -26,24 +26,24 @@ def take(
 ) -> int | None:
     """The fencing number, or None if the lock is another's."""
     fence = store.run(
-        "take", name=name, value=value, lease=lease, worker=worker and worker._asdict()
+        "lock/take", name=name, value=value, lease=lease, worker=worker and worker._asdict()
     )
     return int(fence) if fence else None
 
 
 def release(store: Store, name: str, value: str, *, evict: bool = False) -> bool:
-    return bool(store.run("release", name=name, value=value, evict=evict))
+    return bool(store.run("lock/release", name=name, value=value, evict=evict))
 
 
 def read_holder(store: Store, name: str) -> str | None:
-    return store.run("holder", name=name) or None
+    return store.run("lock/holder", name=name) or None
 
 
 def renew(
     store: Store, worker: Worker, locks: Sequence[Mapping[str, Any]], *, leaving: bool = False
 ) -> list[Renewal]:
-    return list(store.run("renew", worker=worker._asdict(), locks=locks, leaving=leaving))
+    return list(store.run("lock/renew", worker=worker._asdict(), locks=locks, leaving=leaving))
 
 
 def find_worker(store: Store, worker_id: str, lifetime: int) -> Presence:
-    return Presence(**store.run("presence", id=worker_id, lifetime=lifetime))
+    return Presence(**store.run("lock/presence", id=worker_id, lifetime=lifetime))

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 from redis.exceptions import ResponseError
 
-from ..schedule.progress import State
-from ..times import NEVER
-from .link import Link
-from .records import Pause, read_pause, read_record, read_state
-from .store import Store
+from celery_crond.schedule.progress import State
+from celery_crond.store.connection import Link
+from celery_crond.store.records import Pause, read_pause, read_record, read_state
+from celery_crond.store.store import Store
+from celery_crond.util.times import NEVER
 
 # Keeps one script's reply, and so its time, small.
 _RUNS_PER_CALL = 2000
@@ -50,7 +50,7 @@ class HeldLock(NamedTuple):
 
 
 def read_overview(store: Store, recent: int = 0) -> Overview:
-    reply = store.run("overview", recent=recent)
+    reply = store.run("admin/overview", recent=recent)
     # A beat of release 0.1.0 names its schedule's version by its roster alone.
     beats = [{"version": beat["roster"], **beat} for beat in reply["beats"]]
     return Overview(
@@ -64,7 +64,7 @@ def read_jobs(
     size = max(min(_RUNS_PER_CALL // runs, _JOBS_PER_CALL), 1)
     at = 0
     while batch := names[at : at + size]:
-        rows = store.run("inspect", jobs=batch, runs=runs, brief=brief)
+        rows = store.run("admin/inspect", jobs=batch, runs=runs, brief=brief)
         at += len(rows)
         for name, row in zip(batch, rows, strict=False):
             state, spec, pause, stats, edit, flat, history, is_declared, open_count = row
@@ -135,7 +135,7 @@ def count_redbeat_entries(link: Link, key_prefix: str) -> int:
 def _read_hash(store: Store, name: str) -> tuple[dict[str, str], int]:
     found, cursor = dict[str, str](), "0"
     while True:
-        reply = store.run("scan", hash=name, cursor=cursor)
+        reply = store.run("admin/scan", hash=name, cursor=cursor)
         found.update(_pairs(reply["items"]))
         if (cursor := reply["cursor"]) == "0":
             return found, reply["now"]

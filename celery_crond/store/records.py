@@ -3,9 +3,9 @@
 import json
 from typing import Any, NamedTuple
 
-from ..schedule import timing as kinds
-from ..schedule.progress import State
-from ..times import NEVER
+from celery_crond.schedule import timing as kinds
+from celery_crond.schedule.progress import State
+from celery_crond.util.times import NEVER
 
 _KINDS = {kinds.CRON, kinds.CELERY_CRONTAB, kinds.EVERY, kinds.RELATIVE, kinds.ONCE, kinds.REBOOT}
 

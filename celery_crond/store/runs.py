@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
-from ..run import Ticket
-from ..times import DAY
-from .locks import Worker
-from .store import Store
+from celery_crond.runs.ticket import Ticket
+from celery_crond.store.locks import Worker
+from celery_crond.store.store import Store
+from celery_crond.util.times import DAY
 
 # Workers renew the record, so this is how long a host may be without one and not run them again.
 _BOOT_KEPT = 30 * DAY
@@ -37,7 +37,7 @@ def admit(
 ) -> Admission:
     ticket = attempt.ticket
     reply = store.run(
-        "admit",
+        "run/admit",
         job=ticket.job,
         key=ticket.key,
         epoch=ticket.epoch,
@@ -56,14 +56,14 @@ def admit(
 
 def finish(store: Store, job: str, key: str, token: str, result: Mapping[str, Any]) -> None:
     """`result` has either `ending` or `next`."""
-    store.run("finish", job=job, key=key, token=token, **result)
+    store.run("run/finish", job=job, key=key, token=token, **result)
 
 
 def discard(
     store: Store, ticket: Ticket, attempt: int, ending: Mapping[str, Any], *, final: bool
 ) -> bool:
     given = {"job": ticket.job, "key": ticket.key, "attempt": attempt}
-    return bool(store.run("discard", **given, ending=ending, final=final)["closed"])
+    return bool(store.run("run/discard", **given, ending=ending, final=final)["closed"])
 
 
 def begin_turn(store: Store, ticket: Ticket, due: int | None) -> bool:
@@ -76,20 +76,22 @@ def end_turn(store: Store, ticket: Ticket) -> None:
 
 
 def _turn(store: Store, ticket: Ticket, **given: Any) -> Any:
-    return store.run("turn", job=ticket.job, key=ticket.key, manual=bool(ticket.manual), **given)
+    return store.run(
+        "run/turn", job=ticket.job, key=ticket.key, manual=bool(ticket.manual), **given
+    )
 
 
 def open_runs(store: Store, job: str, keys: Sequence[str]) -> str:
     """Returns the store's epoch."""
-    return str(store.run("open", job=job, keys=keys)["epoch"])
+    return str(store.run("run/open", job=job, keys=keys)["epoch"])
 
 
 def spend_nonce(
     store: Store, nonce: str, token: str, expires: int
 ) -> Literal["fresh", "replayed", "expired"]:
-    return store.run("once", nonce=nonce, token=token, expires=expires)["verdict"]  # type: ignore[no-any-return]
+    return store.run("run/spend_nonce", nonce=nonce, token=token, expires=expires)["verdict"]  # type: ignore[no-any-return]
 
 
 def claim_boot(store: Store, boot: str, token: str, jobs: Sequence[str]) -> tuple[int, list[str]]:
-    reply = store.run("boot", boot=boot, token=token, jobs=jobs, lifetime=_BOOT_KEPT)
+    reply = store.run("run/claim_boot", boot=boot, token=token, jobs=jobs, lifetime=_BOOT_KEPT)
     return reply["now"], list(reply["jobs"])

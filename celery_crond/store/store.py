@@ -10,14 +10,14 @@ from urllib.parse import quote
 
 from redis.exceptions import NoScriptError
 
-from ..errors import StoreError, StoreFormatError
-from ..settings import DEFAULT_HOST_TTL, Settings
-from .link import Link
+from celery_crond.errors import StoreError, StoreFormatError
+from celery_crond.settings import DEFAULT_HOST_TTL, Settings
+from celery_crond.store.connection import Link
 
 FORMAT = 1
 
 # Every script is safe to run twice, but these would answer otherwise the second time.
-_ANSWER_ONCE = ("pause", "remove")
+_ANSWER_ONCE = ("admin/pause", "admin/remove")
 
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
@@ -68,5 +68,5 @@ def _load(script: str) -> tuple[str, str]:
     body = (folder / f"{script}.lua").read_text()
     uses = re.search(r"^-- Uses: (.*)", body, re.MULTILINE)
     parts = ["prelude", *(uses[1].split(", ") if uses else ())]
-    source = "".join((folder / "parts" / f"{part}.lua").read_text() for part in parts) + body
+    source = "".join((folder / "shared" / f"{part}.lua").read_text() for part in parts) + body
     return source, hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()

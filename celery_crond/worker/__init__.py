@@ -1,1 +1,5 @@
-"""What runs on a worker: the gate, the decorators, shell and call jobs."""
+"""What runs on a worker.
+
+Imports point down this list: `hooks`, `startup`, `jobs/`, `locking/`, `gate/`, `stopping/`,
+`keeper/`, `wrapping`.
+"""

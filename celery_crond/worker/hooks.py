@@ -10,12 +10,12 @@ from celery import Task, current_task, shared_task, signals
 from celery.app import utils
 from celery.exceptions import WorkerLostError
 
-from ..errors import CommandFailed, ConfigError, JobRefused
-from ..logs import log
-from ..pool import join_parent_worker
-from ..run import active_ticket
-from ..settings import Settings
-from .headers import HOPS_HEADER, expose_headers, has_ticket, read_ticket
+from celery_crond.errors import CommandFailed, ConfigError, JobRefused
+from celery_crond.runs.ticket import active_ticket
+from celery_crond.settings import Settings
+from celery_crond.util.logs import log
+from celery_crond.util.pool_process import join_parent_worker
+from celery_crond.worker.gate.headers import HOPS_HEADER, expose_headers, has_ticket, read_ticket
 
 _TRACER = "_crond_tracer"
 # The key in a run's request by which its worker tells the gate of Celery's hard time limit.
@@ -40,7 +40,7 @@ def _set_tracer(task: Any, trace: Any) -> None:
             if request and (may_requeue or HOPS_HEADER in request):
                 expose_headers(request)
             return trace(task_id, args, kwargs, request)
-        from .gate import pass_through
+        from celery_crond.worker.gate.admission import pass_through
 
         time_limit = request.pop(_TIME_LIMIT, None)
         expose_headers(request)
@@ -63,14 +63,14 @@ _JOB_TASK["throws"] = (CommandFailed, JobRefused)
 
 @shared_task(name="celery_crond.shell", **_JOB_TASK)  # type: ignore[untyped-decorator]
 def shell(self: Any, *args: Any, **kwargs: Any) -> Any:
-    from .jobs import run_job
+    from celery_crond.worker.jobs.perform import run_job
 
     return run_job(self, args, kwargs, "shell")
 
 
 @shared_task(name="celery_crond.call", **_JOB_TASK)  # type: ignore[untyped-decorator]
 def call(self: Any, *args: Any, **kwargs: Any) -> Any:
-    from .jobs import run_job
+    from celery_crond.worker.jobs.perform import run_job
 
     return run_job(self, args, kwargs, "call")
 
@@ -102,7 +102,7 @@ def _on_process_init(**_: Any) -> None:
 
 
 def _on_worker_ready(sender: Any, **_: Any) -> None:
-    from .startup import prepare_worker
+    from celery_crond.worker.startup import prepare_worker
 
     prepare_worker(sender.app, sender.timer)
 
@@ -120,7 +120,7 @@ def _has_time_limits(pool: Any) -> bool:
 
 def _on_revoked(sender: Any, request: Any, terminated: bool, expired: bool, **_: Any) -> None:
     if not terminated and has_ticket(vars(request)):
-        from .gate import close_discarded
+        from celery_crond.worker.gate.admission import close_discarded
 
         outcome, reason = ("expired", "expired") if expired else ("skipped", "revoked")
         ending = {"outcome": outcome, "reason": reason}
@@ -129,7 +129,7 @@ def _on_revoked(sender: Any, request: Any, terminated: bool, expired: bool, **_:
 
 def _on_unknown(sender: Any, message: Any, name: str, id: str, **_: Any) -> None:
     if has_ticket(message.headers):
-        from .gate import close_discarded
+        from celery_crond.worker.gate.admission import close_discarded
 
         error = f"a worker has no task {name!r}"
         ending = {"outcome": "failed", "reason": "unknown_task", "error": error}
@@ -139,7 +139,7 @@ def _on_unknown(sender: Any, message: Any, name: str, id: str, **_: Any) -> None
 def _on_failure(sender: Any, exception: BaseException, **_: Any) -> None:
     """The keeper records a pool process's death, but has no listeners to tell."""
     if isinstance(exception, WorkerLostError) and (ticket := read_ticket(vars(sender.request))):
-        from .. import announce
+        from celery_crond.runs import announce
 
         announce.ended(ticket, {"outcome": "lost", "reason": "worker_died"}, exception)
 

@@ -6,20 +6,20 @@ from typing import Any
 
 from celery.worker.control import inspect_command
 
-from ..errors import ConfigError, KeeperError, StoreError
-from ..locks.site import Site
-from ..logs import log
-from ..platforms import IS_POSIX
-from ..schedule.job import SHELL_TASK
-from ..schedule.timing import REBOOT
-from ..store.link import links
-from ..store.reading import read_overview
-from ..survey import GATE_COMMAND
-from ..tokens import new_token
-from .declared import declared_jobs
-from .keeper.client import Hold, journal
-from .keeper.files import STANDING
-from .reboot import start_reboot_jobs
+from celery_crond.errors import ConfigError, KeeperError, StoreError
+from celery_crond.locks.app_context import Site
+from celery_crond.preflight.survey import GATE_COMMAND
+from celery_crond.schedule.job import SHELL_TASK
+from celery_crond.schedule.timing import REBOOT
+from celery_crond.store.connection import links
+from celery_crond.store.reading import read_overview
+from celery_crond.util.logs import log
+from celery_crond.util.platforms import IS_POSIX
+from celery_crond.util.tokens import new_token
+from celery_crond.worker.jobs.declared import declared_jobs
+from celery_crond.worker.jobs.reboot import start_reboot_jobs
+from celery_crond.worker.keeper.journal import Hold, journal
+from celery_crond.worker.keeper.protocol import STANDING
 
 _KEEPER_CHECK_INTERVAL = 0.5
 

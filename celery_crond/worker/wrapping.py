@@ -8,8 +8,8 @@ from typing import Any
 from celery import Task, current_app
 from celery.local import Proxy
 
-from ..errors import ConfigError
-from ..schedule.actions import refuse_lazy_function
+from celery_crond.errors import ConfigError
+from celery_crond.schedule.actions import refuse_lazy_function
 
 # `functools.wraps` copies it outwards, through whatever wraps the function next.
 _MARKS = "_crond_wrappers"

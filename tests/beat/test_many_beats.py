@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import pytest
 
-from celery_crond.times import to_iso
+from celery_crond.util.times import to_iso
 from tests.support.fleet import every
 from tests.support.ledger import assert_each_once
 from tests.support.store import in_seconds, state_of

@@ -16,7 +16,7 @@ from celery.result import AsyncResult
 from kombu import Exchange, Queue
 
 from celery_crond import Scheduler
-from celery_crond.beat.replay import Patterns
+from celery_crond.beat.fast_send import Patterns
 from tests.support.store import tick_until
 from tests.support.tasks import work
 

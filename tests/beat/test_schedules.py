@@ -117,7 +117,7 @@ def test_entries_can_be_added_to_a_scheduler_as_to_celerys(fleet):
 
 
 def test_a_job_that_is_undeclared_for_a_day_of_uptime_is_retired_whole(fleet, monkeypatch):
-    monkeypatch.setattr("celery_crond.beat.chores._SWEEP_INTERVAL", 0)
+    monkeypatch.setattr("celery_crond.beat.maintenance._SWEEP_INTERVAL", 0)
     client = fleet.redis.client
     old = Scheduler(fleet.configure({"kept": every(3600), "gone": every(0.05, options=UNROUTABLE)}))
     tick_until(old, lambda: client.exists(key("history:gone")))

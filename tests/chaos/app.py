@@ -7,8 +7,8 @@ import time
 from celery import signals
 
 from celery_crond import current_run, locked
-from celery_crond.run import Ticket, active_ticket
-from celery_crond.worker import gate
+from celery_crond.runs.ticket import Ticket, active_ticket
+from celery_crond.worker.gate import admission
 from tests.support.tasks import STEADY_CONSUMER, log_events, make_app, note, work
 from tests.support.wrong_clock import shift_clock
 
@@ -52,6 +52,6 @@ def without_gate(task, trace, task_id, args, kwargs, request, time_limit):
 
 
 if env["MODE"] == "no-gate":
-    gate.pass_through = without_gate
+    admission.pass_through = without_gate
 if env["MODE"] == "stock":
     app.conf.beat_schedule = {"edited": {"task": "plain", "args": ["edited"], "schedule": 1}}

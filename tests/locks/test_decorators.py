@@ -28,8 +28,8 @@ from celery_crond import (
     locked,
     timeout,
 )
-from celery_crond.worker.keeper.client import journal
-from celery_crond.worker.watchdog import watchdog
+from celery_crond.worker.keeper.journal import journal
+from celery_crond.worker.stopping.watchdog import watchdog
 from tests.support.servers import free_port
 from tests.support.waiting import wait_for
 

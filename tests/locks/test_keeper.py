@@ -11,9 +11,9 @@ import pytest
 
 from celery_crond import RedisLocker
 from celery_crond.worker.keeper.channel_files import create_files
-from celery_crond.worker.keeper.files import HELD, Report
-from celery_crond.worker.keeper.records import RecordFile
-from celery_crond.worker.keeper.wards import Ward
+from celery_crond.worker.keeper.protocol import HELD, Report
+from celery_crond.worker.keeper.record_file import RecordFile
+from celery_crond.worker.keeper.watched_process import Ward
 from tests.support.fleet import keeper_home
 from tests.support.waiting import wait_for
 

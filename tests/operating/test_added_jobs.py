@@ -51,7 +51,7 @@ def test_a_new_timing_starts_from_its_edit(fleet):
 
 
 def test_a_one_off_job_runs_once_with_its_arguments_and_is_retired_a_day_later(fleet, monkeypatch):
-    monkeypatch.setattr("celery_crond.beat.chores._SWEEP_INTERVAL", 0)
+    monkeypatch.setattr("celery_crond.beat.maintenance._SWEEP_INTERVAL", 0)
     app, arguments = fleet.configure(task_always_eager=False), ["return", Decimal("9.99")]
     entry = {"task": "work", "schedule": datetime.now(UTC), "args": arguments}
     beat, control = Scheduler(app), fleet.control

@@ -13,9 +13,9 @@ from celery.schedules import crontab
 from kombu import Exchange, Queue
 
 from celery_crond import ConfigError, ScheduleError, Scheduler
-from celery_crond.catalog import load_catalog
 from celery_crond.schedule.entries import Defaults, read_entry
 from celery_crond.settings import Settings
+from celery_crond.sources.catalog import load_catalog
 from tests.support.fleet import every
 from tests.support.store import state_of
 

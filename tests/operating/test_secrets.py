@@ -1,6 +1,6 @@
 import pytest
 
-from celery_crond.text import printable, redact
+from celery_crond.util.text import printable, redact
 
 
 @pytest.mark.parametrize(

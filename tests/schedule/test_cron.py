@@ -11,7 +11,7 @@ from celery_crond.schedule.cron import cron_slots
 from celery_crond.schedule.cron_fields import normalise
 from celery_crond.schedule.entries import Defaults, read_entry
 from celery_crond.schedule.slots import walk
-from celery_crond.times import to_ms
+from celery_crond.util.times import to_ms
 
 CASES = json.loads(Path(__file__).with_name("cron_cases.json").read_text())
 MINUTE = timedelta(minutes=1)

@@ -9,9 +9,9 @@ from celery.beat import ScheduleEntry
 from celery.schedules import schedule
 
 from celery_crond import ConfigError, Cron, ScheduleError
-from celery_crond.catalog import load_catalog
 from celery_crond.settings import Settings
-from celery_crond.times import parse_duration, to_iso, to_ms
+from celery_crond.sources.catalog import load_catalog
+from celery_crond.util.times import parse_duration, to_iso, to_ms
 
 
 def new_app(name="shop", **conf):

@@ -10,7 +10,7 @@ from celery_crond.schedule.job import Policy
 from celery_crond.schedule.planner import plan
 from celery_crond.schedule.progress import HOLD, Situation, advance, begin
 from celery_crond.schedule.slots import Grid, walk
-from celery_crond.times import NEVER, SECOND, to_iso, to_ms
+from celery_crond.util.times import NEVER, SECOND, to_iso, to_ms
 
 
 def at(clock, day=6):

@@ -111,7 +111,7 @@ for name in ("SIGURG", "SIGKILL", "SIGHUP", "SIGQUIT", "SIGCONT", "pthread_kill"
     delattr(signal, name)
 
 from celery_crond import *
-import celery_crond.worker.gate, celery_crond.worker.startup
+import celery_crond.worker.gate.admission, celery_crond.worker.startup
 
 def body():
     pass

@@ -220,7 +220,7 @@ def test_call_jobs(fleet):
 
 
 def test_a_job_that_a_worker_does_not_know_yet_waits_for_the_deploy_and_then_fails(fleet):
-    impatient = "import celery_crond.worker.jobs as jobs\njobs.UNKNOWN_JOB_PATIENCE = 0.5"
+    impatient = "import celery_crond.worker.jobs.perform as jobs\njobs.UNKNOWN_JOB_PATIENCE = 0.5"
     fleet.configure(module="old")
     fleet.configure({}, f"# In processes only\n{impatient}", module="older")
     fleet.configure({"a": {"shell": "true", "schedule": "@yearly"}})

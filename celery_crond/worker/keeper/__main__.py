@@ -11,12 +11,17 @@ import time
 import traceback
 from contextlib import suppress
 
-from ..processes import find_process, is_alive
-from . import files
-from .errands import Errands
-from .home import install_bell, lock_if_vacant, make_home, remove_abandoned_homes
-from .launch import HOME_DESCRIPTOR, READY, STDERR_DESCRIPTOR, Orders
-from .wards import Ward
+from celery_crond.worker.keeper import protocol as files
+from celery_crond.worker.keeper.home import (
+    install_bell,
+    lock_if_vacant,
+    make_home,
+    remove_abandoned_homes,
+)
+from celery_crond.worker.keeper.launch import HOME_DESCRIPTOR, READY, STDERR_DESCRIPTOR, Orders
+from celery_crond.worker.keeper.processes import find_process, is_alive
+from celery_crond.worker.keeper.store_sync import Errands
+from celery_crond.worker.keeper.watched_process import Ward
 
 _INTERVAL = 0.1
 _LAST_WORDS = 1.5

@@ -6,16 +6,16 @@ import time
 from collections.abc import Collection
 from contextlib import suppress
 
-from ...errors import KeeperError, StoreError
-from ...locks.host import this_worker
-from ...logs import log
-from ...store.link import Link
-from ..native import original
-from . import files
-from .channel_files import ChannelFiles, create_files
-from .files import Report
-from .home import possible_homes, write_to_pipe
-from .launch import Launcher, Orders
+from celery_crond.errors import KeeperError, StoreError
+from celery_crond.locks.host import this_worker
+from celery_crond.store.connection import Link
+from celery_crond.util.logs import log
+from celery_crond.util.unpatched import original
+from celery_crond.worker.keeper import protocol as files
+from celery_crond.worker.keeper.channel_files import ChannelFiles, create_files
+from celery_crond.worker.keeper.home import possible_homes, write_to_pipe
+from celery_crond.worker.keeper.launch import Launcher, Orders
+from celery_crond.worker.keeper.protocol import Report
 
 _CREDENTIALS_INTERVAL = 1.0
 

@@ -7,13 +7,13 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from ...errors import KeeperError
-from ...locks.probe import PsutilProbe
-from ...tokens import new_token
-from . import files
-from .files import Report
-from .home import make_home, ring_bell
-from .records import RecordFile
+from celery_crond.errors import KeeperError
+from celery_crond.locks.probe import PsutilProbe
+from celery_crond.util.tokens import new_token
+from celery_crond.worker.keeper import protocol as files
+from celery_crond.worker.keeper.home import make_home, ring_bell
+from celery_crond.worker.keeper.protocol import Report
+from celery_crond.worker.keeper.record_file import RecordFile
 
 # Set aside before each new hold, so that the holds that exist can always go on to their end. A
 # run's ending, with a command's output, is the largest entry.

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from filelock import lock_descriptor
 
-from ...store.locks import Worker
-from ..native import original
+from celery_crond.store.locks import Worker
+from celery_crond.util.unpatched import original
 
 # No disk is behind it, and tasks have no reason to clean it up. Not every system has it.
 SHARED_MEMORY = "/dev/shm"

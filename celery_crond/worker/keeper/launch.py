@@ -8,12 +8,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from ...errors import KeeperError
-from ...settings import Address
-from ...store.locks import Worker
-from ...text import describe_error, redact
-from ..native import original
-from .home import lock_if_vacant
+from celery_crond.errors import KeeperError
+from celery_crond.settings import Address
+from celery_crond.store.locks import Worker
+from celery_crond.util.text import describe_error, redact
+from celery_crond.util.unpatched import original
+from celery_crond.worker.keeper.home import lock_if_vacant
 
 # A keeper starts with its home, locked, and with the worker's stderr under these numbers. Its own
 # stderr goes to the process that started it, until it writes READY there.

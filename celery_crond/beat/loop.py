@@ -1,0 +1,192 @@
+"""A beat's loop: keeps it registered, serves what is due, and rides out outages."""
+
+import logging
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+
+from celery_crond.beat.dispatch import dispatch
+from celery_crond.beat.maintenance import Chores
+from celery_crond.beat.planning import Move, Stepper
+from celery_crond.beat.publisher import Publisher
+from celery_crond.beat.roster import Roster
+from celery_crond.errors import BrokerError, StoreError
+from celery_crond.schedule.job import Job
+from celery_crond.schedule.progress import HOLD
+from celery_crond.settings import Settings
+from celery_crond.store.beat_session import Membership, NotRegistered, Poll
+from celery_crond.store.store import Store
+from celery_crond.util.logs import Outage, logger
+from celery_crond.util.times import SECOND
+
+# Also how soon a pause or an added job takes effect.
+HEARTBEAT = 1.0
+# A burst starts small, so that its first message is early.
+FIRST_BATCH = 8
+LARGEST_BATCH = 256
+_SLOW_BATCH = 0.5
+_ANSWER_WAIT = 0.02
+_PEER_WAIT = 0.1
+
+
+class Engine:
+    def __init__(self, settings: Settings, jobs: dict[str, Job], longest_wait: float) -> None:
+        self._settings = settings
+        self.member = Membership(Store.of(settings))
+        self.publisher = Publisher(settings, self.member.now, is_beat=True)
+        self.roster = Roster(jobs)
+        self.sent = 0
+        self.is_stopping = False
+        self._stepper = Stepper(settings, self.member, longest_wait)
+        self._chores = Chores(self.member)
+        self._store_outage, self._broker_outage = Outage("store"), Outage("broker")
+        self._broker_error: BrokerError | None = None
+        self._broker_retry_at = 0.0
+        self._is_registered = False
+        self._peers: frozenset[str] = frozenset()
+        self._await_peers_until = 0.0
+        self._batch = FIRST_BATCH
+        self._wake = 0
+
+    def replace_jobs(self, jobs: dict[str, Job]) -> None:
+        self.roster, self._is_registered = Roster(jobs), False
+
+    def register(self) -> None:
+        if self.roster.register(self.member, self._settings.history_limit):
+            # Each beat remembers its own claims, so none may go on before all have told theirs.
+            self._await_peers_until = time.monotonic() + HOLD / SECOND
+        self._is_registered, self._wake = True, 0
+
+    def turn(self) -> float:
+        """Works for up to about a second, and returns the seconds to sleep. Never raises."""
+        try:
+            wait, started = 0.0, time.monotonic()
+            while not (wait or self.is_stopping) and time.monotonic() - started < HEARTBEAT:
+                wait = self._round()[0]
+        except StoreError as error:
+            return self._store_outage.failed(error)
+        except Exception:
+            logger.log(logging.ERROR, "A tick failed", exc_info=True, extra={"event": "tick_error"})
+            return HEARTBEAT
+        self._store_outage.ended()
+        return wait
+
+    def run_once(self, patience: float) -> None:
+        """Serves what is due now. Raises if the store or the broker is down."""
+        self.register()
+        horizon, deadline = self.member.now() + 2 * SECOND, time.monotonic() + patience
+        while True:
+            wait, poll = self._round()
+            if self._broker_error:
+                raise self._broker_error
+            is_asking = self._stepper.asker.is_waiting and time.monotonic() < deadline
+            is_done = poll and (wait or poll.earliest > horizon)
+            if is_done and not is_asking and not self._chores.are_due:
+                return
+            time.sleep(min(wait, _ANSWER_WAIT))
+
+    def stop(self) -> None:
+        self.publisher.broker.close()
+        if self._is_registered and not self._store_outage.ongoing:
+            with suppress(StoreError):
+                self.member.leave()
+
+    def _round(self) -> tuple[float, Poll | None]:
+        try:
+            if self.roster.has_additions:
+                self._take_additions()
+            if not self._is_registered:
+                self.register()
+            return self._serve()
+        except NotRegistered:
+            self._is_registered = False
+            return 0.0, None
+
+    def _take_additions(self) -> None:
+        was_registered, old_id = self._is_registered, self.roster.id
+        self._is_registered = False  # If a step below fails, the whole roster is declared again.
+        added = self.roster.take_additions(self.member)
+        if was_registered and self.roster.id == old_id:
+            self.roster.declare_more(self.member, added, self._settings.history_limit)
+            self._is_registered, self._wake = True, 0
+
+    def _serve(self) -> tuple[float, Poll]:
+        is_awaiting_peers = time.monotonic() < self._await_peers_until
+        can_send = not is_awaiting_peers and self._reach_broker()
+        started = time.monotonic()
+        poll = self.member.poll(self._batch if can_send else 0)
+        if not is_awaiting_peers or self._peers <= poll.peers:
+            self._peers, self._await_peers_until = poll.peers, 0.0
+        self.roster.observe(poll, self.member)
+        self._wake = poll.wake
+
+        self._dispatch(self._stepper.moves(poll, self.roster), poll.are_added)
+        has_answers = self._dispatch(self._stepper.answered_moves(), are_added=False)
+        self._resize_batch(len(poll.due), time.monotonic() - started)
+        has_chores = self._chores.do_some(poll, self.roster.jobs)
+
+        if poll.due or has_answers or has_chores:
+            return 0.0, poll
+        if not can_send:
+            return _PEER_WAIT if is_awaiting_peers else self._broker_wait(), poll
+        return self._idle_wait(poll), poll
+
+    def _resize_batch(self, served: int, seconds: float) -> None:
+        if seconds > _SLOW_BATCH:
+            self._batch = max(self._batch // 4, 1)
+        elif served == self._batch:
+            self._batch = min(self._batch * 4, LARGEST_BATCH)
+        elif not served:
+            self._batch = min(self._batch, FIRST_BATCH)
+
+    def _idle_wait(self, poll: Poll) -> float:
+        longest = _ANSWER_WAIT if self._stepper.asker.is_waiting else HEARTBEAT
+        longest = longest if poll.settled else min(longest, _PEER_WAIT)
+        return min(max(poll.wake - self.member.now(), 0) / SECOND, longest)
+
+    def _dispatch(self, moves: Iterable[Move], are_added: bool) -> bool:
+        """Cuts the moves into batches by their work, of which a job that catches up has more."""
+        batch, work, has_moves = [], 0, False
+        for move in moves:
+            batch.append(move)
+            step, has_moves = move.step, True
+            work += max(len(step.state.pending) + 2 * len(step.gaps), 1 + 2 * step.is_resend)
+            if work >= LARGEST_BATCH:
+                self._send(batch, are_added)
+                batch, work = [], 0
+                self._stepper.forget_shared_steps()
+                if self._broker_error:
+                    break
+        if batch:
+            self._send(batch, are_added)
+        return has_moves
+
+    def _send(self, moves: list[Move], are_added: bool) -> None:
+        memory = {} if are_added else self.roster.states
+        report = dispatch(moves, self.member, self.publisher, memory, are_added=are_added)
+        sent = sum(1 for result in report.results if result and not result.ending)
+        self.sent += sent
+        if report.outage:
+            self._broker_failed(report.outage)
+        elif sent:
+            self._broker_outage.ended()
+
+    def _reach_broker(self) -> bool:
+        """Nothing is claimed without a connection, so another beat that has one can serve."""
+        if time.monotonic() < self._broker_retry_at:
+            return False
+        if self._broker_error or self._wake - self.member.now() <= HEARTBEAT * SECOND:
+            try:
+                self.publisher.broker.producer()
+            except BrokerError as error:
+                self._broker_failed(error)
+                return False
+        self._broker_error = None
+        return True
+
+    def _broker_failed(self, error: BrokerError) -> None:
+        self._broker_error = error
+        self._broker_retry_at = time.monotonic() + self._broker_outage.failed(error)
+
+    def _broker_wait(self) -> float:
+        return min(max(self._broker_retry_at - time.monotonic(), 0.01), HEARTBEAT)

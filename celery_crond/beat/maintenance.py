@@ -1,0 +1,48 @@
+"""What a beat does between its sends, so that every run ends and the store stays bounded."""
+
+import logging
+import time
+from collections.abc import Mapping
+
+from celery_crond.runs import announce
+from celery_crond.runs.ticket import Ticket
+from celery_crond.schedule.job import Job
+from celery_crond.store import maintenance as upkeep
+from celery_crond.store.beat_session import Membership, Poll
+from celery_crond.util.logs import log
+
+_SWEEP_INTERVAL = 30.0
+
+
+class Chores:
+    def __init__(self, member: Membership) -> None:
+        self._member = member
+        self._sweep_at = 0.0
+        self.are_due = False
+
+    def do_some(self, poll: Poll, jobs: Mapping[str, Job]) -> bool:
+        """Returns whether more is left."""
+        self.are_due = poll.has_overdue and self._close_overdue(jobs)
+        if time.monotonic() >= self._sweep_at:
+            if self._sweep():
+                self.are_due = True
+            else:
+                self._sweep_at = time.monotonic() + _SWEEP_INTERVAL
+        return self.are_due
+
+    def _close_overdue(self, jobs: Mapping[str, Job]) -> bool:
+        store = self._member.store
+        closed, more = upkeep.close_overdue_runs(store)
+        for name, key, outcome, reason in closed:
+            zone = jobs[name].zone if name in jobs else "UTC"
+            ticket = Ticket.from_key(store.namespace, name, key, zone)
+            announce.ended(ticket, {"outcome": outcome, "reason": reason})
+        return more
+
+    def _sweep(self) -> bool:
+        more_beats = upkeep.sweep_beats(self._member.store)
+        retired, more_jobs = upkeep.retire_jobs(self._member.store)
+        for name in retired:
+            template = "{job} is retired: nothing has scheduled it for a day"
+            log(logging.INFO, "job_retired", template, job=name)
+        return more_beats or more_jobs

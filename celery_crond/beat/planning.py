@@ -1,0 +1,112 @@
+"""Works out the next step of each job that a poll hands out."""
+
+import logging
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from celery_crond.beat.is_due import Asker
+from celery_crond.beat.roster import Roster, safe_begin
+from celery_crond.schedule.job import Job
+from celery_crond.schedule.progress import Situation, State, Step, advance, answered
+from celery_crond.settings import Settings
+from celery_crond.sources.added import AddedJobReader
+from celery_crond.store.beat_session import Due, Membership, Poll
+from celery_crond.store.records import read_pause, read_state, spec_stamp, write_state
+from celery_crond.util.logs import log
+from celery_crond.util.text import describe_error
+
+_MOST_REMEMBERED_ERRORS = 10_000
+
+
+class Move(NamedTuple):
+    job: Job
+    # The stored state, and the stamp of the stored spec, that the step rests on.
+    expected: str
+    stamp: str
+    step: Step
+
+
+class Stepper:
+    """A job that gets no step is left as it is, and is handed out again when the hold ends."""
+
+    def __init__(self, settings: Settings, member: Membership, longest_wait: float) -> None:
+        self._member = member
+        self._added = AddedJobReader(settings, member.store.namespace)
+        # Steps that like jobs have in common, by what they rest on.
+        self._shared: dict[Any, Step] = {}
+        self.asker = Asker(settings.app, member.now, longest_wait)
+        self._reported: dict[str, str] = {}
+
+    def moves(self, poll: Poll, roster: Roster) -> Iterator[Move]:
+        self.forget_shared_steps()
+        for due in poll.due:
+            try:
+                move = self._move(due, poll, roster)
+            except Exception as error:
+                self._report(due.name, error)
+            else:
+                if move:
+                    self._reported.pop(due.name, None)
+                    yield move
+
+    def forget_shared_steps(self) -> None:
+        """A step rests on the time at which it was made, so it serves one batch."""
+        self._shared.clear()
+
+    def answered_moves(self) -> Iterator[Move]:
+        for job, state, last_run_at, wait, error in self.asker.answers():
+            if error:
+                self._report(job.name, error)
+            else:
+                self._reported.pop(job.name, None)
+            step = answered(state, self._member.now(), last_run_at, wait)
+            yield Move(job, write_state(state), "", step)
+
+    def _move(self, due: Due, poll: Poll, roster: Roster) -> Move | None:
+        job, stamp = roster.jobs.get(due.name), ""
+        edited_at = max(roster.loaded_at, poll.rivals_seen)
+        if poll.are_added:
+            if job is not None:
+                raise ValueError(
+                    "it was added at run time, but the configuration's job has its name"
+                )
+            job, edited_at = self._added.read(due.name, due.spec)
+            stamp = spec_stamp(due.spec)
+        if job is None:
+            return None
+
+        is_contested = due.name in poll.contested
+        kind = (due.state, job.timing.text, job.policy, due.pause, is_contested)
+        if step := self._shared.get(kind):
+            return Move(job, due.state, stamp, step)
+        state = read_state(due.state, job.timing.text)
+        is_intact = state is not None
+        state = state or self._start_over(job, poll, roster)
+        paused_until = read_pause(due.pause).until if due.pause else None
+        step = advance(
+            job, state, Situation(self._member.now(), paused_until, is_contested, edited_at)
+        )
+        if step is None and is_intact:
+            self.asker.ask(job, state)
+            return None
+        step = step or Step(state, poll.now)
+        if is_intact and job.timing.source is None and state.timing == job.timing.text:
+            self._shared[kind] = step
+        return Move(job, due.state, stamp, step)
+
+    def _start_over(self, job: Job, poll: Poll, roster: Roster) -> State:
+        template = "The stored state of {job} is missing or damaged; it starts from now"
+        log(logging.WARNING, "state_damaged", template, job=job.name)
+        # Just before the slot for which it was woken, so that this one is not lost as well.
+        checkpoint = max(poll.earliest - job.policy.delay - 1, roster.loaded_at)
+        return safe_begin(job, checkpoint, roster.recall_anchor(job))
+
+    def _report(self, name: str, error: Exception) -> None:
+        cause = describe_error(error)
+        if self._reported.get(name) == type(error).__name__:
+            return
+        if len(self._reported) >= _MOST_REMEMBERED_ERRORS:
+            self._reported.clear()
+        self._reported[name] = type(error).__name__
+        template = "{job} can't be scheduled, and is tried again: {error}"
+        log(logging.ERROR, "job_error", template, job=name, error=cause)

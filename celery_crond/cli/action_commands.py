@@ -1,0 +1,80 @@
+"""The subcommands that change something."""
+
+from typing import Any
+
+import click
+from rich.progress import Progress
+
+from celery_crond.cli.common import control, json_option, present
+from celery_crond.cli.screen import console, say
+
+note_option = click.option("-m", "--note", default="", help="Why, for whoever looks next.")
+
+
+@click.command()
+@click.argument("job")
+@note_option
+def pause(job: str, note: str) -> None:
+    """Stop sending a job. Its slots are recorded as skipped."""
+    say(f"Paused {job}." if control().pause(job, note) else f"{job} was paused already.")
+
+
+@click.command()
+@click.argument("job")
+@note_option
+def resume(job: str, note: str) -> None:
+    """Send a paused job again, from now on."""
+    say(f"Resumed {job}." if control().resume(job, note) else f"{job} was not paused.")
+
+
+@click.command()
+@click.argument("job")
+@json_option
+def trigger(job: str, as_json: bool) -> None:
+    """Run a job now, beside its schedule."""
+    present(control().trigger(job), as_json, lambda run: say(f"Sent {job} as {run['id']}."))
+
+
+@click.command()
+@click.argument("job")
+@click.argument("start", metavar="FROM")
+@click.argument("end", metavar="TO")
+@click.option("--dry-run", is_flag=True, help="List the slots, and send nothing.")
+@json_option
+def backfill(job: str, start: str, end: str, dry_run: bool, as_json: bool) -> None:
+    """Run each slot from FROM to TO, both included."""
+    screen = console(stderr=True)
+    with Progress(console=screen, transient=True, disable=not screen.is_terminal) as bar:
+        sending = bar.add_task("Sending", total=None)
+
+        def report(done: int, total: int) -> None:
+            bar.update(sending, completed=done, total=total)
+            if not screen.is_terminal and done * 10 // total > (done - 1) * 10 // total:
+                click.echo(f"{done}/{total}", err=True)
+
+        runs = control().backfill(job, start, end, dry_run=dry_run, progress=report)
+
+    def view(_: Any) -> None:
+        if dry_run and runs:
+            click.echo("\n".join(run["slot"] for run in runs))
+        say(f"{'Would send' if dry_run else 'Sent'} {len(runs)} run(s) of {job}.")
+
+    present(runs, as_json, view)
+
+
+@click.command()
+@click.argument("name")
+@click.option("--force", is_flag=True, help="Also if its holder may be alive; it is then stopped.")
+def unlock(name: str, force: bool) -> None:
+    """Release the lock of a dead holder."""
+    freed = control().unlock(name, force=force)
+    say(f"Released {name} ({freed['verdict']}: {freed['reason']}).")
+
+
+@click.command()
+def tick() -> None:
+    """Send what is due, then exit."""
+    say(f"Sent {control().tick()} run(s).")
+
+
+COMMANDS = (pause, resume, trigger, backfill, unlock, tick)

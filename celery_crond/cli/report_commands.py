@@ -1,0 +1,136 @@
+"""The subcommands that change nothing."""
+
+import sys
+import threading
+from typing import Any
+
+import click
+
+from celery_crond.cli import views
+from celery_crond.cli.common import control, json_option, present
+from celery_crond.cli.screen import say
+from celery_crond.errors import ConfigError
+
+
+@click.command("list")
+@json_option
+def list_jobs(as_json: bool) -> None:
+    """Each job, with its next slot and its recent outcomes."""
+    steering = control()
+    present(steering.list(), as_json, views.jobs)
+    for problem in steering._inventory.catalog.problems:
+        click.echo(f"Not listed: {problem}", err=True)
+
+
+@click.command()
+@click.argument("job")
+@json_option
+def show(job: str, as_json: bool) -> None:
+    """One job: its definition, its lock and its last runs."""
+    present(control().show(job), as_json, views.job)
+
+
+@click.command()
+@click.argument("job", required=False)
+@click.option("-n", "--limit", default=50, show_default=True, help="How many runs.")
+@json_option
+def history(job: str | None, limit: int, as_json: bool) -> None:
+    """Runs of one job or of all, newest first."""
+    found = control().history(job, limit=limit)
+    present(found, as_json, lambda runs: views.runs(runs, with_names=job is None))
+
+
+@click.command("next")
+@click.argument("job_or_cron")
+@click.option("-n", "--count", default=5, show_default=True, help="How many slots.")
+@click.option("--after", default="now", metavar="TIME", help="Count from here.")
+@click.option("--timezone", metavar="ZONE", help="The zone of cron text.")
+@click.option("--down", nargs=2, metavar="FROM TO", help="What this outage would send and skip.")
+@click.option("--catch-up", type=click.Choice(["latest", "all", "none"]), help="For cron text.")
+@json_option
+def next_slots(
+    job_or_cron: str, count: int, after: str, timezone: str, down: Any, catch_up: Any, as_json: bool
+) -> None:
+    """The coming slots of a job, or of cron text."""
+    if down:
+        found = control().outage(job_or_cron, *down, timezone=timezone, catch_up=catch_up)
+        present(found, as_json, views.outage)
+    else:
+        slots = control().next(job_or_cron, count, after=after, timezone=timezone)
+        present(slots, as_json, views.coming)
+
+
+@click.command()
+@json_option
+def locks(as_json: bool) -> None:
+    """The locks that are held, each with a verdict on its holder."""
+    present(control().locks(), as_json, views.locks)
+
+
+@click.command()
+@json_option
+def hosts(as_json: bool) -> None:
+    """The live beats, the workers in the host registry, and workers that have no gate."""
+    present(control().hosts(), as_json, views.hosts)
+
+
+@click.command()
+@click.option("--strict", is_flag=True, help="Fail on a warning too.")
+@json_option
+def check(strict: bool, as_json: bool) -> None:
+    """Validate the schedule and its surroundings."""
+    found = control().check(click.get_current_context().meta.get("crond.app_path"))
+    found["ok"] = found["ok"] and not (strict and found["problems"])
+    _conclude(found, as_json, f"{found['jobs']} job(s): ok")
+
+
+@click.command()
+@click.option(
+    "--jobs", is_flag=True, help="Also fail on an overdue or starved job, or a dead lock."
+)
+@click.option("--local", is_flag=True, help="Count only the beats on this host.")
+@click.option("--within", default="10s", show_default=True, help="How lately a beat must have run.")
+@click.option("--overdue", default="60s", show_default=True, help="How long a slot may wait.")
+@click.option("--skips", default=5, show_default=True, help="Fail at this many skips in a row.")
+@json_option
+def health(as_json: bool, **limits: Any) -> None:
+    """A probe: fails when no beat's loop has turned lately."""
+    _conclude(control().health(**limits), as_json, "ok")
+
+
+@click.command()
+@click.option(
+    "--listen", metavar="[HOST:]PORT", help="Serve them; the host is 127.0.0.1 if left out."
+)
+@json_option
+def metrics(listen: str | None, as_json: bool) -> None:
+    """Figures in Prometheus's text format."""
+    if listen is None and not as_json:
+        return click.echo(control().metrics(), nl=False)
+    registry = control()._registry(survives_outage=listen is not None)
+    if listen is None:
+        samples = [sample for family in registry.collect() for sample in family.samples]
+        found = [{"name": s.name, "labels": s.labels, "value": s.value} for s in samples]
+        return present(found, True, print)
+    from prometheus_client import start_http_server
+
+    host, _, port = listen.rpartition(":")
+    host = host.strip("[]") or "127.0.0.1"
+    try:
+        server, _ = start_http_server(int(port), host, registry)
+    except (ValueError, OverflowError, OSError) as error:
+        raise ConfigError(f"can't listen on {listen!r}: {error}") from None
+    say(f"Serving metrics on {host} port {server.server_port}")
+    threading.Event().wait()
+    return None
+
+
+def _conclude(found: dict[str, Any], as_json: bool, all_well: str) -> None:
+    present(found, as_json, lambda _: views.findings(found["problems"]))
+    if not found["ok"]:
+        sys.exit(1)
+    if not as_json:
+        say(all_well)
+
+
+COMMANDS = (list_jobs, show, history, next_slots, locks, hosts, check, health, metrics)

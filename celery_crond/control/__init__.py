@@ -1,0 +1,1 @@
+"""`Control`, and the typed reports that it returns."""

@@ -1,0 +1,99 @@
+"""A job's coming slots, and what an outage would do to them."""
+
+import time
+from contextlib import suppress
+from datetime import tzinfo
+from itertools import islice
+from typing import Any
+
+from celery_crond.control.inventory import Inventory, Known
+from celery_crond.errors import ConfigError, StoreError, UnknownJob
+from celery_crond.schedule import timing as kinds
+from celery_crond.schedule.entries import read_entry
+from celery_crond.schedule.job import Job
+from celery_crond.schedule.planner import plan
+from celery_crond.schedule.slots import Slots, walk
+from celery_crond.util.times import NEVER, SECOND, parse_duration, parse_instant, to_iso
+
+MOST_SLOTS = 100_000
+
+
+def read_time(value: object, what: str, zone: str, now: int, *, is_end: bool = False) -> int:
+    words = value.strip().lower() if isinstance(value, str) else ""
+    if words == "now":
+        return now
+    if words.endswith(" ago"):
+        return now - parse_duration(words.removesuffix(" ago"), what)
+    return parse_instant(value, what, zone, is_end=is_end)
+
+
+def slots_of(job: Job, known: Known | None, now: int) -> Slots:
+    if job.timing.kind in (kinds.ASKED, kinds.REBOOT):
+        raise ConfigError(
+            f"{job.name!r} has no slots that can be worked out: no calendar sets them"
+        )
+    state = known and known.kept.state
+    return job.timing.slots(state.anchor if state and state.timing == job.timing.text else now)
+
+
+class Forecast:
+    def __init__(
+        self, inventory: Inventory, subject: str, zone: str | tzinfo | None, **policy: Any
+    ) -> None:
+        """`subject` is a job's name, or else the text of a schedule, which needs no store."""
+        self._now = int(time.time() * SECOND)
+        job, known = inventory.catalog.jobs.get(subject), None
+        is_text = job is None and (subject.startswith(("@", "every ")) or len(subject.split()) > 2)
+        given = {name: value for name, value in {**policy, "timezone": zone}.items() if value}
+        if is_text and not given:
+            # A job that was added at run time may have such a name, and then it is meant.
+            with suppress(UnknownJob, StoreError, ConfigError):
+                job, known = inventory.find_defined(subject)
+                is_text = False
+        if is_text:
+            try:
+                entry = {"task": "-", "schedule": subject, **given}
+                job = read_entry("-", entry, inventory.defaults)
+            except ConfigError:
+                if not subject[0].isalpha() or subject.startswith("every "):
+                    raise
+        elif given:
+            raise ConfigError("a zone and a catch-up policy go with cron text; a job has its own")
+        if job is None or (job.timing.is_anchored_by_store and not is_text):
+            job, known = inventory.find_defined(subject)
+        self._job, self._slots = job, slots_of(job, known, self._now)
+
+    def coming(self, count: int, after: object = "now") -> list[dict[str, Any]]:
+        if not 1 <= count <= MOST_SLOTS:
+            raise ConfigError(f"the count must be from 1 to {MOST_SLOTS}")
+        zone, found = self._job.zone, []
+        previous = read_time(after, "the start", zone, self._now)
+        for slot in islice(walk(self._slots, previous, NEVER), count):
+            before, now = (to_iso(at, zone)[-6:] for at in (previous, slot))
+            found.append(
+                {
+                    "slot": to_iso(slot, zone),
+                    "utc": to_iso(slot),
+                    "clock_change": None if before == now else f"{before} to {now}",
+                }
+            )
+            previous = slot
+        return found
+
+    def outage(self, start: object, end: object) -> dict[str, Any]:
+        job, zone = self._job, self._job.zone
+        down = read_time(start, "the outage's start", zone, self._now)
+        back = read_time(end, "the outage's end", zone, self._now, is_end=True)
+        if back < down:
+            raise ConfigError("the outage ends before it starts")
+        planned = plan(self._slots, job.policy, down - job.policy.delay - 1, back)
+        return {
+            "catch_up": job.policy.catch_up,
+            "send": [to_iso(slot, zone) for slot in planned.send],
+            "skip": [
+                {"slot": to_iso(gap.first, zone), "last_slot": to_iso(gap.last, zone)}
+                | {"slots": gap.slots, "reason": gap.reason}
+                for gap in planned.gaps
+            ],
+            "next": None if planned.next == NEVER else to_iso(planned.next, zone),
+        }

@@ -1,0 +1,105 @@
+"""Every job that an operator may ask about: configured, added at run time, or only in the store."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+from weakref import WeakSet
+
+from celery_crond.errors import CrondError, UnknownJob, suggest
+from celery_crond.schedule.entries import Defaults
+from celery_crond.schedule.job import Job
+from celery_crond.schedule.timing import Timing, read_timing
+from celery_crond.settings import Settings
+from celery_crond.sources.added import AddedJobReader
+from celery_crond.sources.catalog import Catalog, entry_defaults, load_catalog
+from celery_crond.store.reading import Kept, read_job_names, read_jobs
+from celery_crond.store.store import Store
+from celery_crond.util.text import printable
+
+# Importing runs Django's checks, which is too slow for each request that makes a `Control`.
+_imported: WeakSet[Any] = WeakSet()
+
+
+class Known(NamedTuple):
+    kept: Kept
+    # None if this process has no definition of it; `problem` says why, if it is broken.
+    job: Job | None
+    source: str
+    problem: str | None = None
+
+    @property
+    def name(self) -> str:
+        return self.kept.name
+
+    @property
+    def timing(self) -> Timing | None:
+        if self.job:
+            return self.job.timing
+        return read_timing(self.kept.state.timing) if self.kept.state else None
+
+    @property
+    def zone(self) -> str:
+        return self.job.zone if self.job else (self.timing and self.timing.zone) or "UTC"
+
+
+class Inventory:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+
+    @cached_property
+    def store(self) -> Store:
+        return Store.of(self.settings)
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        # As beat does: tasks may add periodic entries when they are imported.
+        if (app := self.settings.app) not in _imported:
+            app.loader.import_default_modules()
+            app.finalize()
+            _imported.add(app)
+        return load_catalog(self.settings)
+
+    @property
+    def defaults(self) -> Defaults:
+        return entry_defaults(self.settings.app)
+
+    def names(self) -> list[str]:
+        return sorted({*self.catalog.jobs, *read_job_names(self.store)}, key=str.casefold)
+
+    def read(self, names: Sequence[str], runs: int, *, brief: bool = False) -> Iterator[Known]:
+        configured = self.catalog.jobs
+        for kept in read_jobs(self.store, names, runs, brief=brief):
+            if kept.name in configured:
+                yield Known(kept, configured[kept.name], "config")
+            elif not kept.spec:
+                yield Known(kept, None, "store")
+            else:
+                yield self._read_added(kept)
+
+    def find(self, name: str, runs: int = 1) -> Known:
+        (known,) = self.read([name], runs)
+        kept = known.kept
+        if known.job or kept.spec or kept.state or kept.history or kept.open:
+            return known
+        broken = [cause for cause in self.catalog.problems if cause.startswith(f"{name!r}:")]
+        if broken:
+            raise UnknownJob(f"the job's entry is broken: {broken[0]}")
+        raise UnknownJob(f"no job is named {name!r:.200}{suggest(name[:200], self.names())}")
+
+    def find_defined(self, name: str) -> tuple[Job, Known]:
+        known = self.find(name)
+        if known.job is None:
+            cause = known.problem or "this configuration does not declare it"
+            raise UnknownJob(f"{name!r:.200} can't be used from here: {cause}")
+        return known.job, known
+
+    def _read_added(self, kept: Kept) -> Known:
+        try:
+            job, _ = self._added.read(kept.name, kept.spec)
+        except CrondError as error:
+            return Known(kept, None, "added", printable(error))
+        return Known(kept, job, "added")
+
+    @cached_property
+    def _added(self) -> AddedJobReader:
+        return AddedJobReader(self.settings, self.store.namespace)

@@ -1,0 +1,54 @@
+"""Works out to which queue each job is sent."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from celery.app.routes import MapRoute
+from celery.beat import BeatLazyFunc
+
+from celery_crond.preflight.local import Doubt
+from celery_crond.schedule.job import Job
+from celery_crond.schedule.timing import REBOOT
+from celery_crond.util.text import describe_error
+
+_ROUTING_OPTIONS = ("queue", "exchange", "routing_key")
+
+
+class Routes(NamedTuple):
+    # The names of the jobs in each queue. A job that is routed by exchange is in none, as only the
+    # broker knows its queue.
+    queues: dict[str, list[str]]
+    failures: list[Doubt]
+
+
+def route_jobs(app: Any, jobs: Iterable[Job]) -> Routes:
+    queues, failures, known = defaultdict(list), defaultdict(list), dict[object, str | None]()
+    has_router_function = any(type(route) is not MapRoute for route in app.amqp.router.routes)
+    for job in jobs:
+        # Such a function is given the arguments, and a lazy one has no value yet.
+        if job.timing.kind == REBOOT or (has_router_function and _has_lazy_argument(job)):
+            continue
+        kind = (job.task, *(repr(job.options.get(name)) for name in _ROUTING_OPTIONS))
+        try:
+            if has_router_function or kind not in known:
+                known[kind] = _find_queue(app, job)
+        except Exception as error:
+            failures[describe_error(error)].append(job.name)
+        else:
+            if queue := known[kind]:
+                queues[queue].append(job.name)
+    return Routes(dict(queues), [Doubt("bad_route", *failure) for failure in failures.items()])
+
+
+def _has_lazy_argument(job: Job) -> bool:
+    return any(isinstance(value, BeatLazyFunc) for value in (*job.args, *job.kwargs.values()))
+
+
+def _find_queue(app: Any, job: Job) -> str | None:
+    task = app.tasks.get(job.task)
+    own = {name: getattr(task, name, None) for name in _ROUTING_OPTIONS}
+    options = {**{name: value for name, value in own.items() if value}, **job.options}
+    route = app.amqp.router.route(options, job.task, job.args, job.kwargs, task)
+    queue = route.get("queue")
+    return None if route.get("exchange") or not queue else str(queue.alias or queue.name)

@@ -1,1 +1,0 @@
-"""What `Control` tells an operator, as plain data."""

@@ -1,0 +1,134 @@
+"""Writes and reads the entries of jobs that are added at run time."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import timedelta
+from typing import Any
+
+from celery import schedules
+from kombu.utils import json as tagged_json
+
+from celery_crond.errors import ConfigError, CrondError
+from celery_crond.schedule import timing as kinds
+from celery_crond.schedule.entries import read_entry
+from celery_crond.schedule.job import Job
+from celery_crond.settings import Settings
+from celery_crond.sources.catalog import entry_defaults
+from celery_crond.store.records import read_spec
+from celery_crond.util.signing import STORED_JOB, sign, to_json, verify
+from celery_crond.util.text import describe_error
+from celery_crond.util.times import to_datetime
+
+_MESSAGE_PARTS = ("args", "kwargs", "options")
+_CRONTAB_FIELDS = ("minute", "hour", "day_of_month", "month_of_year", "day_of_week")
+LARGEST_ENTRY = 256 * 1024
+DEEPEST_ENTRY = 100
+
+
+def refuse_deep_nesting(entry: object) -> None:
+    """Comes before all else, as most ways to read a value recurse."""
+    level = [entry]
+    for _ in range(DEEPEST_ENTRY + 1):
+        containers = {id(v): v for v in level if isinstance(v, Mapping | list | tuple)}.values()
+        if not containers:
+            return
+        level = [v for c in containers for v in (c.values() if isinstance(c, Mapping) else c)]
+    raise ConfigError(f"the entry is nested more than {DEEPEST_ENTRY} levels deep")
+
+
+def write_entry(job: Job, entry: Mapping[str, Any], namespace: str, key: bytes | None) -> Any:
+    """Plain JSON that gives the same job on every beat, whatever that beat's own defaults."""
+    timing = job.timing
+    if job.kind == "call":
+        raise ConfigError("a job that is added at run time is a task or a shell job, not a call")
+    if timing.kind in (kinds.ASKED, kinds.TRIGGER, kinds.REBOOT):
+        raise ConfigError(
+            "a job that is added at run time takes cron text, an interval, a plain crontab or a "
+            "datetime as its schedule"
+        )
+    plain = {name: value for name, value in entry.items() if name not in _MESSAGE_PARTS}
+    plain |= {"schedule": _write_schedule(job), "timezone": job.zone}
+    if timing.kind == kinds.RELATIVE:
+        plain["relative"] = True
+    for name, instant in (("start", timing.start), ("end", timing.end)):
+        plain[name] = None if instant is None else to_datetime(instant)
+    plain.pop("last_run_at", None)
+    stored = json.loads(to_json({k: v for k, v in plain.items() if v is not None or k in entry}))
+    try:
+        # As in a JSON message, so that a datetime or a Decimal arrives as one.
+        parts = {name: entry[name] for name in _MESSAGE_PARTS if entry.get(name)}
+        stored |= json.loads(tagged_json.dumps(parts))
+    except (TypeError, ValueError) as error:
+        raise ConfigError(f"it can't be written as JSON: {error}") from None
+    if len(json.dumps(stored)) > LARGEST_ENTRY:
+        raise ConfigError(f"the entry is larger than {LARGEST_ENTRY // 1024} KB as JSON")
+    if job.kind == "shell":
+        return sign(key, STORED_JOB, {"namespace": namespace, "job": job.name, "entry": stored})
+    return stored
+
+
+class AddedJobReader:
+    def __init__(self, settings: Settings, namespace: str) -> None:
+        self._namespace = namespace
+        self._key = settings.signing_key
+        # What was stored stays a job, so that each of its runs that fails has a record.
+        self._defaults = replace(entry_defaults(settings.app), check_message=lambda job: None)
+
+    def read(self, name: str, spec: str) -> tuple[Job, int]:
+        """The job, and since when it has had its timing. Raises a CrondError if it is broken."""
+        try:
+            since, stored = read_spec(spec)
+            entry = self._unwrap(name, stored)
+            job = read_entry(name, revive_entry(entry), self._defaults)
+        except CrondError:
+            raise
+        except RecursionError:
+            raise ConfigError("the stored entry is nested too deeply") from None
+        except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError) as error:
+            raise ConfigError(f"the stored entry is damaged: {describe_error(error)}") from None
+        job.added_entry = entry
+        return job, since
+
+    def _unwrap(self, name: str, stored: Any) -> Any:
+        if not isinstance(stored, dict):
+            raise ConfigError("the stored entry is damaged")
+        if "signed" in stored:
+            content = verify(self._key, STORED_JOB, stored)
+            if (content["namespace"], content["job"]) != (self._namespace, name):
+                raise ConfigError("the stored command was signed for another job")
+            return content["entry"]
+        if stored.get("shell") is not None or stored.get("call") is not None:
+            raise ConfigError("the stored command is not signed")
+        return stored
+
+
+def revive_entry(stored: Mapping[str, Any]) -> dict[str, Any]:
+    entry = dict(stored)
+    for name in _MESSAGE_PARTS:
+        if name in entry:
+            entry[name] = _untag(entry[name])
+    if isinstance(schedule := entry.get("schedule"), dict):
+        if "at" in schedule:
+            entry["schedule"] = to_datetime(schedule["at"])
+        else:
+            fields = zip(_CRONTAB_FIELDS, schedule["crontab"].split(), strict=True)
+            entry["schedule"] = schedules.crontab(**dict(fields))
+    return entry
+
+
+def _write_schedule(job: Job) -> object:
+    kind, rule = job.timing.kind, job.timing.rule
+    if kind == kinds.ONCE:
+        return {"at": int(rule)}
+    if kind == kinds.CELERY_CRONTAB:
+        return {"crontab": rule}
+    return rule if kind == kinds.CRON else timedelta(milliseconds=int(rule))
+
+
+def _untag(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_untag(item) for item in value]
+    if isinstance(value, dict):
+        return tagged_json.object_hook({name: _untag(item) for name, item in value.items()})
+    return value

@@ -1,0 +1,101 @@
+"""The connections to one Redis."""
+
+import threading
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+from weakref import WeakSet
+
+import redis.exceptions
+from redis.exceptions import AuthenticationError
+
+from celery_crond.errors import StoreError
+from celery_crond.settings import Address
+from celery_crond.store.client import prepare_client
+from celery_crond.store.credentials import (
+    Credentials,
+    RelayedProvider,
+    find_providers,
+    with_providers,
+)
+from celery_crond.util.fingerprint import approximate
+from celery_crond.util.platforms import after_fork
+from celery_crond.util.text import redact
+
+TIMEOUT = 2.0
+# A gevent pool may run thousands of tasks at once. Their calls are short, so they take turns.
+DEFAULT_MAX_CONNECTIONS = 32
+_LONGEST_WAIT_FOR_A_TURN = 10.0
+
+_CONNECTION_ERRORS = (redis.exceptions.ConnectionError, redis.exceptions.TimeoutError, OSError)
+_REDIS_ERRORS = (redis.exceptions.RedisError, redis.exceptions.RedisClusterException, OSError)
+
+T = TypeVar("T")
+
+# Every link that this process has.
+links: WeakSet["Link"] = WeakSet()
+
+
+class Link:
+    """Threads and namespaces share it. It connects when it is first used."""
+
+    def __init__(self, address: Address, timeout: float = TIMEOUT) -> None:
+        self.providers = find_providers(address)
+        self.address = with_providers(address, self.providers)
+        # A provider's attributes change as its tokens do, so it counts by its class.
+        classes = {use: found.name for use, found in self.providers.items()}
+        self.id = approximate([address.url, dict(with_providers(address, classes).options)])
+        self._open_client = prepare_client(self.address, timeout)
+        self._max_connections = address.options.get("max_connections") or DEFAULT_MAX_CONNECTIONS
+        self.start_afresh()
+        links.add(self)
+
+    def start_afresh(self) -> None:
+        self._client: Any = None
+        self._turns = threading.Semaphore(self._max_connections)
+
+    def use(self, action: Callable[[Any], T], *, may_repeat: bool = True) -> T:
+        """Calls `action` with a redis-py client. Raises StoreError."""
+        if not may_repeat:
+            self.use(lambda client: client.ping())  # Finds a dead connection in its place.
+        turns = self._turns
+        if not turns.acquire(timeout=_LONGEST_WAIT_FOR_A_TURN):
+            raise StoreError(f"Redis: all {self._max_connections} connections are waiting for it")
+        try:
+            if may_repeat and self._client is not None:
+                try:
+                    return action(self._client)
+                except _CONNECTION_ERRORS:
+                    # A NAT or a firewall drops idle connections without telling either end.
+                    self._client = None
+            client = self._client = self._client or self._open_client()
+            return action(client)
+        except _REDIS_ERRORS as error:
+            # The next call looks for the server anew: it may have moved in a failover.
+            self._client = None
+            cause = redact(str(error).partition(" script: ")[0])[:300]
+            notice = f" ({self.address.notice})" if self.address.notice else ""
+            raise StoreError(f"Redis: {cause or type(error).__name__}{notice}") from None
+        finally:
+            turns.release()
+
+    def address_for_keeper(self) -> Address:
+        """The keeper runs none of the user's code, so it is told what the providers answer."""
+        return with_providers(self.address, {use: RelayedProvider() for use in self.providers})
+
+    def fetch_credentials(self) -> dict[str, Credentials]:
+        try:
+            return {use: found.get_credentials() for use, found in self.providers.items()}
+        except AuthenticationError as error:
+            raise StoreError(f"Redis: {error}") from None
+
+    def accept_credentials(self, credentials: Mapping[str, Credentials]) -> None:
+        for use, provider in self.providers.items():
+            provider.credentials = credentials[use]
+
+
+def _start_afresh() -> None:
+    for link in links:
+        link.start_afresh()
+
+
+after_fork(_start_afresh)

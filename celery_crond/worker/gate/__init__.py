@@ -1,0 +1,1 @@
+"""Lets each scheduled run start once, and records how it ended."""

@@ -1,0 +1,1 @@
+"""Runs shell commands and plain functions as jobs."""

@@ -1,0 +1,192 @@
+"""Runs a shell command in a session of its own, which ends with its timeout or with its worker."""
+
+import logging
+import math
+import os
+import signal
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+from celery_crond.errors import (
+    CommandExited,
+    CommandKilled,
+    CommandNotStarted,
+    CommandTimedOut,
+    LockLost,
+)
+from celery_crond.locks.file import held_descriptors
+from celery_crond.schedule.actions import Command
+from celery_crond.settings import Settings
+from celery_crond.util.logs import log
+from celery_crond.util.times import SECOND, format_duration
+from celery_crond.util.tokens import new_token
+from celery_crond.worker.jobs.command_setup import spawn_options
+from celery_crond.worker.jobs.output import Output
+from celery_crond.worker.keeper.journal import Hold, journal
+from celery_crond.worker.keeper.processes import Session
+from celery_crond.worker.keeper.protocol import HELD
+from celery_crond.worker.locking.acquisition import locks_held
+from celery_crond.worker.stopping.watchdog import shielded, watchdog
+
+GRACE = 5.0
+_POLL = 0.05
+# Gets the command's group, and kills it if its input ends without a second line. It needs no
+# Python, so it acts even when the worker and its keeper are killed together.
+_WATCHER = 'trap "" HUP INT QUIT TERM; read group || exit; read over || kill -s KILL -- "-$group"'
+
+# Set when running commands are to be stopped, as their worker is shutting down.
+shutdown = threading.Event()
+
+
+def run_command(command: Command, run: Mapping[str, str], settings: Settings) -> dict[str, Any]:
+    """`run` is the command's CROND_… variables. Raises a `CommandFailed` unless it exits with 0."""
+    started, running = time.monotonic(), _Running(command, run, settings)
+    deadline = started + command.timeout / SECOND if command.timeout else math.inf
+    with running:
+        cause = running.wait(deadline)
+    if cause is None and running.process.returncode == -signal.SIGKILL:
+        # If the keeper did that because the lock is lost, `LockLost` is about to be raised here.
+        time.sleep(2 * _POLL)
+    code, secrets = running.process.returncode, [settings.signing_key or b""]
+    result = {
+        "exit_code": code if code >= 0 else None,
+        "signal": _name_signal(-code) if code < 0 else None,
+        "duration": round(time.monotonic() - started, 3),
+        "output": running.output.tail(filter(None, secrets)),
+    }
+    if cause == "timeout":
+        limit = format_duration(command.timeout or 0)
+        raise CommandTimedOut(f"the command was stopped after {limit}", result)
+    if cause == "shutdown":
+        message = "the command was stopped, as its worker was shutting down"
+        raise CommandKilled(message, {**result, "reason": cause})
+    if code < 0:
+        raise CommandKilled(f"the command was killed by {result['signal']}", result)
+    if code > 0:
+        raise CommandExited(f"the command exited with code {code}", result)
+    return result
+
+
+class _Running:
+    def __init__(self, command: Command, run: Mapping[str, str], settings: Settings) -> None:
+        self._command, self._run, self._settings = command, run, settings
+        self._cleanup = ExitStack()
+
+    @shielded
+    def __enter__(self) -> None:
+        try:
+            with ExitStack() as cleanup:
+                self._start(cleanup)
+                self._cleanup = cleanup.pop_all()
+        except (OSError, UnicodeError) as error:
+            cause = str(error) if isinstance(error, OSError) else "it is not valid text"
+            details = {"exit_code": None, "signal": None, "duration": 0.0, "output": ""}
+            raise CommandNotStarted(f"the command could not start: {cause}", details) from None
+        fields = {"job": self._run.get("CROND_JOB"), "run_id": self._run["CROND_RUN_ID"]}
+        log(logging.INFO, "command_started", "Started pid {pid}", **fields, pid=self.process.pid)
+
+    @shielded
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        with self._cleanup:
+            if error is not None:
+                # With the lock gone, or the worker going, there is no time for a grace.
+                is_urgent = isinstance(error, LockLost) or not isinstance(error, Exception)
+                self._stop(0 if is_urgent else GRACE)
+            self._tell_watcher("over")
+
+    def wait(self, deadline: float) -> str | None:
+        """Returns why the command was stopped, if it did not end by itself."""
+        while self.process.poll() is None:
+            if shutdown.is_set() or time.monotonic() >= deadline:
+                cause = "timeout" if time.monotonic() >= deadline else "shutdown"
+                self._stop(GRACE)
+                return cause
+            self.output.drain(_POLL)
+        return None
+
+    def _start(self, cleanup: ExitStack) -> None:
+        command = self._command
+        options = spawn_options(command, self._run, self._settings.signing_key)
+        self.output = Output(command.output or self._settings.output)
+        cleanup.callback(self.output.close)
+        with held_descriptors() as file_locks:
+            self._watcher = subprocess.Popen(
+                ["/bin/sh", "-c", _WATCHER],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                bufsize=0,
+                env={},
+                pass_fds=file_locks,
+                start_new_session=True,
+            )
+        cleanup.enter_context(self._watcher)
+        marker = ["CROND_RUN_ID", self._run["CROND_RUN_ID"]]
+        locks = [lock.token for lock in locks_held()]
+        hold = Hold(new_token(), "command", marker=marker, locks=locks)
+        journal.put(hold, HELD)
+        cleanup.callback(journal.drop, hold)
+        watchdog.wake()
+        with _standard_input(command.stdin) as stdin, _default_signals():
+            self.process = subprocess.Popen(
+                command.argv,
+                stdin=stdin,
+                stdout=self.output.writer,
+                stderr=self.output.writer,
+                start_new_session=True,
+                **options,
+            )
+            self._tell_watcher(self.process.pid)
+        journal.put(hold, HELD, str(self.process.pid))
+        self.output.close_writer()
+
+    def _tell_watcher(self, word: object) -> None:
+        assert self._watcher.stdin is not None
+        with suppress(OSError):
+            self._watcher.stdin.write(f"{word}\n".encode())
+
+    def _stop(self, grace: float) -> None:
+        session, kill_at = Session(self.process.pid), time.monotonic() + grace
+        session.send(signal.SIGTERM, signal.SIGCONT)
+        while time.monotonic() < kill_at and session.members():
+            look_at = min(time.monotonic() + _POLL, kill_at)
+            while time.monotonic() < look_at:
+                self.output.drain(_POLL / 5)
+        while session.send(signal.SIGKILL):
+            time.sleep(0.005)
+        self.process.wait()
+
+
+@contextmanager
+def _standard_input(text: str | None) -> Iterator[Any]:
+    if text is None:
+        yield subprocess.DEVNULL
+        return
+    with tempfile.TemporaryFile() as file:
+        file.write(os.fsencode(text))
+        file.seek(0)
+        yield file
+
+
+@contextmanager
+def _default_signals() -> Iterator[None]:
+    """A child inherits an ignored signal, as a pool process's SIGINT is, but not a handled one."""
+    with ExitStack() as restore:
+        for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM):
+            with suppress(ValueError):  # Not the main thread.
+                if signal.getsignal(number) is signal.SIG_IGN:
+                    signal.signal(number, lambda *_: None)
+                    restore.callback(signal.signal, number, signal.SIG_IGN)
+        yield
+
+
+def _name_signal(number: int) -> str:
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return f"signal {number}"

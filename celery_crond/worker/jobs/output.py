@@ -1,0 +1,96 @@
+"""Drains a command's output in constant memory: its tail is kept, and all goes to its file."""
+
+import logging
+import os
+import selectors
+import subprocess
+import time
+from collections.abc import Iterable
+
+from celery_crond.util.logs import log
+from celery_crond.util.text import hide_url_passwords
+
+TAIL = 8 * 1024
+_CHUNK = 64 * 1024
+# A pipe holds no more than this, so the rest is from what the command left running.
+_LAST_CHUNKS = 16
+
+_drains: list[subprocess.Popen[bytes]] = []
+
+
+class Output:
+    def __init__(self, path: str | None) -> None:
+        flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK
+        self._file = None if path is None else os.open(os.path.expanduser(path), flags, 0o666)
+        if self._file is not None:
+            os.set_blocking(self._file, True)
+        self._reader, self.writer = os.pipe()
+        os.set_blocking(self._reader, False)
+        self._selector = selectors.DefaultSelector()
+        self._selector.register(self._reader, selectors.EVENT_READ)
+        self._kept = b""
+        self._is_over = self._has_failed = False
+        self._has_writer = True
+
+    def close_writer(self) -> None:
+        if self._has_writer:
+            self._has_writer = False
+            os.close(self.writer)
+
+    def drain(self, patience: float) -> None:
+        if self._is_over:
+            time.sleep(patience / 10)
+        elif self._selector.select(patience):
+            self._read()
+
+    def close(self) -> None:
+        self.close_writer()
+        self._selector.close()
+        for _ in range(_LAST_CHUNKS):
+            if not self._read():
+                break
+        _drains[:] = [drain for drain in _drains if drain.poll() is None]
+        try:
+            if not self._is_over:
+                # What runs on in the background would die of SIGPIPE when it next writes.
+                os.set_blocking(self._reader, True)
+                sink = subprocess.DEVNULL if self._file is None else self._file
+                _drains.append(
+                    subprocess.Popen(
+                        ["cat"],
+                        stdin=self._reader,
+                        stdout=sink,
+                        stderr=sink,
+                        start_new_session=True,
+                    )
+                )
+        finally:
+            for descriptor in (self._reader, self._file):
+                if descriptor is not None:
+                    os.close(descriptor)
+
+    def tail(self, secrets: Iterable[bytes]) -> str:
+        kept = self._kept
+        for secret in secrets:
+            kept = kept.replace(secret, b"***")
+        text = hide_url_passwords(kept.decode(errors="replace"))
+        return text.encode()[-TAIL:].decode(errors="ignore")
+
+    def _read(self) -> bool:
+        try:
+            chunk = os.read(self._reader, _CHUNK)
+        except BlockingIOError:
+            return False
+        self._is_over = not chunk
+        # More than the tail, so that a secret that straddles its start is still seen whole.
+        self._kept = (self._kept + chunk)[-2 * TAIL :]
+        try:
+            rest = memoryview(chunk)
+            while self._file is not None and rest:
+                rest = rest[os.write(self._file, rest) :]
+        except OSError as error:
+            if not self._has_failed:
+                template = "A command's output can't be written to its file: {error}"
+                log(logging.ERROR, "output_failed", template, error=error.strerror)
+            self._has_failed = True
+        return bool(chunk)

@@ -1,0 +1,141 @@
+"""What a worker does with the message of a shell or a call job."""
+
+import inspect
+import logging
+import pkgutil
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext, suppress
+from typing import Any, NoReturn
+
+from celery.exceptions import Ignore
+
+from celery_crond.errors import ConfigError, JobRefused, KeeperError
+from celery_crond.locks.app_context import Site
+from celery_crond.runs.ticket import Run, Ticket, active_ticket
+from celery_crond.schedule.actions import Call, Command, read_command, wants_run
+from celery_crond.store.runs import spend_nonce
+from celery_crond.util.fingerprint import exact
+from celery_crond.util.logs import log
+from celery_crond.util.platforms import require_posix
+from celery_crond.util.signing import MESSAGE, verify
+from celery_crond.util.times import SECOND, to_iso
+from celery_crond.util.tokens import new_token
+from celery_crond.worker.gate.attempt import active_passage
+from celery_crond.worker.gate.requeue import backoff, persist, requeue
+from celery_crond.worker.jobs.command import run_command, shutdown
+from celery_crond.worker.jobs.declared import declared_jobs, find_declared
+from celery_crond.worker.keeper.journal import journal
+from celery_crond.worker.locking.exclusive import run_exclusively
+from celery_crond.worker.stopping.timeout import TimeLimit
+from celery_crond.worker.stopping.watchdog import call_stoppably
+
+UNKNOWN_JOB_PATIENCE = 600.0
+UNKNOWN_SINCE_HEADER = "crond_unknown_since"
+
+
+def run_job(task: Any, args: Sequence[Any], kwargs: Mapping[str, Any], kind: str) -> Any:
+    ticket = active_ticket.get()
+    try:
+        if kind == "shell" and not args and list(kwargs) == ["command"]:
+            return _run_signed(task, ticket, kwargs["command"])
+        if args or kwargs or ticket is None:
+            raise JobRefused("a message may only name a declared job, or carry a signed command")
+        job = find_declared(task.app, ticket.job)
+        if job is None or job.kind != kind:
+            _await_deploy(task, ticket)
+    except JobRefused as refusal:
+        fields = {"job": ticket and ticket.job, "run_id": task.request.id, "error": str(refusal)}
+        log(logging.ERROR, "job_refused", "Refused the message {run_id}: {error}", **fields)
+        raise
+    assert job.action is not None
+    return _perform(task, ticket.job, job.action, ticket, lambda: None)
+
+
+def execute_command(app: Any, command: Command, ticket: Ticket | None, run_id: str) -> Any:
+    require_posix("a shell job")
+    site = Site.of(app)
+    with suppress(KeeperError):  # The command's own watcher still ends it with its worker.
+        journal.attach(site.link_if_any, wait=False)
+    variables = {"CROND_RUN_ID": run_id, "CROND_JOB": ticket.job if ticket else ""}
+    slot = (ticket.slot, ticket.zone) if ticket else (int(time.time()) * SECOND, "UTC")
+    result = run_command(command, {**variables, "CROND_SCHEDULED_AT": to_iso(*slot)}, site.settings)
+    if passage := active_passage.get():
+        passage.details |= {"exit_code": 0, "output": result["output"]}
+    return result
+
+
+def _run_signed(task: Any, ticket: Ticket | None, envelope: object) -> Any:
+    site = Site.of(task.app)
+    content = verify(site.settings.signing_key, MESSAGE, envelope)
+    if content.get("run") != (ticket and [ticket.namespace, ticket.job, ticket.key]):
+        raise JobRefused("the command was signed for another run")
+    command, token = read_command(content["entry"]), new_token()
+    store = site.store_for(ticket.namespace if ticket else content["namespace"])
+
+    # Only once the lock is settled: a message that has to wait comes round again.
+    def spend() -> None:
+        verdict = persist(lambda: spend_nonce(store, content["nonce"], token, content["expires"]))
+        if verdict != "fresh":
+            cause = "has expired" if verdict == "expired" else "was used before (a replay)"
+            raise JobRefused(f"the command's signature {cause}")
+
+    identity = [command.argv, command.env, command.cwd, command.stdin, command.user]
+    name = ticket.job if ticket else f"shell:{exact(identity)}"
+    result = _perform(task, name, command, ticket, spend)
+    if "skipped" in result:
+        spend()
+    return result
+
+
+def _perform(
+    task: Any, name: str, action: Command | Call, ticket: Ticket | None, check: Callable[[], None]
+) -> Any:
+    if shutdown.is_set():
+        _come_back(task, 0)
+
+    def body() -> Any:
+        check()
+        if isinstance(action, Command):
+            return execute_command(task.app, action, ticket, task.request.id)
+        assert ticket is not None
+        with TimeLimit(action.timeout) if action.timeout else nullcontext():
+            return call_stoppably(lambda: _call(action, ticket.to_run()))
+
+    if action.lock is None:
+        return body()
+    return run_exclusively(task, action.lock.name or name, action.lock, body)
+
+
+def _call(action: Call, run: Run) -> None:
+    target = action.target
+    function = pkgutil.resolve_name(target) if isinstance(target, str) else target
+    first = [run] if wants_run(function, action) else []
+    result = function(*first, *action.args, **action.kwargs)
+    if inspect.iscoroutine(result) or inspect.isgenerator(result):
+        result.close()
+        raise ConfigError("call needs a plain function: an async one or a generator runs later")
+
+
+def _await_deploy(task: Any, ticket: Ticket) -> NoReturn:
+    since = float((task.request.headers or {}).get(UNKNOWN_SINCE_HEADER, time.time()))
+    problems = "".join(f"; {problem}" for problem in declared_jobs(task.app).problems[:3])
+    cause = f"this worker's configuration does not declare the job {ticket.job!r}{problems}"
+    if time.time() - since > UNKNOWN_JOB_PATIENCE or task.request.is_eager:
+        raise JobRefused(cause)
+    if UNKNOWN_SINCE_HEADER not in task.request.headers:
+        log(
+            logging.WARNING,
+            "job_unknown",
+            "Requeued, as {error}",
+            **ticket.log_fields(),
+            error=cause,
+        )
+    _come_back(task, backoff(task.request), **{UNKNOWN_SINCE_HEADER: since})
+
+
+def _come_back(task: Any, wait: float, **headers: Any) -> NoReturn:
+    requeue(task, task.request, wait, is_new_attempt=True, **headers)
+    if passage := active_passage.get():
+        passage.postpone("waiting", wait, reason="job_unknown" if headers else "shutdown")
+    raise Ignore

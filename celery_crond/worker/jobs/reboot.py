@@ -1,0 +1,50 @@
+"""Runs `@reboot` jobs once per boot on this host, beside the worker's pool."""
+
+import threading
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from celery_crond.locks.app_context import Site
+from celery_crond.locks.host import boot_id
+from celery_crond.runs.ticket import Ticket
+from celery_crond.schedule.actions import Command
+from celery_crond.schedule.job import Job
+from celery_crond.store.runs import claim_boot
+from celery_crond.util.times import DAY, SECOND
+from celery_crond.util.tokens import new_token
+from celery_crond.worker.gate.attempt import Passage
+from celery_crond.worker.gate.requeue import persist
+from celery_crond.worker.jobs.perform import execute_command
+
+RUN_THREAD = "reboot-run"
+
+
+def start_reboot_jobs(app: Any, jobs: Sequence[Job]) -> None:
+    threading.Thread(target=_claim, args=(app, jobs), name="reboot", daemon=True).start()
+
+
+def _claim(app: Any, jobs: Sequence[Job]) -> None:
+    store, token, by_name = Site.of(app).store, new_token(), {j.name: j for j in jobs}
+    now, won = persist(lambda: claim_boot(store, boot_id(), token, list(by_name)))
+    for name in won:
+        job = by_name[name]
+        ticket = Ticket(store.namespace, "", name, now, job.zone, manual=f"reboot-{boot_id()}")
+        threading.Thread(target=_run, args=(app, job, ticket), name=RUN_THREAD, daemon=True).start()
+    while True:
+        time.sleep(DAY / SECOND)
+        persist(lambda: claim_boot(store, boot_id(), token, ()))
+
+
+def _run(app: Any, job: Job, ticket: Ticket) -> None:
+    # No lock: the job's lock is the fleet's, and each host is to run it.
+    assert isinstance(job.action, Command)
+    passage = Passage(Site.of(app).store, ticket, ticket.id)
+    if passage.admit() != "admitted":
+        return
+    try:
+        execute_command(app, job.action, ticket, ticket.id)
+    except Exception as error:
+        passage.finish(error)
+    else:
+        passage.finish()

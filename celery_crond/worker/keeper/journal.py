@@ -1,0 +1,135 @@
+"""A process's side of the keeper: the journal of what it holds."""
+
+import json
+import logging
+import os
+import time
+from contextlib import suppress
+from typing import Any
+
+from celery_crond.errors import KeeperError
+from celery_crond.locks.host import this_worker
+from celery_crond.store.connection import Link
+from celery_crond.store.store import Store
+from celery_crond.util.logs import log
+from celery_crond.util.platforms import IS_POSIX, after_fork
+from celery_crond.util.pool_process import is_pool_process
+from celery_crond.util.unpatched import original
+from celery_crond.worker.keeper import protocol as files
+from celery_crond.worker.keeper.channel import Channel
+from celery_crond.worker.keeper.home import possible_homes
+
+_START_PATIENCE = 30.0
+
+
+class Hold:
+    __slots__ = ("spec", "token")
+
+    def __init__(self, token: str, kind: str, store: Store | None = None, **spec: Any) -> None:
+        self.token = token
+        if store is not None:
+            spec |= {"link": store.link.id, "namespace": store.namespace, "ttl": store.host_ttl}
+        self.spec = json.dumps({"kind": kind, "killable": is_pool_process(), **spec})
+
+
+class Journal:
+    def __init__(self) -> None:
+        self._channels: dict[str | None, Channel] = {}
+        self.start_afresh()
+
+    def start_afresh(self) -> None:
+        for channel in self._channels.values():
+            channel.close()
+        self._channels = {}
+        # The entry of each hold as JSON, by its token.
+        self._lines: dict[str, str] = {}
+        self._standing: set[str] = set()
+        self._lock = original("_thread", "allocate_lock")()
+        self._logged_failure = ""
+
+    @property
+    def is_empty(self) -> bool:
+        return len(self._lines) == len(self._standing)
+
+    def attach(self, link: Link | None, *, wait: bool) -> None:
+        """Before each new hold: makes sure of room for it, and of a keeper for the store.
+
+        With `wait`, that keeper is at work when this returns. Raises KeeperError.
+        """
+        if not IS_POSIX:
+            raise KeeperError("the keeper process needs a POSIX system")
+        key, lines = link.id if link else None, self._lines.values()
+        deadline, pause = time.monotonic() + _START_PATIENCE, 0.002
+        while True:
+            with self._lock:
+                if (channel := self._channels.get(key)) is None:
+                    channel = self._channels[key] = Channel(link, lines)
+                is_at_work = channel.maintain(lines, needs_room=True)
+                needs_credentials = is_at_work and wait and channel.needs_credentials()
+            if is_at_work or not wait:
+                break
+            if time.monotonic() > deadline:
+                raise KeeperError(f"the keeper process did not start in {_START_PATIENCE:.0f} s")
+            time.sleep(pause)
+            pause = min(pause * 1.3, 0.05)
+        if needs_credentials:
+            channel.send_credentials()  # Now, as the task may not let go of the GIL again.
+
+    def adopt(self, link: Link) -> None:
+        """Looks after a keeper for the store from now on, if a pool process has started one."""
+        homes = () if link.id in self._channels else possible_homes(this_worker(), link.id)
+        if any(map(os.path.exists, homes)):
+            with suppress(KeeperError):  # The pool process has said so.
+                self.attach(link, wait=False)
+
+    def put(self, hold: Hold, phase: str, detail: str = "null") -> None:
+        """`detail` is JSON."""
+        line = f'["{hold.token}","{phase}",{detail},{hold.spec}]'
+        with self._lock:
+            self._lines[hold.token] = line
+            if phase == files.STANDING:
+                self._standing.add(hold.token)
+            self._write(line)
+
+    def drop(self, hold: Hold) -> None:
+        with self._lock:
+            self._drop(hold.token)
+
+    def poll(self) -> dict[str, float]:
+        """Reads the reports, and replaces a keeper that is gone.
+
+        Returns when each lock's holder must stop.
+        """
+        stops: dict[str, float] = {}
+        for channel in list(self._channels.values()):
+            with self._lock:
+                report = channel.read_report()
+                stops |= report.stops
+                for token in report.done:
+                    self._drop(token)
+                if channel.needs_credentials():
+                    channel.send_credentials_soon()
+            self._maintain(channel)
+        return stops
+
+    def _maintain(self, channel: Channel) -> None:
+        try:
+            with self._lock:
+                if channel.maintain(self._lines.values()):
+                    self._logged_failure = ""
+        except KeeperError as error:
+            if str(error) != self._logged_failure:
+                self._logged_failure = str(error)
+                log(logging.ERROR, "keeper_failed", "{error}", error=str(error))
+
+    def _drop(self, token: str) -> None:
+        if self._lines.pop(token, None):
+            self._write(f'["{token}","{files.DROPPED}",null,null]')
+
+    def _write(self, change: str) -> None:
+        for channel in self._channels.values():
+            channel.write(change, self._lines.values())
+
+
+journal = Journal()
+after_fork(journal.start_afresh)

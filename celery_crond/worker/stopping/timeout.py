@@ -1,0 +1,82 @@
+"""The `timeout` decorator."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from types import TracebackType
+from typing import ParamSpec, TypeVar
+
+from celery import current_app
+
+from celery_crond.errors import ConfigError, KeeperError, TimedOut, TimedOutError
+from celery_crond.locks.app_context import Site
+from celery_crond.util.platforms import notice_fork, require_posix
+from celery_crond.util.pool_process import is_pool_process
+from celery_crond.util.times import SECOND, Duration, format_duration, parse_duration
+from celery_crond.util.tokens import new_token
+from celery_crond.worker.keeper.journal import Hold, journal
+from celery_crond.worker.keeper.protocol import HELD
+from celery_crond.worker.stopping.watchdog import Scope, call_stoppably, shielded, watchdog
+from celery_crond.worker.wrapping import check_decorated, wrap
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+DEFAULT_GRACE = 5
+
+
+def timeout(
+    duration: Duration | None, grace: Duration = DEFAULT_GRACE
+) -> Callable[[Callable[P, R]], Callable[P, R]]:
+    """Stops the function with `TimedOut`, and on a prefork pool kills it `grace` later.
+
+    None or 0 is no limit.
+    """
+    if callable(duration):
+        raise ConfigError("write @timeout(duration), with a duration")
+    limit = 0 if duration is None else parse_duration(duration, "timeout")
+    patience = parse_duration(grace, "grace")
+
+    def decorate(function: Callable[P, R]) -> Callable[P, R]:
+        check_decorated(function, "@timeout")
+
+        def limited(*args: P.args, **kwargs: P.kwargs) -> R:
+            with TimeLimit(limit, patience):
+                return call_stoppably(lambda: function(*args, **kwargs))
+
+        wrap(limited, function)
+        return limited if limit else function
+
+    return decorate
+
+
+class TimeLimit:
+    def __init__(self, limit: int, grace: int = DEFAULT_GRACE * SECOND) -> None:
+        require_posix("a timeout")
+        notice_fork()
+        self._limit = limit
+        self._grace = grace / SECOND
+        self._hold: Hold | None = None
+
+    @shielded
+    def __enter__(self) -> None:
+        watchdog.raise_if_due()
+        token, stop_at = new_token(), time.monotonic() + self._limit / SECOND
+        if is_pool_process():
+            with suppress(KeeperError):  # The worker said so when it started.
+                journal.attach(Site.of(current_app._get_current_object()).link_if_any, wait=False)
+            self._hold = Hold(token, "timer", kill_at=stop_at + self._grace)
+            journal.put(self._hold, HELD)
+        self._scope = Scope(TimedOut, stop_at, max(self._grace, 0.1), token)
+        watchdog.watch(self._scope)
+
+    @shielded
+    def __exit__(
+        self, kind: object, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        watchdog.forget(self._scope)
+        if self._hold:
+            journal.drop(self._hold)
+        if self._scope.raised(error):
+            message = f"stopped after {format_duration(self._limit)}"
+            raise TimedOutError(message).with_traceback(trace) from None
