@@ -31,7 +31,7 @@ _DEFAULTS: dict[str, Any] = {
 
 
 @dataclass(frozen=True)
-class Address:
+class StoreAddress:
     """Where the store is. Both parts may hold a password, so neither is printed."""
 
     url: str = field(repr=False)
@@ -68,11 +68,11 @@ class Settings:
         _typed(given, "crond_redis_options", (Mapping,), "a dict")
         _typed(given, "crond_namespace", (str,), "text")
 
-    def address(self) -> Address:
+    def address(self) -> StoreAddress:
         conf, own_options = self.app.conf, self._given["crond_redis_options"]
         own_url = self._given["crond_redis_url"]
         if own_url and own_url != self._broker_url():
-            return Address(own_url, own_options)
+            return StoreAddress(own_url, own_options)
         if url := self._broker_url():
             inherited = _inherit(conf.broker_transport_options, _broker_tls(url, conf))
             login = {"username": conf.broker_user, "password": conf.broker_password}
@@ -89,7 +89,7 @@ class Settings:
                 "set crond_redis_url and crond_namespace"
             )
         login = {name: value for name, value in login.items() if value}
-        return Address(url, {**login, **inherited, **own_options})
+        return StoreAddress(url, {**login, **inherited, **own_options})
 
     def namespace(self) -> str:
         if self._given["crond_namespace"]:

@@ -20,7 +20,7 @@ from celery.app.routes import MapRoute, Router
 from celery.utils.saferepr import saferepr
 from kombu.serialization import dumps
 
-from celery_crond.beat.message import Send
+from celery_crond.beat.message import OutgoingRun
 from celery_crond.broker.connection import CheckedProducer
 from celery_crond.sources.message_check import has_own_send
 
@@ -67,7 +67,7 @@ class Patterns:
 
     @contextmanager
     def learning(
-        self, send: Send, shape: Shape, times: dict[str, int], producer: CheckedProducer
+        self, send: OutgoingRun, shape: Shape, times: dict[str, int], producer: CheckedProducer
     ) -> Iterator[None]:
         """Watches the send that is made inside it."""
         if not self._can_learn(send, shape):
@@ -94,7 +94,7 @@ class Patterns:
     def forget(self) -> None:
         self._known.clear()
 
-    def find(self, send: Send, shape: Shape) -> Pattern | None:
+    def find(self, send: OutgoingRun, shape: Shape) -> Pattern | None:
         for pattern in self._known.get(shape, ()):
             if pattern.job_options is send.job.options or pattern.job_options == send.job.options:
                 return pattern
@@ -103,7 +103,7 @@ class Patterns:
     def repeat(
         self,
         pattern: Pattern,
-        send: Send,
+        send: OutgoingRun,
         args: Sequence[Any],
         kwargs: Mapping[str, Any],
         producer: CheckedProducer,
@@ -129,7 +129,7 @@ class Patterns:
         self._app.amqp.send_task_message(producer, send.job.task, message, **options)
         return None
 
-    def _can_learn(self, send: Send, shape: Shape) -> bool:
+    def _can_learn(self, send: OutgoingRun, shape: Shape) -> bool:
         job = send.job
         return (
             self._enabled

@@ -10,7 +10,7 @@ from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple
 
 from celery_crond.schedule.job import Job
-from celery_crond.schedule.progress import State
+from celery_crond.schedule.progress import JobState
 from celery_crond.util.times import MINUTE, SECOND, to_datetime, to_ms
 
 _STALL = 0.05
@@ -22,19 +22,19 @@ _HASTY_WAIT = 100
 
 class Answer(NamedTuple):
     job: Job
-    state: State
+    state: JobState
     # Set if the job is due.
     last_run_at: int | None
     wait: int
     error: Exception | None = None
 
 
-class Asker:
+class IsDueRunner:
     def __init__(self, app: Any, clock: Callable[[], int], longest_wait: float) -> None:
         self._app = app
         self._clock = clock
         self._longest_wait = int(longest_wait * SECOND)
-        self._questions: SimpleQueue[tuple[Job, State]] = SimpleQueue()
+        self._questions: SimpleQueue[tuple[Job, JobState]] = SimpleQueue()
         self._answers: SimpleQueue[Answer] = SimpleQueue()
         self._open: set[str] = set()
         self._threads: list[threading.Thread] = []
@@ -46,7 +46,7 @@ class Asker:
     def is_waiting(self) -> bool:
         return bool(self._open)
 
-    def ask(self, job: Job, state: State) -> None:
+    def ask(self, job: Job, state: JobState) -> None:
         if job.name in self._open:
             return
         if self._questions.empty():
@@ -91,7 +91,7 @@ class Asker:
                     wait = min(5 * SECOND, self._longest_wait)
                     self._answers.put(Answer(job, state, None, wait, error))
 
-    def _ask(self, schedule: Any, state: State) -> tuple[int | None, int]:
+    def _ask(self, schedule: Any, state: JobState) -> tuple[int | None, int]:
         with suppress(AttributeError):
             schedule.app = self._app
         if getattr(schedule, "nowfun", False) is None:

@@ -6,15 +6,15 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from celery_crond.beat.dispatch import dispatch
-from celery_crond.beat.maintenance import Chores
-from celery_crond.beat.planning import Move, Stepper
+from celery_crond.beat.maintenance import Maintenance
+from celery_crond.beat.planning import PlannedStep, StepPlanner
 from celery_crond.beat.publisher import Publisher
 from celery_crond.beat.roster import Roster
 from celery_crond.errors import BrokerError, StoreError
 from celery_crond.schedule.job import Job
-from celery_crond.schedule.progress import HOLD
+from celery_crond.schedule.progress import CLAIM_TTL
 from celery_crond.settings import Settings
-from celery_crond.store.beat_session import Membership, NotRegistered, Poll
+from celery_crond.store.beat_session import BeatSession, NotRegistered, Poll
 from celery_crond.store.store import Store
 from celery_crond.util.logs import Outage, logger
 from celery_crond.util.times import SECOND
@@ -29,16 +29,16 @@ _ANSWER_WAIT = 0.02
 _PEER_WAIT = 0.1
 
 
-class Engine:
+class BeatLoop:
     def __init__(self, settings: Settings, jobs: dict[str, Job], longest_wait: float) -> None:
         self._settings = settings
-        self.member = Membership(Store.of(settings))
-        self.publisher = Publisher(settings, self.member.now, is_beat=True)
+        self.session = BeatSession(Store.of(settings))
+        self.publisher = Publisher(settings, self.session.now, is_beat=True)
         self.roster = Roster(jobs)
         self.sent = 0
         self.is_stopping = False
-        self._stepper = Stepper(settings, self.member, longest_wait)
-        self._chores = Chores(self.member)
+        self._planner = StepPlanner(settings, self.session, longest_wait)
+        self._maintenance = Maintenance(self.session)
         self._store_outage, self._broker_outage = Outage("store"), Outage("broker")
         self._broker_error: BrokerError | None = None
         self._broker_retry_at = 0.0
@@ -52,9 +52,9 @@ class Engine:
         self.roster, self._is_registered = Roster(jobs), False
 
     def register(self) -> None:
-        if self.roster.register(self.member, self._settings.history_limit):
+        if self.roster.register(self.session, self._settings.history_limit):
             # Each beat remembers its own claims, so none may go on before all have told theirs.
-            self._await_peers_until = time.monotonic() + HOLD / SECOND
+            self._await_peers_until = time.monotonic() + CLAIM_TTL / SECOND
         self._is_registered, self._wake = True, 0
 
     def turn(self) -> float:
@@ -74,14 +74,14 @@ class Engine:
     def run_once(self, patience: float) -> None:
         """Serves what is due now. Raises if the store or the broker is down."""
         self.register()
-        horizon, deadline = self.member.now() + 2 * SECOND, time.monotonic() + patience
+        horizon, deadline = self.session.now() + 2 * SECOND, time.monotonic() + patience
         while True:
             wait, poll = self._round()
             if self._broker_error:
                 raise self._broker_error
-            is_asking = self._stepper.asker.is_waiting and time.monotonic() < deadline
+            is_asking = self._planner.is_due_runner.is_waiting and time.monotonic() < deadline
             is_done = poll and (wait or poll.earliest > horizon)
-            if is_done and not is_asking and not self._chores.are_due:
+            if is_done and not is_asking and not self._maintenance.are_due:
                 return
             time.sleep(min(wait, _ANSWER_WAIT))
 
@@ -89,7 +89,7 @@ class Engine:
         self.publisher.broker.close()
         if self._is_registered and not self._store_outage.ongoing:
             with suppress(StoreError):
-                self.member.leave()
+                self.session.leave()
 
     def _round(self) -> tuple[float, Poll | None]:
         try:
@@ -105,25 +105,25 @@ class Engine:
     def _take_additions(self) -> None:
         was_registered, old_id = self._is_registered, self.roster.id
         self._is_registered = False  # If a step below fails, the whole roster is declared again.
-        added = self.roster.take_additions(self.member)
+        added = self.roster.take_additions(self.session)
         if was_registered and self.roster.id == old_id:
-            self.roster.declare_more(self.member, added, self._settings.history_limit)
+            self.roster.declare_more(self.session, added, self._settings.history_limit)
             self._is_registered, self._wake = True, 0
 
     def _serve(self) -> tuple[float, Poll]:
         is_awaiting_peers = time.monotonic() < self._await_peers_until
         can_send = not is_awaiting_peers and self._reach_broker()
         started = time.monotonic()
-        poll = self.member.poll(self._batch if can_send else 0)
+        poll = self.session.poll(self._batch if can_send else 0)
         if not is_awaiting_peers or self._peers <= poll.peers:
             self._peers, self._await_peers_until = poll.peers, 0.0
-        self.roster.observe(poll, self.member)
+        self.roster.observe(poll, self.session)
         self._wake = poll.wake
 
-        self._dispatch(self._stepper.moves(poll, self.roster), poll.are_added)
-        has_answers = self._dispatch(self._stepper.answered_moves(), are_added=False)
+        self._dispatch(self._planner.moves(poll, self.roster), poll.are_added)
+        has_answers = self._dispatch(self._planner.answered_moves(), are_added=False)
         self._resize_batch(len(poll.due), time.monotonic() - started)
-        has_chores = self._chores.do_some(poll, self.roster.jobs)
+        has_chores = self._maintenance.do_some(poll, self.roster.jobs)
 
         if poll.due or has_answers or has_chores:
             return 0.0, poll
@@ -140,11 +140,11 @@ class Engine:
             self._batch = min(self._batch, FIRST_BATCH)
 
     def _idle_wait(self, poll: Poll) -> float:
-        longest = _ANSWER_WAIT if self._stepper.asker.is_waiting else HEARTBEAT
+        longest = _ANSWER_WAIT if self._planner.is_due_runner.is_waiting else HEARTBEAT
         longest = longest if poll.settled else min(longest, _PEER_WAIT)
-        return min(max(poll.wake - self.member.now(), 0) / SECOND, longest)
+        return min(max(poll.wake - self.session.now(), 0) / SECOND, longest)
 
-    def _dispatch(self, moves: Iterable[Move], are_added: bool) -> bool:
+    def _dispatch(self, moves: Iterable[PlannedStep], are_added: bool) -> bool:
         """Cuts the moves into batches by their work, of which a job that catches up has more."""
         batch, work, has_moves = [], 0, False
         for move in moves:
@@ -154,16 +154,16 @@ class Engine:
             if work >= LARGEST_BATCH:
                 self._send(batch, are_added)
                 batch, work = [], 0
-                self._stepper.forget_shared_steps()
+                self._planner.forget_shared_steps()
                 if self._broker_error:
                     break
         if batch:
             self._send(batch, are_added)
         return has_moves
 
-    def _send(self, moves: list[Move], are_added: bool) -> None:
+    def _send(self, moves: list[PlannedStep], are_added: bool) -> None:
         memory = {} if are_added else self.roster.states
-        report = dispatch(moves, self.member, self.publisher, memory, are_added=are_added)
+        report = dispatch(moves, self.session, self.publisher, memory, are_added=are_added)
         sent = sum(1 for result in report.results if result and not result.ending)
         self.sent += sent
         if report.outage:
@@ -175,7 +175,7 @@ class Engine:
         """Nothing is claimed without a connection, so another beat that has one can serve."""
         if time.monotonic() < self._broker_retry_at:
             return False
-        if self._broker_error or self._wake - self.member.now() <= HEARTBEAT * SECOND:
+        if self._broker_error or self._wake - self.session.now() <= HEARTBEAT * SECOND:
             try:
                 self.publisher.broker.producer()
             except BrokerError as error:

@@ -8,15 +8,15 @@ from celery_crond.runs import announce
 from celery_crond.runs.ticket import Ticket
 from celery_crond.schedule.job import Job
 from celery_crond.store import maintenance as upkeep
-from celery_crond.store.beat_session import Membership, Poll
+from celery_crond.store.beat_session import BeatSession, Poll
 from celery_crond.util.logs import log
 
 _SWEEP_INTERVAL = 30.0
 
 
-class Chores:
-    def __init__(self, member: Membership) -> None:
-        self._member = member
+class Maintenance:
+    def __init__(self, session: BeatSession) -> None:
+        self._session = session
         self._sweep_at = 0.0
         self.are_due = False
 
@@ -31,7 +31,7 @@ class Chores:
         return self.are_due
 
     def _close_overdue(self, jobs: Mapping[str, Job]) -> bool:
-        store = self._member.store
+        store = self._session.store
         closed, more = upkeep.close_overdue_runs(store)
         for name, key, outcome, reason in closed:
             zone = jobs[name].zone if name in jobs else "UTC"
@@ -40,8 +40,8 @@ class Chores:
         return more
 
     def _sweep(self) -> bool:
-        more_beats = upkeep.sweep_beats(self._member.store)
-        retired, more_jobs = upkeep.retire_jobs(self._member.store)
+        more_beats = upkeep.sweep_beats(self._session.store)
+        retired, more_jobs = upkeep.retire_jobs(self._session.store)
         for name in retired:
             template = "{job} is retired: nothing has scheduled it for a day"
             log(logging.INFO, "job_retired", template, job=name)

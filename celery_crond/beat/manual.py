@@ -4,7 +4,7 @@ import math
 import secrets
 from collections.abc import Iterator, Sequence
 
-from celery_crond.beat.message import Send
+from celery_crond.beat.message import OutgoingRun
 from celery_crond.beat.publisher import Publisher
 from celery_crond.errors import BrokerError
 from celery_crond.runs import announce
@@ -36,13 +36,13 @@ def send_runs(
                 for slot in slots[at : at + _BATCH]
             ]
             epoch = runs.open_runs(store, job.name, [ticket.key for ticket in tickets])
-            sends = [Send(job, ticket._replace(epoch=epoch)) for ticket in tickets]
+            sends = [OutgoingRun(job, ticket._replace(epoch=epoch)) for ticket in tickets]
             yield from _publish(publisher, store, sends)
     finally:
         publisher.broker.close()
 
 
-def _publish(publisher: Publisher, store: Store, sends: Sequence[Send]) -> Iterator[Ticket]:
+def _publish(publisher: Publisher, store: Store, sends: Sequence[OutgoingRun]) -> Iterator[Ticket]:
     report, failure = publisher.publish(sends, math.inf, singly=True), None
     for (_, ticket), result in zip(sends, report.results, strict=True):
         cause = str(report.outage or "the broker did not take the message")

@@ -15,13 +15,13 @@ from celery_crond.util.signing import sign_message
 from celery_crond.util.times import DAY, SECOND, to_iso, to_ms
 
 
-class Send(NamedTuple):
+class OutgoingRun(NamedTuple):
     job: Job
     ticket: Ticket
 
 
 def arguments(
-    send: Send, settings: Settings, clock: Callable[[], int]
+    send: OutgoingRun, settings: Settings, clock: Callable[[], int]
 ) -> tuple[Sequence[Any], Mapping[str, Any]]:
     job, ticket = send
     if job.added_entry is not None and job.action is not None:
@@ -37,7 +37,7 @@ def arguments(
     )
 
 
-def options(send: Send, task: Any, now: int) -> tuple[dict[str, Any], dict[str, int]]:
+def options(send: OutgoingRun, task: Any, now: int) -> tuple[dict[str, Any], dict[str, int]]:
     """The options for `apply_async`, and when by the store's clock the run is due and expires."""
     job, ticket = send
     headers = {**(job.options.get("headers") or {}), **ticket.to_headers()}

@@ -4,13 +4,13 @@ import logging
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from celery_crond.beat.is_due import Asker
-from celery_crond.beat.roster import Roster, safe_begin
+from celery_crond.beat.is_due import IsDueRunner
+from celery_crond.beat.roster import Roster, begin_safely
 from celery_crond.schedule.job import Job
-from celery_crond.schedule.progress import Situation, State, Step, advance, answered
+from celery_crond.schedule.progress import JobState, Situation, Step, advance, answered
 from celery_crond.settings import Settings
 from celery_crond.sources.added import AddedJobReader
-from celery_crond.store.beat_session import Due, Membership, Poll
+from celery_crond.store.beat_session import BeatSession, DueJob, Poll
 from celery_crond.store.records import read_pause, read_state, spec_stamp, write_state
 from celery_crond.util.logs import log
 from celery_crond.util.text import describe_error
@@ -18,7 +18,7 @@ from celery_crond.util.text import describe_error
 _MOST_REMEMBERED_ERRORS = 10_000
 
 
-class Move(NamedTuple):
+class PlannedStep(NamedTuple):
     job: Job
     # The stored state, and the stamp of the stored spec, that the step rests on.
     expected: str
@@ -26,18 +26,18 @@ class Move(NamedTuple):
     step: Step
 
 
-class Stepper:
+class StepPlanner:
     """A job that gets no step is left as it is, and is handed out again when the hold ends."""
 
-    def __init__(self, settings: Settings, member: Membership, longest_wait: float) -> None:
-        self._member = member
-        self._added = AddedJobReader(settings, member.store.namespace)
+    def __init__(self, settings: Settings, session: BeatSession, longest_wait: float) -> None:
+        self._session = session
+        self._added = AddedJobReader(settings, session.store.namespace)
         # Steps that like jobs have in common, by what they rest on.
         self._shared: dict[Any, Step] = {}
-        self.asker = Asker(settings.app, member.now, longest_wait)
+        self.is_due_runner = IsDueRunner(settings.app, session.now, longest_wait)
         self._reported: dict[str, str] = {}
 
-    def moves(self, poll: Poll, roster: Roster) -> Iterator[Move]:
+    def moves(self, poll: Poll, roster: Roster) -> Iterator[PlannedStep]:
         self.forget_shared_steps()
         for due in poll.due:
             try:
@@ -53,16 +53,16 @@ class Stepper:
         """A step rests on the time at which it was made, so it serves one batch."""
         self._shared.clear()
 
-    def answered_moves(self) -> Iterator[Move]:
-        for job, state, last_run_at, wait, error in self.asker.answers():
+    def answered_moves(self) -> Iterator[PlannedStep]:
+        for job, state, last_run_at, wait, error in self.is_due_runner.answers():
             if error:
                 self._report(job.name, error)
             else:
                 self._reported.pop(job.name, None)
-            step = answered(state, self._member.now(), last_run_at, wait)
-            yield Move(job, write_state(state), "", step)
+            step = answered(state, self._session.now(), last_run_at, wait)
+            yield PlannedStep(job, write_state(state), "", step)
 
-    def _move(self, due: Due, poll: Poll, roster: Roster) -> Move | None:
+    def _move(self, due: DueJob, poll: Poll, roster: Roster) -> PlannedStep | None:
         job, stamp = roster.jobs.get(due.name), ""
         edited_at = max(roster.loaded_at, poll.rivals_seen)
         if poll.are_added:
@@ -78,28 +78,28 @@ class Stepper:
         is_contested = due.name in poll.contested
         kind = (due.state, job.timing.text, job.policy, due.pause, is_contested)
         if step := self._shared.get(kind):
-            return Move(job, due.state, stamp, step)
+            return PlannedStep(job, due.state, stamp, step)
         state = read_state(due.state, job.timing.text)
         is_intact = state is not None
         state = state or self._start_over(job, poll, roster)
         paused_until = read_pause(due.pause).until if due.pause else None
         step = advance(
-            job, state, Situation(self._member.now(), paused_until, is_contested, edited_at)
+            job, state, Situation(self._session.now(), paused_until, is_contested, edited_at)
         )
         if step is None and is_intact:
-            self.asker.ask(job, state)
+            self.is_due_runner.ask(job, state)
             return None
         step = step or Step(state, poll.now)
         if is_intact and job.timing.source is None and state.timing == job.timing.text:
             self._shared[kind] = step
-        return Move(job, due.state, stamp, step)
+        return PlannedStep(job, due.state, stamp, step)
 
-    def _start_over(self, job: Job, poll: Poll, roster: Roster) -> State:
+    def _start_over(self, job: Job, poll: Poll, roster: Roster) -> JobState:
         template = "The stored state of {job} is missing or damaged; it starts from now"
         log(logging.WARNING, "state_damaged", template, job=job.name)
         # Just before the slot for which it was woken, so that this one is not lost as well.
         checkpoint = max(poll.earliest - job.policy.delay - 1, roster.loaded_at)
-        return safe_begin(job, checkpoint, roster.recall_anchor(job))
+        return begin_safely(job, checkpoint, roster.recall_anchor(job))
 
     def _report(self, name: str, error: Exception) -> None:
         cause = describe_error(error)

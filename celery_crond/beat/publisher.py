@@ -12,7 +12,7 @@ from kombu.exceptions import EncodeError, SerializerNotInstalled
 
 from celery_crond.beat import message
 from celery_crond.beat.fast_send import Patterns
-from celery_crond.beat.message import Send
+from celery_crond.beat.message import OutgoingRun
 from celery_crond.broker.connection import Broker, CheckedProducer, Unroutable, transport_errors
 from celery_crond.errors import BrokerError
 from celery_crond.runs.ticket import active_ticket
@@ -34,7 +34,7 @@ _FAILURES_IN_AN_OUTAGE = 3
 Apply = Callable[[Job, Any, Any, dict[str, Any], Any], Any]
 
 
-class Result(NamedTuple):
+class SendResult(NamedTuple):
     """Of a run that needs no sending again."""
 
     times: dict[str, int]
@@ -43,9 +43,9 @@ class Result(NamedTuple):
     exception: BaseException | None = None
 
 
-class Report(NamedTuple):
+class BatchResult(NamedTuple):
     # None for a run that may not have reached the broker.
-    results: list[Result | None]
+    results: list[SendResult | None]
     outage: BrokerError | None
 
 
@@ -61,9 +61,11 @@ class Publisher:
         self.through: Apply | None = None
         self._failures = 0
 
-    def publish(self, sends: Sequence[Send], deadline: float, *, singly: bool = False) -> Report:
+    def publish(
+        self, sends: Sequence[OutgoingRun], deadline: float, *, singly: bool = False
+    ) -> BatchResult:
         """Begins no further job after the deadline, a monotonic time."""
-        results: list[Result | None] = [None] * len(sends)
+        results: list[SendResult | None] = [None] * len(sends)
         batched = False
         try:
             batched = len(sends) > 1 and not singly and self.broker.can_batch()
@@ -74,21 +76,21 @@ class Publisher:
             cause = error.__cause__ or error
             outage = error if isinstance(error, BrokerError) else BrokerError(describe_error(cause))
             if not batched:
-                return Report(results, outage)
+                return BatchResult(results, outage)
             results = [result if result and result.ending else None for result in results]
             if _is_connection_error(cause):
-                return Report(results, outage)
+                return BatchResult(results, outage)
             return self._publish_rest_singly(sends, results, deadline)
-        return Report(results, None)
+        return BatchResult(results, None)
 
     def _publish_rest_singly(
-        self, sends: Sequence[Send], results: list[Result | None], deadline: float
-    ) -> Report:
+        self, sends: Sequence[OutgoingRun], results: list[SendResult | None], deadline: float
+    ) -> BatchResult:
         """A batch fails as a whole, also for one message's fault, which must stop no other."""
         rest = [send for send, result in zip(sends, results, strict=True) if result is None]
-        report = self.publish(rest, deadline, singly=True) if rest else Report([], None)
+        report = self.publish(rest, deadline, singly=True) if rest else BatchResult([], None)
         later = iter(report.results)
-        return Report([result or next(later) for result in results], report.outage)
+        return BatchResult([result or next(later) for result in results], report.outage)
 
     def apply(
         self, job: Job, args: Any, kwargs: Any, options: dict[str, Any], producer: Any
@@ -100,7 +102,11 @@ class Publisher:
             return self._app.send_task(job.task, args, kwargs, producer=producer, **options)
 
     def _publish_each(
-        self, sends: Sequence[Send], results: list[Result | None], deadline: float, batched: bool
+        self,
+        sends: Sequence[OutgoingRun],
+        results: list[SendResult | None],
+        deadline: float,
+        batched: bool,
     ) -> None:
         patterns = Patterns(self._app, enabled=len(sends) > 1 and self.through is None)
         job, unsent, self._failures = sends[0].job, None, 0
@@ -114,8 +120,8 @@ class Publisher:
                 unsent = job if results[at] is None else None
 
     def _attempt(
-        self, send: Send, patterns: Patterns, batched: bool, is_repeat: bool = False
-    ) -> Result | None:
+        self, send: OutgoingRun, patterns: Patterns, batched: bool, is_repeat: bool = False
+    ) -> SendResult | None:
         producer = self.broker.producer()
         producer.error = None
         try:
@@ -136,13 +142,13 @@ class Publisher:
                 return self._attempt(send, patterns, batched, is_repeat=True)
         return _give_up(send, cause, can_heal)
 
-    def _send(self, send: Send, producer: CheckedProducer, patterns: Patterns) -> Result:
+    def _send(self, send: OutgoingRun, producer: CheckedProducer, patterns: Patterns) -> SendResult:
         job = send.job
         args, kwargs = message.arguments(send, self._settings, self._clock)
         shape = (job.task, len(args), *kwargs)
         if pattern := patterns.find(send, shape):
             patterns.repeat(pattern, send, args, kwargs, producer)
-            return Result(pattern.times)
+            return SendResult(pattern.times)
         options, times = message.options(send, self._app.tasks.get(job.task), self._clock())
         restore = active_ticket.set(send.ticket if self._app.conf.task_always_eager else None)
         try:
@@ -152,8 +158,8 @@ class Publisher:
             active_ticket.reset(restore)
         if isinstance(result, EagerResult):
             outcome = "succeeded" if result.successful() else "failed"
-            return Result({}, {"outcome": outcome, "reason": "eager"})
-        return Result(times)
+            return SendResult({}, {"outcome": outcome, "reason": "eager"})
+        return SendResult(times)
 
 
 def _is_connection_error(error: BaseException) -> bool:
@@ -173,10 +179,10 @@ def _can_heal(error: Exception, is_from_broker: bool) -> bool:
     return not any(code in _AMQP_REFUSALS for code in codes) and "WRONGTYPE" not in str(error)
 
 
-def _give_up(send: Send, cause: Exception, can_heal: bool) -> Result | None:
+def _give_up(send: OutgoingRun, cause: Exception, can_heal: bool) -> SendResult | None:
     error = describe_error(cause)
     if not can_heal:
-        return Result({}, {"outcome": "failed", "reason": "not_sent", "error": error}, cause)
+        return SendResult({}, {"outcome": "failed", "reason": "not_sent", "error": error}, cause)
     template = "{job} for {slot} is not sent yet: {error}"
     log(logging.WARNING, "run_send_deferred", template, **send.ticket.log_fields(), error=error)
     return None

@@ -6,10 +6,10 @@ from collections import deque
 from collections.abc import Iterable, Mapping
 from itertools import islice
 
-from celery_crond.schedule import timing as kinds
 from celery_crond.schedule.job import Job
-from celery_crond.schedule.progress import State, begin
-from celery_crond.store.beat_session import Membership, NotRegistered, Poll
+from celery_crond.schedule.progress import JobState, begin
+from celery_crond.schedule.timing import TimingKind
+from celery_crond.store.beat_session import BeatSession, NotRegistered, Poll
 from celery_crond.store.reading import read_pauses
 from celery_crond.store.records import read_state, write_state
 from celery_crond.util.fingerprint import digest
@@ -44,55 +44,55 @@ class Roster:
         """It takes effect with `take_additions`. Any thread may call this."""
         self._additions.append((job, time.monotonic()))
 
-    def register(self, member: Membership, history_limit: int) -> bool:
+    def register(self, session: BeatSession, history_limit: int) -> bool:
         """Returns whether it had to restore what the store forgot."""
-        self._join(member, history_limit)
-        self.loaded_at = self.loaded_at or _store_time(member, self._loaded)
+        self._join(session, history_limit)
+        self.loaded_at = self.loaded_at or _store_time(session, self._loaded)
         restoring = self._is_restoring
         pauses = iter(self._pauses.items() if restoring else ())
         while some_pauses := dict(islice(pauses, _BATCH)):
-            member.declare((), some_pauses, restoring=True)
-        self._declare(member, self.jobs.values())
+            session.declare((), some_pauses, restoring=True)
+        self._declare(session, self.jobs.values())
         self._is_restoring = False
         return restoring
 
-    def take_additions(self, member: Membership) -> list[Job]:
+    def take_additions(self, session: BeatSession) -> list[Job]:
         """Makes the additions part of the roster, which may give it another `id`."""
         additions = [self._additions.popleft() for _ in range(len(self._additions))]
         self.jobs.update((job.name, job) for job, _ in additions)
-        self.loaded_at = self.loaded_at and _store_time(member, additions[0][1])
+        self.loaded_at = self.loaded_at and _store_time(session, additions[0][1])
         self.version = _version_of(self.jobs)
         # A roster that keeps growing gets an index of its own, or each step would copy it whole.
-        self.id = member.id if self._has_grown else self.version
+        self.id = session.id if self._has_grown else self.version
         self._has_grown = True
         return [job for job, _ in additions]
 
-    def declare_more(self, member: Membership, jobs: Iterable[Job], history_limit: int) -> None:
-        self._declare(member, jobs)
-        self._join(member, history_limit)
+    def declare_more(self, session: BeatSession, jobs: Iterable[Job], history_limit: int) -> None:
+        self._declare(session, jobs)
+        self._join(session, history_limit)
         if self._is_restoring:
             raise NotRegistered
 
-    def _join(self, member: Membership, history_limit: int) -> None:
-        has_forgotten = member.join(self.id, self.version, len(self.jobs), history_limit)
+    def _join(self, session: BeatSession, history_limit: int) -> None:
+        has_forgotten = session.join(self.id, self.version, len(self.jobs), history_limit)
         if has_forgotten and not self._is_restoring:
             self._is_restoring = True
             message = "The store has lost data; carrying on from what this beat remembers"
             log(logging.WARNING, "store_reset", message)
 
-    def _declare(self, member: Membership, jobs: Iterable[Job]) -> None:
+    def _declare(self, session: BeatSession, jobs: Iterable[Job]) -> None:
         rest, first_states = iter(jobs), dict[str, str]()
         while batch := list(islice(rest, _BATCH)):
             offers = [(job.name, job.policy.delay, self._offer(job, first_states)) for job in batch]
-            states = member.declare(offers, restoring=self._is_restoring)
+            states = session.declare(offers, restoring=self._is_restoring)
             for job, text in zip(batch, states, strict=True):
                 self.states[job.name] = text
 
-    def observe(self, poll: Poll, member: Membership) -> None:
+    def observe(self, poll: Poll, session: BeatSession) -> None:
         if poll.settled:
             self._settled_at = poll.now
         if poll.pauses_revision != self._pauses_revision:
-            self._pauses = read_pauses(member.store)
+            self._pauses = read_pauses(session.store)
             self._pauses_revision = poll.pauses_revision
 
     def recall_anchor(self, job: Job) -> int | None:
@@ -103,19 +103,19 @@ class Roster:
         if state := read_state(self.states.get(job.name, "")):
             return write_state(self._recall(job, state))
         if job.last_run_at is not None:
-            return write_state(safe_begin(job, min(job.last_run_at, self.loaded_at)))
+            return write_state(begin_safely(job, min(job.last_run_at, self.loaded_at)))
         if (text := first_states.get(job.timing.text)) is None:
-            text = first_states[job.timing.text] = write_state(safe_begin(job, self.loaded_at))
+            text = first_states[job.timing.text] = write_state(begin_safely(job, self.loaded_at))
         return text
 
-    def _recall(self, job: Job, state: State) -> State:
+    def _recall(self, job: Job, state: JobState) -> JobState:
         is_same = state.timing == job.timing.text
-        if is_same and job.timing.kind == kinds.ASKED:
-            return state._replace(pending=(), held_until=0)
+        if is_same and job.timing.kind == TimingKind.IS_DUE:
+            return state._replace(pending=(), claimed_until=0)
         # Other beats served most slots. All that is known of those is when nothing was left to do.
         sent_until = state.pending[0] - 1 if state.pending else state.checkpoint
         checkpoint = max(sent_until, self._settled_at - job.policy.delay)
-        return safe_begin(job, checkpoint, state.anchor if is_same else None)
+        return begin_safely(job, checkpoint, state.anchor if is_same else None)
 
 
 def _version_of(jobs: Mapping[str, Job]) -> str:
@@ -123,13 +123,13 @@ def _version_of(jobs: Mapping[str, Job]) -> str:
     return digest("\n".join(lines))
 
 
-def _store_time(member: Membership, monotonic_time: float) -> int:
-    return member.now() - int((time.monotonic() - monotonic_time) * SECOND)
+def _store_time(session: BeatSession, monotonic_time: float) -> int:
+    return session.now() - int((time.monotonic() - monotonic_time) * SECOND)
 
 
-def safe_begin(job: Job, checkpoint: int, anchor: int | None = None) -> State:
+def begin_safely(job: Job, checkpoint: int, anchor: int | None = None) -> JobState:
     try:
         return begin(job, checkpoint, anchor)
     except Exception:
         # A custom trigger raised. The job is due at once, and its error is reported then.
-        return State(checkpoint, checkpoint, 0, job.timing.text)
+        return JobState(checkpoint, checkpoint, 0, job.timing.text)

@@ -15,10 +15,10 @@ from celery import signals
 from celery.schedules import BaseSchedule, maybe_schedule
 
 from celery_crond.beat.fast_send import is_stock
-from celery_crond.beat.loop import Engine
+from celery_crond.beat.loop import BeatLoop
 from celery_crond.beat.worker_watch import watch_workers
 from celery_crond.errors import ConfigError, StoreError, StoreFormatError
-from celery_crond.preflight.local import find_local_doubts, log_doubts
+from celery_crond.preflight.local import find_local_warnings, log_warnings
 from celery_crond.schedule.job import Job
 from celery_crond.settings import Settings
 from celery_crond.sources.catalog import Catalog, entry_defaults, load_catalog
@@ -33,7 +33,7 @@ class Scheduler(celery.beat.Scheduler):  # type: ignore[misc]
     """Run as many as you like: each slot is sent once, and missed ones are caught up."""
 
     def __init__(self, app: Any, *args: Any, **kwargs: Any) -> None:
-        self._engine: Engine | None = None
+        self._loop: BeatLoop | None = None
         self._extra_entries: dict[str, Any] = {}
         self._extra_jobs: dict[str, Job] = {}
         # The name of each job, by that name in lower case. It is filled when a job is first added.
@@ -54,30 +54,30 @@ class Scheduler(celery.beat.Scheduler):  # type: ignore[misc]
         self._finish_batch_on_sigterm()
 
     def tick(self, *args: Any, **kwargs: Any) -> float:
-        if self._engine is None:
+        if self._loop is None:
             self.setup_schedule()
-        assert self._engine is not None
-        engine = self._engine
+        assert self._loop is not None
+        loop = self._loop
         is_watched = not is_stock(self.apply_entry, celery.beat)
-        engine.publisher.through = self._through_apply_entry if is_watched else None
+        loop.publisher.through = self._through_apply_entry if is_watched else None
         self._is_ticking = True
         try:
-            wait = engine.turn()
+            wait = loop.turn()
         finally:
             self._is_ticking = False
-            was_stopping, engine.is_stopping = engine.is_stopping, False
+            was_stopping, loop.is_stopping = loop.is_stopping, False
         if was_stopping:
             raise SystemExit
         return min(wait, float(self.max_interval))
 
     def close(self) -> None:
-        if self._engine is None:
+        if self._loop is None:
             return
         if self._is_ticking:
             # A signal handler calls this in the middle of a call to Redis. Beat calls it again.
-            self._engine.is_stopping = True
+            self._loop.is_stopping = True
         else:
-            self._engine.stop()
+            self._loop.stop()
 
     def add(self, **entry: Any) -> Any:
         (job,) = self._add_entries({entry["name"]: entry})
@@ -89,7 +89,7 @@ class Scheduler(celery.beat.Scheduler):  # type: ignore[misc]
     @property
     def schedule(self) -> Mapping[str, Any]:
         """The configured jobs as Celery's entries, to be read only."""
-        jobs = {**self._engine.roster.jobs, **self._extra_jobs} if self._engine else {}
+        jobs = {**self._loop.roster.jobs, **self._extra_jobs} if self._loop else {}
         entries = {
             n: self._entry(job, job.args, job.kwargs, job.options) for n, job in jobs.items()
         }
@@ -100,9 +100,9 @@ class Scheduler(celery.beat.Scheduler):  # type: ignore[misc]
         return "    . store -> Redis, shared with the other beats"
 
     def apply_async(self, entry: Any, producer: Any = None, advance: bool = True, **_: Any) -> Any:
-        if self._engine is None or self._applied is None:
+        if self._loop is None or self._applied is None:
             return super().apply_async(entry, producer, advance=False)
-        job, publisher = self._applied[0], self._engine.publisher
+        job, publisher = self._applied[0], self._loop.publisher
         try:
             result = publisher.apply(job, entry.args, entry.kwargs, entry.options, producer)
         except Exception as error:
@@ -123,9 +123,9 @@ class Scheduler(celery.beat.Scheduler):  # type: ignore[misc]
                 signal.pthread_kill(main_thread, signal.SIGTERM)
 
         def on_sigterm(number: int, frame: FrameType | None) -> None:
-            assert self._engine is not None and callable(exit_now)
-            if self._is_ticking and not self._engine.is_stopping:
-                self._engine.is_stopping = True
+            assert self._loop is not None and callable(exit_now)
+            if self._is_ticking and not self._loop.is_stopping:
+                self._loop.is_stopping = True
                 again = threading.Timer(_BATCH_PATIENCE, insist)
                 again.daemon = True
                 again.start()
@@ -158,10 +158,10 @@ class Scheduler(celery.beat.Scheduler):  # type: ignore[misc]
 
     def _add_entries(self, entries: Mapping[str, Any]) -> list[Job]:
         """They take effect at the next tick. If any is refused, none is added."""
-        if self._engine is None:
+        if self._loop is None:
             self._load(self._extra_entries)
-        assert self._engine is not None
-        roster, batch = self._engine.roster, Catalog()
+        assert self._loop is not None
+        roster, batch = self._loop.roster, Catalog()
         self._spellings = self._spellings or {name.casefold(): name for name in roster.jobs}
         batch.add_all(entries, entry_defaults(self.app))
         for name in batch.jobs:
@@ -169,7 +169,7 @@ class Scheduler(celery.beat.Scheduler):  # type: ignore[misc]
                 cause = f"the name is that of {twin!r}, but for letter case"
                 batch.problems.append(printable(f"{name!r}: {cause}"))
         jobs = list(batch.checked().jobs.values())
-        log_doubts(find_local_doubts(self.app, jobs))
+        log_warnings(find_local_warnings(self.app, jobs))
         self._extra_entries.update(entries)
         for job in jobs:
             self._extra_jobs[job.name], self._spellings[job.name.casefold()] = job, job.name
@@ -182,27 +182,27 @@ class Scheduler(celery.beat.Scheduler):  # type: ignore[misc]
         self._extra_entries, self._extra_jobs, self._spellings = extra_entries, {}, {}
         for notice in filter(None, [*catalog.notices, settings.address().notice]):
             log(logging.WARNING, "schedule_notice", "{notice}", notice=notice)
-        log_doubts(find_local_doubts(self.app, catalog.jobs.values()))
-        if self._engine is None:
-            self._engine = Engine(settings, catalog.jobs, self.max_interval)
+        log_warnings(find_local_warnings(self.app, catalog.jobs.values()))
+        if self._loop is None:
+            self._loop = BeatLoop(settings, catalog.jobs, self.max_interval)
         else:
-            self._engine.replace_jobs(catalog.jobs)
+            self._loop.replace_jobs(catalog.jobs)
         try:
-            self._engine.register()
+            self._loop.register()
         except StoreFormatError:
             raise
         except (StoreError, NotRegistered):
             pass  # Each tick tries again, and reports it.
         template = "Scheduling {jobs} configured job(s) in the namespace {namespace}"
-        namespace = self._engine.member.store.namespace
+        namespace = self._loop.session.store.namespace
         log(logging.INFO, "beat_started", template, jobs=len(catalog.jobs), namespace=namespace)
 
 
 def _on_beat_init(sender: Any, **_: Any) -> None:
     scheduler = sender.scheduler
-    if isinstance(scheduler, Scheduler) and (engine := scheduler._engine):
-        jobs = list({**engine.roster.jobs, **scheduler._extra_jobs}.values())
-        watch_workers(scheduler.app, engine.member.store, jobs, engine.publisher.broker.used_queues)
+    if isinstance(scheduler, Scheduler) and (loop := scheduler._loop):
+        jobs = list({**loop.roster.jobs, **scheduler._extra_jobs}.values())
+        watch_workers(scheduler.app, loop.session.store, jobs, loop.publisher.broker.used_queues)
 
 
 signals.beat_init.connect(_on_beat_init)

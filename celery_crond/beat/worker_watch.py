@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from celery_crond.errors import BrokerError
-from celery_crond.preflight.local import find_unknown_tasks, log_doubts
+from celery_crond.preflight.local import find_unknown_tasks, log_warnings
 from celery_crond.preflight.routes import route_jobs
 from celery_crond.preflight.survey import describe_missing_gate, survey_workers, without_gate
 from celery_crond.schedule.job import Job
@@ -28,14 +28,14 @@ def watch_workers(app: Any, store: Store, jobs: Collection[Job], used_queues: se
 def _watch(app: Any, store: Store, jobs: Collection[Job], used_queues: set[str]) -> None:
     app.set_current()
     routes = route_jobs(app, jobs)
-    log_doubts(routes.failures)
+    log_warnings(routes.failures)
     named, has_checked_tasks, interval = set[str](), False, _FIRST_INTERVAL
     while True:
         with suppress(BrokerError):  # The beat's loop reports an outage.
             workers = survey_workers(app, store)
             if not has_checked_tasks:
                 has_checked_tasks = True
-                log_doubts(find_unknown_tasks(app, jobs, workers))
+                log_warnings(find_unknown_tasks(app, jobs, workers))
             ungated = without_gate(workers, {*routes.queues, *used_queues.copy()})
             for worker in (worker for worker in ungated if worker.name not in named):
                 fields = {"worker": worker.name, "error": worker.gate_problem}

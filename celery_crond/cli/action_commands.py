@@ -23,7 +23,7 @@ def pause(job: str, note: str) -> None:
 @click.argument("job")
 @note_option
 def resume(job: str, note: str) -> None:
-    """Send a paused job again, from now on."""
+    """OutgoingRun a paused job again, from now on."""
     say(f"Resumed {job}." if control().resume(job, note) else f"{job} was not paused.")
 
 
@@ -73,7 +73,7 @@ def unlock(name: str, force: bool) -> None:
 
 @click.command()
 def tick() -> None:
-    """Send what is due, then exit."""
+    """OutgoingRun what is due, then exit."""
     say(f"Sent {control().tick()} run(s).")
 
 

@@ -7,14 +7,19 @@ from celery_crond.control.health import finding
 from celery_crond.control.inventory import Inventory
 from celery_crond.control.second_load import load_in_new_process, timings_of
 from celery_crond.errors import BrokerError, ConfigError, StoreError, StoreFormatError
-from celery_crond.preflight.local import Doubt, find_local_doubts, find_unknown_tasks, name_some
+from celery_crond.preflight.local import (
+    JobWarning,
+    find_local_warnings,
+    find_unknown_tasks,
+    name_some,
+)
 from celery_crond.preflight.routes import route_jobs
 from celery_crond.preflight.survey import describe_missing_gate, survey_workers, without_gate
 from celery_crond.schedule.job import Job
-from celery_crond.settings import Address
+from celery_crond.settings import StoreAddress
 from celery_crond.sources.catalog import load_catalog
 from celery_crond.sources.message_check import MessageCheck
-from celery_crond.store.connection import Link
+from celery_crond.store.connection import StoreConnection
 from celery_crond.store.reading import count_redbeat_entries, read_eviction_policy, read_overview
 from celery_crond.store.store import Store
 
@@ -38,7 +43,7 @@ def check(inventory: Inventory, app_path: str | None) -> dict[str, Any]:
         found.append(finding("no_jobs", "the schedule has no jobs"))
     app = inventory.settings.app
     found += _check_stored_messages(app, (job for job in jobs.values() if job.added_entry))
-    found += map(_warn, find_local_doubts(app, jobs.values()))
+    found += map(_warn, find_local_warnings(app, jobs.values()))
     found += _check_workers(app, store, jobs.values())
     return {"ok": all(f["level"] != "error" for f in found), "jobs": len(jobs), "problems": found}
 
@@ -67,9 +72,9 @@ def _check_store(inventory: Inventory, jobs: dict[str, Job]) -> Findings:
     if len({beat["version"] for beat in beats}) > 1:
         who = ", ".join(f"{b['host']} pid {b['pid']} ({b['version'][:6]})" for b in beats)
         yield finding("beats_disagree", f"the beats disagree on the schedule: {who}", "warning")
-    if notice := store.link.address.notice:
+    if notice := store.connection.address.notice:
         yield finding("store_has_no_failover", notice, "warning")
-    if (policy := read_eviction_policy(store.link)) not in (None, "noeviction"):
+    if (policy := read_eviction_policy(store.connection)) not in (None, "noeviction"):
         message = f"Redis may evict keys (maxmemory-policy is {policy}); set it to noeviction"
         yield finding("evicting_redis", message, "warning")
     for known in inventory.read([name for name in inventory.names() if name not in jobs], 1):
@@ -78,8 +83,12 @@ def _check_store(inventory: Inventory, jobs: dict[str, Job]) -> Findings:
         elif known.job:
             jobs[known.name] = known.job
     url = conf.get("redbeat_redis_url")
-    link = Link(Address(url)) if url and url.startswith(("redis://", "rediss://")) else store.link
-    if count := count_redbeat_entries(link, conf.get("redbeat_key_prefix") or "redbeat:"):
+    connection = (
+        StoreConnection(StoreAddress(url))
+        if url and url.startswith(("redis://", "rediss://"))
+        else store.connection
+    )
+    if count := count_redbeat_entries(connection, conf.get("redbeat_key_prefix") or "redbeat:"):
         message = f"RedBeat has {count} entries left in Redis, and this scheduler does not run them"
         yield finding("redbeat_entries", message, "warning")
 
@@ -96,7 +105,7 @@ def _check_stored_messages(app: Any, jobs: Iterable[Job]) -> Findings:
 
 def _check_workers(app: Any, store: Store | None, jobs: Collection[Job]) -> Findings:
     routes, workers = route_jobs(app, jobs), []
-    yield from (finding(doubt.code, str(doubt)) for doubt in routes.failures)
+    yield from (finding(warning.code, str(warning)) for warning in routes.failures)
     try:
         workers = survey_workers(app, store) if jobs else []
     except BrokerError as error:
@@ -111,5 +120,5 @@ def _check_workers(app: Any, store: Store | None, jobs: Collection[Job]) -> Find
     yield from map(_warn, find_unknown_tasks(app, jobs, workers))
 
 
-def _warn(doubt: Doubt) -> dict[str, str]:
-    return finding(doubt.code, str(doubt), "warning")
+def _warn(warning: JobWarning) -> dict[str, str]:
+    return finding(warning.code, str(warning), "warning")

@@ -10,7 +10,7 @@ from datetime import datetime, tzinfo
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from celery_crond.beat.loop import Engine
+from celery_crond.beat.loop import BeatLoop
 from celery_crond.beat.manual import send_runs
 from celery_crond.control import check, health, jobs, locks, runs
 from celery_crond.control.forecast import MOST_SLOTS, Forecast, read_time, slots_of
@@ -23,16 +23,16 @@ from celery_crond.errors import (
     ScheduleError,
     suggest,
 )
-from celery_crond.locks.app_context import Site
+from celery_crond.locks.app_context import AppContext
 from celery_crond.locks.verdict import Verdict, judge
-from celery_crond.preflight.local import find_local_doubts, find_unknown_tasks, log_doubts
+from celery_crond.preflight.local import find_local_warnings, find_unknown_tasks, log_warnings
 from celery_crond.preflight.routes import route_jobs
 from celery_crond.preflight.survey import survey_workers
-from celery_crond.schedule import timing as kinds
 from celery_crond.schedule.job import Job
-from celery_crond.schedule.progress import State, begin
+from celery_crond.schedule.progress import JobState, begin
 from celery_crond.schedule.slots import walk
 from celery_crond.schedule.spec import CatchUp, JobSpec
+from celery_crond.schedule.timing import TimingKind
 from celery_crond.settings import LONGEST_HISTORY, Settings
 from celery_crond.sources.added import refuse_deep_nesting, write_entry
 from celery_crond.sources.catalog import Catalog
@@ -174,7 +174,7 @@ class Control:
 
     def unlock(self, name: str, *, force: bool = False) -> Row:
         """Frees a lock whose holder is dead. With `force`, any: a live holder is then stopped."""
-        store, probe = locks.lock_store(self._inventory), Site.of(self._settings.app).probe
+        store, probe = locks.lock_store(self._inventory), AppContext.of(self._settings.app).probe
         if (value := stored_locks.read_holder(store, name)) is None:
             held = [lock.name for lock in read_locks(store)]
             raise CrondError(f"no one holds the lock {name!r:.200}{suggest(name[:200], held)}")
@@ -190,12 +190,12 @@ class Control:
 
     def tick(self) -> int:
         """One pass of a beat. Returns the number of runs that it sent."""
-        engine = Engine(self._settings, self._inventory.catalog.checked().jobs, 1.0)
+        loop = BeatLoop(self._settings, self._inventory.catalog.checked().jobs, 1.0)
         try:
-            engine.run_once(_ASK_PATIENCE)
+            loop.run_once(_ASK_PATIENCE)
         finally:
-            engine.stop()
-        return engine.sent
+            loop.stop()
+        return loop.sent
 
     def add(self, name: str, spec: JobSpec | Mapping[str, Any]) -> None:
         """Adds or replaces a job. It keeps its place if its timing is the same."""
@@ -220,7 +220,7 @@ class Control:
         batch.checked()
         if refused := edits.add_jobs(store, prepared):
             raise ScheduleError([printable(_explain_refusal(*names)) for names in refused])
-        _warn_of_doubts(self._settings.app, batch.jobs.values())
+        _log_job_warnings(self._settings.app, batch.jobs.values())
 
     def remove(self, name: str) -> bool:
         """Removes a job that was added at run time. Returns False if there is none."""
@@ -254,8 +254,8 @@ class Control:
         return make_registry(self._inventory, survives_outage=survives_outage)
 
 
-def _warn_of_doubts(app: Any, jobs: Collection[Job]) -> None:
-    doubts = find_local_doubts(app, jobs) + route_jobs(app, jobs).failures
+def _log_job_warnings(app: Any, jobs: Collection[Job]) -> None:
+    warnings = find_local_warnings(app, jobs) + route_jobs(app, jobs).failures
     # Asking the workers takes a second, so it is done once for each task that the app lacks.
     asked_for = _tasks_asked_for.setdefault(app, set())
     if foreign := [job for job in jobs if job.task not in app.tasks and job.task not in asked_for]:
@@ -263,12 +263,12 @@ def _warn_of_doubts(app: Any, jobs: Collection[Job]) -> None:
         workers = []
         with suppress(BrokerError):
             workers = survey_workers(app)
-        doubts += find_unknown_tasks(app, foreign, workers)
-    log_doubts(doubts)
+        warnings += find_unknown_tasks(app, foreign, workers)
+    log_warnings(warnings)
 
 
-def _first_state(job: Job, now: int) -> State:
-    if job.timing.kind == kinds.ONCE:
+def _first_state(job: Job, now: int) -> JobState:
+    if job.timing.kind == TimingKind.ONCE:
         # "Now" is in the past by the time it gets here.
         if int(job.timing.rule) < now - MINUTE:
             raise ConfigError("its time is more than a minute in the past")

@@ -6,13 +6,13 @@ from datetime import tzinfo
 from itertools import islice
 from typing import Any
 
-from celery_crond.control.inventory import Inventory, Known
+from celery_crond.control.inventory import Inventory, KnownJob
 from celery_crond.errors import ConfigError, StoreError, UnknownJob
-from celery_crond.schedule import timing as kinds
 from celery_crond.schedule.entries import read_entry
 from celery_crond.schedule.job import Job
 from celery_crond.schedule.planner import plan
 from celery_crond.schedule.slots import Slots, walk
+from celery_crond.schedule.timing import TimingKind
 from celery_crond.util.times import NEVER, SECOND, parse_duration, parse_instant, to_iso
 
 MOST_SLOTS = 100_000
@@ -27,12 +27,12 @@ def read_time(value: object, what: str, zone: str, now: int, *, is_end: bool = F
     return parse_instant(value, what, zone, is_end=is_end)
 
 
-def slots_of(job: Job, known: Known | None, now: int) -> Slots:
-    if job.timing.kind in (kinds.ASKED, kinds.REBOOT):
+def slots_of(job: Job, known: KnownJob | None, now: int) -> Slots:
+    if job.timing.kind in (TimingKind.IS_DUE, TimingKind.REBOOT):
         raise ConfigError(
             f"{job.name!r} has no slots that can be worked out: no calendar sets them"
         )
-    state = known and known.kept.state
+    state = known and known.stored.state
     return job.timing.slots(state.anchor if state and state.timing == job.timing.text else now)
 
 

@@ -12,7 +12,7 @@ from celery_crond.schedule.timing import Timing, read_timing
 from celery_crond.settings import Settings
 from celery_crond.sources.added import AddedJobReader
 from celery_crond.sources.catalog import Catalog, entry_defaults, load_catalog
-from celery_crond.store.reading import Kept, read_job_names, read_jobs
+from celery_crond.store.reading import StoredJob, read_job_names, read_jobs
 from celery_crond.store.store import Store
 from celery_crond.util.text import printable
 
@@ -20,8 +20,8 @@ from celery_crond.util.text import printable
 _imported: WeakSet[Any] = WeakSet()
 
 
-class Known(NamedTuple):
-    kept: Kept
+class KnownJob(NamedTuple):
+    stored: StoredJob
     # None if this process has no definition of it; `problem` says why, if it is broken.
     job: Job | None
     source: str
@@ -29,13 +29,13 @@ class Known(NamedTuple):
 
     @property
     def name(self) -> str:
-        return self.kept.name
+        return self.stored.name
 
     @property
     def timing(self) -> Timing | None:
         if self.job:
             return self.job.timing
-        return read_timing(self.kept.state.timing) if self.kept.state else None
+        return read_timing(self.stored.state.timing) if self.stored.state else None
 
     @property
     def zone(self) -> str:
@@ -66,39 +66,39 @@ class Inventory:
     def names(self) -> list[str]:
         return sorted({*self.catalog.jobs, *read_job_names(self.store)}, key=str.casefold)
 
-    def read(self, names: Sequence[str], runs: int, *, brief: bool = False) -> Iterator[Known]:
+    def read(self, names: Sequence[str], runs: int, *, brief: bool = False) -> Iterator[KnownJob]:
         configured = self.catalog.jobs
-        for kept in read_jobs(self.store, names, runs, brief=brief):
-            if kept.name in configured:
-                yield Known(kept, configured[kept.name], "config")
-            elif not kept.spec:
-                yield Known(kept, None, "store")
+        for stored in read_jobs(self.store, names, runs, brief=brief):
+            if stored.name in configured:
+                yield KnownJob(stored, configured[stored.name], "config")
+            elif not stored.spec:
+                yield KnownJob(stored, None, "store")
             else:
-                yield self._read_added(kept)
+                yield self._read_added(stored)
 
-    def find(self, name: str, runs: int = 1) -> Known:
+    def find(self, name: str, runs: int = 1) -> KnownJob:
         (known,) = self.read([name], runs)
-        kept = known.kept
-        if known.job or kept.spec or kept.state or kept.history or kept.open:
+        stored = known.stored
+        if known.job or stored.spec or stored.state or stored.history or stored.open:
             return known
         broken = [cause for cause in self.catalog.problems if cause.startswith(f"{name!r}:")]
         if broken:
             raise UnknownJob(f"the job's entry is broken: {broken[0]}")
         raise UnknownJob(f"no job is named {name!r:.200}{suggest(name[:200], self.names())}")
 
-    def find_defined(self, name: str) -> tuple[Job, Known]:
+    def find_defined(self, name: str) -> tuple[Job, KnownJob]:
         known = self.find(name)
         if known.job is None:
             cause = known.problem or "this configuration does not declare it"
             raise UnknownJob(f"{name!r:.200} can't be used from here: {cause}")
         return known.job, known
 
-    def _read_added(self, kept: Kept) -> Known:
+    def _read_added(self, stored: StoredJob) -> KnownJob:
         try:
-            job, _ = self._added.read(kept.name, kept.spec)
+            job, _ = self._added.read(stored.name, stored.spec)
         except CrondError as error:
-            return Known(kept, None, "added", printable(error))
-        return Known(kept, job, "added")
+            return KnownJob(stored, None, "added", printable(error))
+        return KnownJob(stored, job, "added")
 
     @cached_property
     def _added(self) -> AddedJobReader:

@@ -4,7 +4,7 @@ from typing import Any
 
 from celery_crond.control.inventory import Inventory
 from celery_crond.errors import BrokerError
-from celery_crond.locks.app_context import Site
+from celery_crond.locks.app_context import AppContext
 from celery_crond.locks.redis import RedisLocker
 from celery_crond.locks.verdict import judge
 from celery_crond.preflight.routes import route_jobs
@@ -15,12 +15,12 @@ from celery_crond.util.times import to_iso
 
 
 def lock_store(inventory: Inventory) -> Store:
-    locker = Site.of(inventory.settings.app).locker
+    locker = AppContext.of(inventory.settings.app).locker
     return locker.store if isinstance(locker, RedisLocker) else inventory.store
 
 
 def list_locks(inventory: Inventory) -> list[dict[str, Any]]:
-    store, probe = lock_store(inventory), Site.of(inventory.settings.app).probe
+    store, probe = lock_store(inventory), AppContext.of(inventory.settings.app).probe
     return [
         {
             "name": lock.name,

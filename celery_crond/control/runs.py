@@ -2,19 +2,19 @@
 
 from typing import Any
 
-from celery_crond.control.inventory import Inventory, Known
+from celery_crond.control.inventory import Inventory, KnownJob
 from celery_crond.runs.ticket import Ticket
-from celery_crond.store.reading import Kept, read_overview
+from celery_crond.store.reading import StoredJob, read_overview
 from celery_crond.util.times import SECOND, to_iso
 
 _PASSED_ON = ("host", "pid", "error", "exit_code", "signal", "output", "verdict", "holder")
 
 
-def newest_first(kept: Kept, limit: int) -> list[dict[str, Any]]:
+def newest_first(stored: StoredJob, limit: int) -> list[dict[str, Any]]:
     """The store's own records of open and finished runs."""
-    pending = {str(slot) for slot in kept.state.pending} if kept.state else ()
-    entries = kept.history.copy()
-    for run in kept.open:
+    pending = {str(slot) for slot in stored.state.pending} if stored.state else ()
+    entries = stored.history.copy()
+    for run in stored.open:
         state = run.get("state", "sent")
         reason = "unconfirmed" if run["key"] in pending and state == "sent" else None
         reason = run.get("reason") or (state if state in ("waiting", "retrying") else reason)
@@ -23,7 +23,9 @@ def newest_first(kept: Kept, limit: int) -> list[dict[str, Any]]:
     return sorted(entries, key=_position, reverse=True)[:limit]
 
 
-def describe_run(known: Known, entry: dict[str, Any], namespace: str, now: int) -> dict[str, Any]:
+def describe_run(
+    known: KnownJob, entry: dict[str, Any], namespace: str, now: int
+) -> dict[str, Any]:
     ticket = Ticket.from_key(namespace, known.name, entry["key"], known.zone)
     started, duration = entry.get("started"), entry.get("duration")
     if duration is None and started and entry["outcome"] != "sent":
@@ -50,7 +52,7 @@ def history(inventory: Inventory, name: str | None, limit: int) -> list[dict[str
     # No job outside the most recently active ones can have one of the newest runs.
     overview = read_overview(inventory.store, recent=limit if name is None else 0)
     jobs = inventory.read(overview.recent, limit) if name is None else [inventory.find(name, limit)]
-    found = [(known, entry) for known in jobs for entry in newest_first(known.kept, limit)]
+    found = [(known, entry) for known in jobs for entry in newest_first(known.stored, limit)]
     found.sort(key=lambda pair: _position(pair[1]), reverse=True)
     namespace = inventory.store.namespace
     return [describe_run(known, entry, namespace, overview.now) for known, entry in found[:limit]]

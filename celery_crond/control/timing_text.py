@@ -4,8 +4,7 @@ from functools import lru_cache
 
 from cron_descriptor import ExpressionDescriptor, Options
 
-from celery_crond.schedule import timing as kinds
-from celery_crond.schedule.timing import Timing, read_timing
+from celery_crond.schedule.timing import Timing, TimingKind, read_timing
 from celery_crond.util.times import format_duration, to_iso
 
 
@@ -17,18 +16,20 @@ def describe_timing(timing: Timing) -> tuple[str, str]:
 def _describe(text: str) -> tuple[str, str]:
     timing = read_timing(text)
     kind, rule = timing.kind, timing.rule
-    if kind in (kinds.CRON, kinds.CELERY_CRONTAB):
-        written, words = rule, _cron_in_words(rule, kind == kinds.CELERY_CRONTAB)
-    elif kind in (kinds.EVERY, kinds.RELATIVE):
+    if kind in (TimingKind.CRON, TimingKind.CELERY_CRONTAB):
+        written, words = rule, _cron_in_words(rule, kind == TimingKind.CELERY_CRONTAB)
+    elif kind in (TimingKind.EVERY, TimingKind.RELATIVE):
         written = f"every {format_duration(int(rule))}"
-        words = written.capitalize() + ", rounded" * (kind == kinds.RELATIVE)
-    elif kind == kinds.ONCE:
+        words = written.capitalize() + ", rounded" * (kind == TimingKind.RELATIVE)
+    elif kind == TimingKind.ONCE:
         written, words = "once", f"Once, at {to_iso(int(rule))}"
-    elif kind == kinds.REBOOT:
+    elif kind == TimingKind.REBOOT:
         written, words = "@reboot", "Once per boot on each host"
     else:
         written = rule.partition(":")[0]
-        words = "When its is_due says so" if kind == kinds.ASKED else "When its trigger says so"
+        words = (
+            "When its is_due says so" if kind == TimingKind.IS_DUE else "When its trigger says so"
+        )
     for word, bound in (("from", timing.start), ("until", timing.end)):
         words += "" if bound is None else f", {word} {to_iso(bound, timing.zone or 'UTC')}"
     return written, words

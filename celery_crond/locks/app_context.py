@@ -14,14 +14,14 @@ from celery_crond.locks.probe import ProcessProbe, PsutilProbe
 from celery_crond.locks.redis import RedisLocker
 from celery_crond.schedule.lock_options import check_locker
 from celery_crond.settings import Settings
-from celery_crond.store.connection import Link
+from celery_crond.store.connection import StoreConnection
 from celery_crond.store.store import Store
 
-# The app keeps its site. A table of them here would keep every app alive.
-_ATTRIBUTE = "_crond_site"
+# The app keeps its context. A table of them here would keep every app alive.
+_ATTRIBUTE = "_crond_context"
 
 
-class Site:
+class AppContext:
     def __init__(self, app: Any) -> None:
         self.settings = Settings(app)
         self._pid = os.getpid()
@@ -35,25 +35,25 @@ class Site:
             check_locker(self._own_locker, "crond_locker")
 
     @classmethod
-    def of(cls, app: Any) -> "Site":
+    def of(cls, app: Any) -> "AppContext":
         """It is made anew in a forked process, and when a setting has changed."""
-        site: Site | None = vars(app).get(_ATTRIBUTE)
-        if site is None or not site._is_current(app):
-            site = vars(app)[_ATTRIBUTE] = cls(app)
-        return site
+        context: AppContext | None = vars(app).get(_ATTRIBUTE)
+        if context is None or not context._is_current(app):
+            context = vars(app)[_ATTRIBUTE] = cls(app)
+        return context
 
     @property
     def has_file_locker(self) -> bool:
         return isinstance(self._own_locker, FileLocker)
 
     @cached_property
-    def link(self) -> Link:
-        return Link(self.settings.address())
+    def connection(self) -> StoreConnection:
+        return StoreConnection(self.settings.address())
 
     @cached_property
-    def link_if_any(self) -> Link | None:
+    def connection_if_any(self) -> StoreConnection | None:
         try:
-            return self.link
+            return self.connection
         except ConfigError:
             return None
 
@@ -62,7 +62,7 @@ class Site:
         return self.store_for(self.settings.namespace())
 
     def store_for(self, namespace: str) -> Store:
-        return Store(self.link, namespace, self.settings.host_ttl)
+        return Store(self.connection, namespace, self.settings.host_ttl)
 
     @cached_property
     def registry(self) -> Store | None:

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 
 from celery_crond.locks.probe import PsutilProbe
-from celery_crond.store.locks import Worker
+from celery_crond.store.locks import WorkerIdentity
 from celery_crond.util.fingerprint import digest
 from celery_crond.util.pool_process import worker_pid
 
@@ -32,11 +32,11 @@ def host_id() -> str:
     return boot_id()
 
 
-def this_worker() -> Worker:
+def this_worker() -> WorkerIdentity:
     return _worker(worker_pid())
 
 
 @cache
-def _worker(pid: int) -> Worker:
+def _worker(pid: int) -> WorkerIdentity:
     started = PsutilProbe().start_time(pid)
-    return Worker(f"{host_id()}-{pid}-{started}", socket.gethostname(), pid)
+    return WorkerIdentity(f"{host_id()}-{pid}-{started}", socket.gethostname(), pid)

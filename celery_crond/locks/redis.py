@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from celery_crond.errors import ConfigError
-from celery_crond.settings import DEFAULT_HOST_TTL, Address
+from celery_crond.settings import DEFAULT_HOST_TTL, StoreAddress
 from celery_crond.store import locks
-from celery_crond.store.connection import Link
+from celery_crond.store.connection import StoreConnection
 from celery_crond.store.store import Store
 from celery_crond.util.times import SECOND, Duration, parse_duration
 
@@ -25,7 +25,7 @@ class RedisLocker:
         if not isinstance(url, str) or not isinstance(namespace, str) or not namespace:
             raise ConfigError("RedisLocker takes a URL and a namespace, both as text")
         lifetime = parse_duration(host_ttl, "host_ttl", least=SECOND)
-        self.store = Store(Link(Address(url, options or {})), namespace, lifetime)
+        self.store = Store(StoreConnection(StoreAddress(url, options or {})), namespace, lifetime)
 
     @classmethod
     def _on(cls, store: Store) -> "RedisLocker":

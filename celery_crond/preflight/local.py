@@ -42,7 +42,7 @@ _BUILT_INTO_SHELLS = frozenset(
 )
 
 
-class Doubt(NamedTuple):
+class JobWarning(NamedTuple):
     code: str
     cause: str
     jobs: list[str]
@@ -56,32 +56,34 @@ def name_some(names: list[str]) -> str:
     return ", ".join(map(repr, names[:_MOST_NAMED])) + (f" and {more} more" if more > 0 else "")
 
 
-def log_doubts(doubts: list[Doubt]) -> None:
-    for doubt in doubts[:_MOST_LOGGED]:
-        fields = {"job": doubt.jobs[0], "code": doubt.code, "error": doubt.cause}
-        log(logging.WARNING, "job_warning", "{text}", **fields, text=str(doubt))
-    if (more := len(doubts) - _MOST_LOGGED) > 0:
+def log_warnings(warnings: list[JobWarning]) -> None:
+    for warning in warnings[:_MOST_LOGGED]:
+        fields = {"job": warning.jobs[0], "code": warning.code, "error": warning.cause}
+        log(logging.WARNING, "job_warning", "{text}", **fields, text=str(warning))
+    if (more := len(warnings) - _MOST_LOGGED) > 0:
         log(logging.WARNING, "job_warning", "`crond check` names {more} more", more=more)
 
 
-def find_local_doubts(app: Any, jobs: Iterable[Job]) -> list[Doubt]:
-    """Imports the functions that `call` jobs name. Jobs with the same cause share a doubt."""
+def find_local_warnings(app: Any, jobs: Iterable[Job]) -> list[JobWarning]:
+    """Imports the functions that `call` jobs name. Jobs with the same cause share a warning."""
     found, inspector = defaultdict(list), _Inspector(app)
     for job in jobs:
         for code_and_cause in inspector.inspect(job):
             found[code_and_cause].append(job.name)
-    return [Doubt(code, cause, names) for (code, cause), names in found.items()]
+    return [JobWarning(code, cause, names) for (code, cause), names in found.items()]
 
 
 def find_unknown_tasks(
     app: Any, jobs: Iterable[Job], workers: Collection[LiveWorker]
-) -> list[Doubt]:
+) -> list[JobWarning]:
     known, found = set(app.tasks).union(*(worker.tasks for worker in workers)), defaultdict(list)
     for job in jobs:
         if job.task not in known:
             found[job.task].append(job.name)
     return [
-        Doubt("unknown_task", f"neither this app nor a live worker has the task {task!r}", names)
+        JobWarning(
+            "unknown_task", f"neither this app nor a live worker has the task {task!r}", names
+        )
         for task, names in found.items()
     ]
 
@@ -98,7 +100,7 @@ class _Inspector:
         self._is_accepted = cache(partial(_is_accepted, app))
 
     def inspect(self, job: Job) -> Findings:
-        """Gives a code and a cause for each doubt."""
+        """Gives a code and a cause for each warning."""
         if isinstance(job.action, Command):
             yield from self._inspect_command(job.action)
         elif isinstance(job.action, Call):

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from celery.app.routes import MapRoute
 from celery.beat import BeatLazyFunc
 
-from celery_crond.preflight.local import Doubt
+from celery_crond.preflight.local import JobWarning
 from celery_crond.schedule.job import Job
-from celery_crond.schedule.timing import REBOOT
+from celery_crond.schedule.timing import TimingKind
 from celery_crond.util.text import describe_error
 
 _ROUTING_OPTIONS = ("queue", "exchange", "routing_key")
@@ -19,7 +19,7 @@ class Routes(NamedTuple):
     # The names of the jobs in each queue. A job that is routed by exchange is in none, as only the
     # broker knows its queue.
     queues: dict[str, list[str]]
-    failures: list[Doubt]
+    failures: list[JobWarning]
 
 
 def route_jobs(app: Any, jobs: Iterable[Job]) -> Routes:
@@ -27,7 +27,9 @@ def route_jobs(app: Any, jobs: Iterable[Job]) -> Routes:
     has_router_function = any(type(route) is not MapRoute for route in app.amqp.router.routes)
     for job in jobs:
         # Such a function is given the arguments, and a lazy one has no value yet.
-        if job.timing.kind == REBOOT or (has_router_function and _has_lazy_argument(job)):
+        if job.timing.kind == TimingKind.REBOOT or (
+            has_router_function and _has_lazy_argument(job)
+        ):
             continue
         kind = (job.task, *(repr(job.options.get(name)) for name in _ROUTING_OPTIONS))
         try:
@@ -38,7 +40,7 @@ def route_jobs(app: Any, jobs: Iterable[Job]) -> Routes:
         else:
             if queue := known[kind]:
                 queues[queue].append(job.name)
-    return Routes(dict(queues), [Doubt("bad_route", *failure) for failure in failures.items()])
+    return Routes(dict(queues), [JobWarning("bad_route", *failure) for failure in failures.items()])
 
 
 def _has_lazy_argument(job: Job) -> bool:

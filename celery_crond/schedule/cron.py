@@ -5,7 +5,7 @@ from datetime import datetime, tzinfo
 from functools import lru_cache
 
 from celery_crond.schedule.cron_fields import normalise
-from celery_crond.schedule.cron_pattern import Pattern
+from celery_crond.schedule.cron_pattern import CronPattern
 from celery_crond.util.times import NEVER, SECOND, find_zone, name_zone, to_datetime, to_ms
 
 # No zone changes its clock twice within this many seconds, nor by more.
@@ -31,7 +31,7 @@ class Cron:
 class CronSlots:
     __slots__ = ("_pattern", "zone")
 
-    def __init__(self, pattern: Pattern, zone: tzinfo) -> None:
+    def __init__(self, pattern: CronPattern, zone: tzinfo) -> None:
         self._pattern = pattern
         self.zone = zone
 
@@ -59,12 +59,12 @@ class CronSlots:
             slot = wall - offset
             if change := self._change_between(known, min(slot, known + _QUIET)):
                 at, known, offset = change, change, self._offset(change)
-                if not pattern.wild and wall < change + offset:
+                if not pattern.follows_wall_clock and wall < change + offset:
                     return change  # Its time was skipped.
             elif slot > known + _QUIET:
                 at = known = max(known + _QUIET, slot - _QUIET)
                 offset = self._offset(at)
-            elif not pattern.wild and datetime.fromtimestamp(slot, self.zone).fold:
+            elif not pattern.follows_wall_clock and datetime.fromtimestamp(slot, self.zone).fold:
                 at, known = slot + 1, slot  # It ran in the first pass of this repeated time.
             else:
                 return slot
@@ -82,4 +82,4 @@ class CronSlots:
 
 @lru_cache(maxsize=16_384)
 def cron_slots(text: str, zone_name: str, both_days: bool) -> CronSlots:
-    return CronSlots(Pattern(text, both_days), find_zone(zone_name))
+    return CronSlots(CronPattern(text, both_days), find_zone(zone_name))

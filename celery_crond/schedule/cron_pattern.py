@@ -18,8 +18,16 @@ _FIRST_DAY = date(1970, 1, 1).toordinal()
 _MONTHS_SEARCHED = 41 * 12
 
 
-class Pattern:
-    __slots__ = ("_both_days", "_hours", "_minutes", "_months", "_seconds", "_terms", "wild")
+class CronPattern:
+    __slots__ = (
+        "_both_days",
+        "_hours",
+        "_minutes",
+        "_months",
+        "_seconds",
+        "_terms",
+        "follows_wall_clock",
+    )
 
     def __init__(self, text: str, both_days: bool) -> None:
         second, minute, hour, month_day, month, week_day = ["0", *text.split()][-6:]
@@ -32,7 +40,7 @@ class Pattern:
             tuple(f"* * {term}" for term in fields.day_terms(week_day, fields.WEEK_DAYS)),
         )
         self._both_days = both_days or "*" in (month_day[0], week_day[0])
-        self.wild = "*" in (minute[0], hour[0])
+        self.follows_wall_clock = "*" in (minute[0], hour[0])
         self.first_from(0)
 
     def first_from(self, wall: int) -> int:

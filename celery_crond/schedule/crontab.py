@@ -8,7 +8,7 @@ from typing import Any
 
 from celery_crond.errors import ConfigError
 from celery_crond.schedule.cron_fields import NICKNAMES
-from celery_crond.util.fingerprint import exact
+from celery_crond.util.fingerprint import exact_digest
 from celery_crond.util.times import name_zone
 
 _SETTING = re.compile(r"""("[^"=]+"|'[^'=]+'|[^\s=@*]+)[ \t]*=[ \t]*(.*)""")
@@ -18,7 +18,7 @@ _PASSES_ON = re.compile(r"then|do|exec|nice|nohup|time|[{(!]")
 
 
 @dataclass(frozen=True, repr=False)
-class Line:
+class CrontabLine:
     """A line that declares a job."""
 
     where: str
@@ -28,7 +28,7 @@ class Line:
 
 @dataclass
 class Crontab:
-    lines: list[Line] = field(default_factory=list)
+    lines: list[CrontabLine] = field(default_factory=list)
     problems: list[tuple[str, str]] = field(default_factory=list)
     wants_mail: bool = False
 
@@ -54,19 +54,19 @@ def read_crontab(text: str, path: str, *, has_users: bool) -> Crontab:
     return crontab
 
 
-def number_twins(lines: Iterable[Line]) -> list[Line]:
+def number_twins(lines: Iterable[CrontabLine]) -> list[CrontabLine]:
     """Cron runs a line twice if it stands twice, so each copy gets a name of its own."""
     by_name = defaultdict(list)
     for line in lines:
         by_name[line.name].append(line)
     return [
-        Line(line.where, f"{name}-{number}" if number > 1 else name, line.entry)
+        CrontabLine(line.where, f"{name}-{number}" if number > 1 else name, line.entry)
         for name, twins in by_name.items()
-        for number, line in enumerate(sorted(twins, key=lambda twin: exact(twin.entry)), 1)
+        for number, line in enumerate(sorted(twins, key=lambda twin: exact_digest(twin.entry)), 1)
     ]
 
 
-def _read_job(line: str, where: str, settings: dict[str, str], has_users: bool) -> Line:
+def _read_job(line: str, where: str, settings: dict[str, str], has_users: bool) -> CrontabLine:
     is_nickname = line.startswith("@")
     if not is_nickname and not re.match(r"[\d*]|[hr]\b", line, re.IGNORECASE):
         raise ConfigError("this is neither a schedule nor a setting (NAME=value)")
@@ -88,8 +88,8 @@ def _read_job(line: str, where: str, settings: dict[str, str], has_users: bool) 
         "stdin": stdin,
         "user": user,
     }
-    identity = exact([NICKNAMES.get(schedule, schedule), command.split(), stdin, user])
-    return Line(where, f"{_program(command)}-{identity[:8]}", entry)
+    identity = exact_digest([NICKNAMES.get(schedule, schedule), command.split(), stdin, user])
+    return CrontabLine(where, f"{_program(command)}-{identity[:8]}", entry)
 
 
 def _split_at_percent(text: str) -> tuple[str, str | None]:

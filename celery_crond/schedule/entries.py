@@ -7,12 +7,12 @@ from functools import lru_cache
 from typing import Any, get_args
 
 from celery_crond.errors import ConfigError, suggest
-from celery_crond.schedule import timing as kinds
 from celery_crond.schedule.actions import Call, Command, read_call, read_command
 from celery_crond.schedule.job import CALL_TASK, SHELL_TASK, Job, Policy
 from celery_crond.schedule.options import KNOWN_OPTIONS
 from celery_crond.schedule.read_schedule import read_schedule
 from celery_crond.schedule.spec import CatchUp, JobSpec, ShellOptions
+from celery_crond.schedule.timing import Timing, TimingKind
 from celery_crond.util.fingerprint import digest
 from celery_crond.util.times import (
     NEVER,
@@ -77,7 +77,7 @@ def read_entry(name: object, entry: object, defaults: Defaults) -> Job:
         raise ConfigError("task must be the name of a task, and not empty")
 
     timing, zone = _read_timing(name, entry, defaults.zone)
-    if timing.kind == kinds.REBOOT and target != "shell":
+    if timing.kind == TimingKind.REBOOT and target != "shell":
         raise ConfigError("@reboot is for shell jobs")
     last_run_at = entry.get("last_run_at")
     job = Job(
@@ -132,9 +132,7 @@ def _part(entry: Mapping[str, Any], key: str, types: tuple[type, ...], empty: An
     raise ConfigError(f"{key} must be a {'list' if key == 'args' else 'dict'}")
 
 
-def _read_timing(
-    name: str, entry: Mapping[str, Any], app_zone: str | None
-) -> tuple[kinds.Timing, str]:
+def _read_timing(name: str, entry: Mapping[str, Any], app_zone: str | None) -> tuple[Timing, str]:
     own_zone = entry.get("timezone")
     zone = app_zone if own_zone is None else name_zone(own_zone)
     start, end = (
@@ -144,7 +142,7 @@ def _read_timing(
         for key in ("start", "end")
     )
     timing = read_schedule(entry["schedule"], name, zone, start, end, bool(entry.get("relative")))
-    if timing.kind == kinds.ASKED:
+    if timing.kind == TimingKind.IS_DUE:
         keys = sorted(_SCHEDULING_KEYS.intersection(entry) - {"start", "end"})
         if keys:
             raise ConfigError(
@@ -154,7 +152,7 @@ def _read_timing(
     if timing.start is not None and end is not None:
         if timing.start > end:
             raise ConfigError("start is after end")
-        if timing.kind != kinds.ASKED and timing.slots(0).after(timing.start - 1) == NEVER:
+        if timing.kind != TimingKind.IS_DUE and timing.slots(0).after(timing.start - 1) == NEVER:
             raise ConfigError("that date never comes between start and end")
     return timing, timing.zone or zone or "UTC"
 
@@ -166,14 +164,16 @@ def _last_run(value: object) -> int:
     return to_modern_ms(aware, "last_run_at")
 
 
-def _read_policy(
-    name: str, entry: Mapping[str, Any], timing: kinds.Timing, defaults: Defaults
-) -> Policy:
+def _read_policy(name: str, entry: Mapping[str, Any], timing: Timing, defaults: Defaults) -> Policy:
     catch_up = entry.get("catch_up", "latest")
     catch_up = catch_up.strip().lower() if isinstance(catch_up, str) else catch_up
     if catch_up not in _CATCH_UPS:
         raise ConfigError(f"catch_up must be 'latest', 'all' or 'none', not {catch_up!r:.80}")
-    window = defaults.cron_deadline if timing.kind in (kinds.CRON, kinds.CELERY_CRONTAB) else None
+    window = (
+        defaults.cron_deadline
+        if timing.kind in (TimingKind.CRON, TimingKind.CELERY_CRONTAB)
+        else None
+    )
     if "catch_up_window" in entry:
         given = entry["catch_up_window"]
         window = None if given is None else parse_duration(given, "catch_up_window", least=SECOND)

@@ -2,21 +2,21 @@
 
 from typing import NamedTuple
 
-from celery_crond.schedule import timing as kinds
 from celery_crond.schedule.job import Job
 from celery_crond.schedule.planner import Gap, gap, plan, replan
 from celery_crond.schedule.slots import Once, Slots
+from celery_crond.schedule.timing import TimingKind, read_timing
 from celery_crond.util.times import NEVER, SECOND
 
 # How long a beat may keep a job in hand before another takes it over.
-HOLD = 3 * SECOND
+CLAIM_TTL = 3 * SECOND
 # How overdue a slot may get before the beats that declare its timing count as not serving it.
 STARVED = 5 * SECOND
 RECHECK = SECOND
 MOST_PER_CLAIM = 100
 
 
-class State(NamedTuple):
+class JobState(NamedTuple):
     checkpoint: int
     next: int
     # Where an interval's grid begins; for an asked schedule, its `last_run_at`.
@@ -24,11 +24,11 @@ class State(NamedTuple):
     timing: str
     # Slots that are claimed and not confirmed, and until when their beat has them in hand.
     pending: tuple[int, ...] = ()
-    held_until: int = 0
+    claimed_until: int = 0
 
 
 class Step(NamedTuple):
-    state: State
+    state: JobState
     # When a beat should look at the job again.
     wake: int
     gaps: tuple[Gap, ...] = ()
@@ -48,40 +48,44 @@ class Situation(NamedTuple):
     edited_at: int = 0
 
 
-def begin(job: Job, checkpoint: int, anchor: int | None = None) -> State:
+def begin(job: Job, checkpoint: int, anchor: int | None = None) -> JobState:
     """The state of a job whose slots count from `checkpoint`."""
     anchor = checkpoint if anchor is None else anchor
-    if job.timing.kind == kinds.ASKED:
-        return State(checkpoint, checkpoint, anchor, job.timing.text)
+    if job.timing.kind == TimingKind.IS_DUE:
+        return JobState(checkpoint, checkpoint, anchor, job.timing.text)
     anchor = anchor if job.timing.is_anchored_by_store else 0
-    return State(checkpoint, job.timing.slots(anchor).after(checkpoint), anchor, job.timing.text)
+    return JobState(checkpoint, job.timing.slots(anchor).after(checkpoint), anchor, job.timing.text)
 
 
-def wake_for(job: Job, state: State) -> int:
+def wake_for(job: Job, state: JobState) -> int:
     return min(state.next + job.policy.delay, NEVER)
 
 
-def advance(job: Job, state: State, situation: Situation) -> Step | None:
+def advance(job: Job, state: JobState, situation: Situation) -> Step | None:
     """The next step, or None when the job's own `is_due` has to be asked."""
     if state.pending:
         return _resend(job, state, situation)
     if state.timing != job.timing.text:
         return _change_timing(job, state, situation)
-    if job.timing.kind == kinds.ASKED:
+    if job.timing.kind == TimingKind.IS_DUE:
         return _before_asking(job, state, situation)
     return _claim(job, job.timing.slots(state.anchor), state, situation, None)
 
 
-def answered(state: State, now: int, last_run_at: int | None, wait: int) -> Step:
+def answered(state: JobState, now: int, last_run_at: int | None, wait: int) -> Step:
     """The step for an answer of `is_due`, with `last_run_at` if the job is due."""
     if last_run_at is None:
         return Step(state, now + wait)
     slot = max(now, state.checkpoint + 1)
-    state = State(slot, min(slot + wait, NEVER), last_run_at, state.timing, (slot,), now + HOLD)
+    state = JobState(
+        slot, min(slot + wait, NEVER), last_run_at, state.timing, (slot,), now + CLAIM_TTL
+    )
     return Step(state, state.next, sends=True)
 
 
-def _claim(job: Job, slots: Slots, state: State, situation: Situation, until: int | None) -> Step:
+def _claim(
+    job: Job, slots: Slots, state: JobState, situation: Situation, until: int | None
+) -> Step:
     now, checkpoint = situation.now, state.checkpoint
     paused: tuple[Gap, ...] = ()
     if situation.paused_until is not None:
@@ -92,27 +96,31 @@ def _claim(job: Job, slots: Slots, state: State, situation: Situation, until: in
     send, gaps, checkpoint, upcoming = plan(
         slots, job.policy, checkpoint, now, until=until, most=MOST_PER_CLAIM
     )
-    state = State(checkpoint, upcoming, state.anchor, state.timing, send, now + HOLD if send else 0)
+    state = JobState(
+        checkpoint, upcoming, state.anchor, state.timing, send, now + CLAIM_TTL if send else 0
+    )
     return Step(state, wake_for(job, state), paused + gaps, bool(send))
 
 
-def _resend(job: Job, state: State, situation: Situation) -> Step:
+def _resend(job: Job, state: JobState, situation: Situation) -> Step:
     now = situation.now
-    if now < state.held_until:
-        return Step(state, min(state.held_until, now + RECHECK // 4))
+    if now < state.claimed_until:
+        return Step(state, min(state.claimed_until, now + RECHECK // 4))
     if state.pending[0] <= (situation.paused_until or 0):
         send, dropped = (), tuple(Gap(slot, slot, 1, "paused") for slot in state.pending)
-        state = state._replace(pending=send, held_until=0)
+        state = state._replace(pending=send, claimed_until=0)
     else:
         resend, dropped = replan(_stored_slots(job, state), job.policy, state.pending, now)
-        state = state._replace(pending=resend, held_until=now + HOLD if resend else 0)
+        state = state._replace(pending=resend, claimed_until=now + CLAIM_TTL if resend else 0)
     return Step(state, now, dropped, bool(state.pending), is_resend=True)
 
 
-def _change_timing(job: Job, state: State, situation: Situation) -> Step:
+def _change_timing(job: Job, state: JobState, situation: Situation) -> Step:
     now = situation.now
     # An asked schedule has no next slot by which to tell that it is starved.
-    is_starved = now >= wake_for(job, state) + STARVED and not state.timing.startswith(kinds.ASKED)
+    is_starved = now >= wake_for(job, state) + STARVED and not state.timing.startswith(
+        TimingKind.IS_DUE
+    )
     if situation.contested and not is_starved:
         return Step(state, now + RECHECK)
     edited_at = max(min(situation.edited_at, now), state.checkpoint)
@@ -124,14 +132,14 @@ def _change_timing(job: Job, state: State, situation: Situation) -> Step:
     return Step(fresh, wake_for(job, fresh), replaced_timing=state.timing)
 
 
-def _stored_slots(job: Job, state: State) -> Slots:
-    timing = job.timing if state.timing == job.timing.text else kinds.read_timing(state.timing)
-    if timing.kind == kinds.TRIGGER and timing.source is None:
+def _stored_slots(job: Job, state: JobState) -> Slots:
+    timing = job.timing if state.timing == job.timing.text else read_timing(state.timing)
+    if timing.kind == TimingKind.TRIGGER and timing.source is None:
         return Once(state.next)  # All that is known of a trigger that only another beat had.
     return timing.slots(state.anchor)
 
 
-def _before_asking(job: Job, state: State, situation: Situation) -> Step | None:
+def _before_asking(job: Job, state: JobState, situation: Situation) -> Step | None:
     now, paused_until, timing = situation.now, situation.paused_until, job.timing
     if timing.end is not None and now > timing.end:
         return Step(state, NEVER)

@@ -9,11 +9,10 @@ from celery import schedules
 
 from celery_crond.errors import ConfigError
 from celery_crond.schedule import cron_fields as fields
-from celery_crond.schedule import timing as kinds
 from celery_crond.schedule.cron import Cron
-from celery_crond.schedule.timing import Timing, make_timing
+from celery_crond.schedule.timing import Timing, TimingKind, make_timing
 from celery_crond.schedule.triggers import Every, Trigger
-from celery_crond.util.fingerprint import approximate, is_cached
+from celery_crond.util.fingerprint import approximate_digest, is_cached
 from celery_crond.util.times import MINUTE, parse_duration, to_modern_ms
 
 # What Celery attaches to a schedule object as it is used.
@@ -38,24 +37,24 @@ def read_schedule(
     if isinstance(value, str):
         words = value.lower().split(None, 1)
         if words == ["@reboot"]:
-            return make_timing(kinds.REBOOT, None, None, "", "")
+            return make_timing(TimingKind.REBOOT, None, None, "", "")
         if words[:1] == ["every"]:
             return _interval("".join(words[1:]), zone, start, end, relative)
         if len(words) == 1 and words[0].isdecimal():
             raise ConfigError(f"schedule is the text {value!r:.80}; write a number, or 'every 5s'")
-        return _cron(kinds.CRON, fields.normalise(value, job_name), zone, start, end)
+        return _cron(TimingKind.CRON, fields.normalise(value, job_name), zone, start, end)
     if isinstance(value, int | float | timedelta):
         return _interval(value, zone, start, end, relative)
     if isinstance(value, datetime):
-        return make_timing(kinds.ONCE, start, end, "", to_modern_ms(value, "schedule"))
+        return make_timing(TimingKind.ONCE, start, end, "", to_modern_ms(value, "schedule"))
     if type(value) is schedules.crontab and value.nowfun is None:
-        return _cron(kinds.CELERY_CRONTAB, _crontab_text(value), zone, start, end)
+        return _cron(TimingKind.CELERY_CRONTAB, _crontab_text(value), zone, start, end)
     if isinstance(value, type):
         raise ConfigError(f"schedule is the class {value.__name__}; give an instance of it")
     if hasattr(value, "is_due"):
-        return make_timing(kinds.ASKED, start, end, "", _identify(value), value)
+        return make_timing(TimingKind.IS_DUE, start, end, "", _identify(value), value)
     if isinstance(value, Trigger):
-        return make_timing(kinds.TRIGGER, start, end, "", _identify(value), value)
+        return make_timing(TimingKind.TRIGGER, start, end, "", _identify(value), value)
     raise ConfigError(
         "schedule must be cron text, 'every <duration>', a number, a timedelta, a datetime, "
         f"a Celery schedule or a Trigger, not a {type(value).__name__}"
@@ -67,8 +66,8 @@ def _interval(
 ) -> Timing:
     period = parse_duration(value, "an interval", least=1)
     if relative and period >= MINUTE:
-        return make_timing(kinds.RELATIVE, start, end, zone or "UTC", period)
-    return make_timing(kinds.EVERY, start, end, "", period)
+        return make_timing(TimingKind.RELATIVE, start, end, zone or "UTC", period)
+    return make_timing(TimingKind.EVERY, start, end, "", period)
 
 
 @lru_cache(maxsize=16_384)
@@ -113,4 +112,4 @@ def _identify(value: object) -> str:
     }
     if isinstance(value, tuple):
         attributes["items"] = list(value)
-    return re.sub(r"\W", "_", type(value).__name__) + ":" + approximate(attributes)
+    return re.sub(r"\W", "_", type(value).__name__) + ":" + approximate_digest(attributes)

@@ -5,6 +5,7 @@ The text is `kind|start|end|zone|rule`.
 
 from dataclasses import dataclass, field
 from datetime import datetime
+from enum import StrEnum
 from functools import lru_cache
 from typing import Any
 
@@ -12,14 +13,22 @@ from celery_crond.schedule.cron import cron_slots
 from celery_crond.schedule.slots import Bounded, Grid, Once, Slots, Stepped, midnights
 from celery_crond.util.times import DAY, HOUR, MINUTE, NEVER, find_zone, to_datetime, to_ms
 
-CRON = "cron"
-CELERY_CRONTAB = "crontab"
-EVERY = "every"
-RELATIVE = "relative"
-ONCE = "once"
-REBOOT = "reboot"
-TRIGGER = "trigger"
-ASKED = "asked"
+
+class TimingKind(StrEnum):
+    """How a timing's `rule` is read. The values are stored."""
+
+    CRON = "cron"
+    # Celery's `crontab`, in which both day fields must match.
+    CELERY_CRONTAB = "crontab"
+    EVERY = "every"
+    # An interval whose slots are rounded to the minute, hour or day.
+    RELATIVE = "relative"
+    ONCE = "once"
+    REBOOT = "reboot"
+    # A user's object with `next_after`.
+    TRIGGER = "trigger"
+    # A Celery schedule whose slots can't be worked out, so beat asks its `is_due`.
+    IS_DUE = "asked"
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +44,7 @@ class Timing:
 
     @property
     def is_anchored_by_store(self) -> bool:
-        return self.kind in (EVERY, RELATIVE) and self.start is None
+        return self.kind in (TimingKind.EVERY, TimingKind.RELATIVE) and self.start is None
 
     def slots(self, first_seen: int) -> Slots:
         slots = self._unbounded(first_seen if self.start is None else self.start)
@@ -44,15 +53,15 @@ class Timing:
         return Bounded(slots, self.start, self.end)
 
     def _unbounded(self, anchor: int) -> Slots:
-        if self.kind in (CRON, CELERY_CRONTAB):
-            return cron_slots(self.rule, self.zone, self.kind == CELERY_CRONTAB)
-        if self.kind == EVERY:
+        if self.kind in (TimingKind.CRON, TimingKind.CELERY_CRONTAB):
+            return cron_slots(self.rule, self.zone, self.kind == TimingKind.CELERY_CRONTAB)
+        if self.kind == TimingKind.EVERY:
             return Grid(int(self.rule), anchor)
-        if self.kind == RELATIVE:
+        if self.kind == TimingKind.RELATIVE:
             return _rounded(int(self.rule), to_datetime(anchor, find_zone(self.zone)))
-        if self.kind == TRIGGER:
+        if self.kind == TimingKind.TRIGGER:
             return Stepped(self.source.next_after)
-        return Once(int(self.rule) if self.kind == ONCE else NEVER)
+        return Once(int(self.rule) if self.kind == TimingKind.ONCE else NEVER)
 
 
 def _rounded(period: int, anchor: datetime) -> Slots:

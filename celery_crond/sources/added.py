@@ -10,9 +10,9 @@ from celery import schedules
 from kombu.utils import json as tagged_json
 
 from celery_crond.errors import ConfigError, CrondError
-from celery_crond.schedule import timing as kinds
 from celery_crond.schedule.entries import read_entry
 from celery_crond.schedule.job import Job
+from celery_crond.schedule.timing import TimingKind
 from celery_crond.settings import Settings
 from celery_crond.sources.catalog import entry_defaults
 from celery_crond.store.records import read_spec
@@ -42,14 +42,14 @@ def write_entry(job: Job, entry: Mapping[str, Any], namespace: str, key: bytes |
     timing = job.timing
     if job.kind == "call":
         raise ConfigError("a job that is added at run time is a task or a shell job, not a call")
-    if timing.kind in (kinds.ASKED, kinds.TRIGGER, kinds.REBOOT):
+    if timing.kind in (TimingKind.IS_DUE, TimingKind.TRIGGER, TimingKind.REBOOT):
         raise ConfigError(
             "a job that is added at run time takes cron text, an interval, a plain crontab or a "
             "datetime as its schedule"
         )
     plain = {name: value for name, value in entry.items() if name not in _MESSAGE_PARTS}
     plain |= {"schedule": _write_schedule(job), "timezone": job.zone}
-    if timing.kind == kinds.RELATIVE:
+    if timing.kind == TimingKind.RELATIVE:
         plain["relative"] = True
     for name, instant in (("start", timing.start), ("end", timing.end)):
         plain[name] = None if instant is None else to_datetime(instant)
@@ -119,11 +119,11 @@ def revive_entry(stored: Mapping[str, Any]) -> dict[str, Any]:
 
 def _write_schedule(job: Job) -> object:
     kind, rule = job.timing.kind, job.timing.rule
-    if kind == kinds.ONCE:
+    if kind == TimingKind.ONCE:
         return {"at": int(rule)}
-    if kind == kinds.CELERY_CRONTAB:
+    if kind == TimingKind.CELERY_CRONTAB:
         return {"crontab": rule}
-    return rule if kind == kinds.CRON else timedelta(milliseconds=int(rule))
+    return rule if kind == TimingKind.CRON else timedelta(milliseconds=int(rule))
 
 
 def _untag(value: Any) -> Any:

@@ -12,12 +12,12 @@ from celery.schedules import crontab
 
 from celery_crond.errors import ConfigError, ScheduleError
 from celery_crond.schedule.actions import Command
-from celery_crond.schedule.crontab import Line, number_twins, read_crontab
+from celery_crond.schedule.crontab import CrontabLine, number_twins, read_crontab
 from celery_crond.schedule.entries import Defaults, read_entry
 from celery_crond.schedule.job import Job
 from celery_crond.settings import Settings
 from celery_crond.sources.message_check import PLAIN_TYPES, MessageCheck
-from celery_crond.util.fingerprint import approximate
+from celery_crond.util.fingerprint import approximate_digest
 from celery_crond.util.text import describe_error, printable
 from celery_crond.util.times import SECOND, name_zone
 
@@ -118,14 +118,14 @@ def _stable_name(key: Any, entry: object, catalog: Catalog) -> Any:
     is_plain = all(type(value) in PLAIN_TYPES for value in (*args, *kwargs.values()))
     if is_plain and len(key) <= 200 and not catalog.find_twin(key):
         return key
-    name = f"{task}(#{approximate([args, kwargs])})"
+    name = f"{task}(#{approximate_digest([args, kwargs])})"
     while name in catalog.jobs:
         name += "+"
     return name
 
 
 def _add_crontabs(catalog: Catalog, settings: Settings, defaults: Defaults) -> None:
-    lines: list[Line] = []
+    lines: list[CrontabLine] = []
     known_problems = len(catalog.problems)
     for paths, has_users in ((settings.crontabs, False), (settings.system_crontabs, True)):
         for path, text in _read_files(paths, catalog):

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from celery_crond.schedule.job import Job
-from celery_crond.schedule.progress import State
+from celery_crond.schedule.progress import JobState
 from celery_crond.store.records import write_state
 from celery_crond.store.store import Store
 
@@ -13,7 +13,7 @@ _BATCH = 250
 
 
 def add_jobs(
-    store: Store, jobs: Sequence[tuple[Job, Mapping[str, Any], State]]
+    store: Store, jobs: Sequence[tuple[Job, Mapping[str, Any], JobState]]
 ) -> list[tuple[str, str]]:
     """Returns the names that are refused, each with the name in its way. Then nothing is added."""
     rows = [

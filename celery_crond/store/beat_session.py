@@ -7,8 +7,8 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from celery_crond.schedule.progress import HOLD, Step
-from celery_crond.schedule.timing import ASKED
+from celery_crond.schedule.progress import CLAIM_TTL, Step
+from celery_crond.schedule.timing import TimingKind
 from celery_crond.store.records import write_state
 from celery_crond.store.store import Store
 from celery_crond.util.times import NEVER, SECOND
@@ -18,7 +18,7 @@ class NotRegistered(Exception):
     """The store does not know this beat as the beat knows itself: it must join again."""
 
 
-class Due(NamedTuple):
+class DueJob(NamedTuple):
     """A job that a poll handed out, with its records as text. A missing one is empty."""
 
     name: str
@@ -29,7 +29,7 @@ class Due(NamedTuple):
 
 class Poll(NamedTuple):
     now: int
-    due: list[Due]
+    due: list[DueJob]
     are_added: bool
     # When the first of these jobs was due, and when the first of the others is.
     earliest: int
@@ -52,7 +52,7 @@ class Claimed(NamedTuple):
     dropped: frozenset[tuple[int, int]]
 
 
-class Membership:
+class BeatSession:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.id = secrets.token_hex(8)
@@ -87,14 +87,14 @@ class Membership:
         return [text or job[2] for text, job in zip(stored, jobs, strict=True)]
 
     def poll(self, limit: int) -> Poll:
-        reply = self._run("beat/poll", limit=limit, hold=HOLD)
+        reply = self._run("beat/poll", limit=limit, hold=CLAIM_TTL)
         names = reply.get("names", ())
         blank = [""] * len(names)
         columns = (reply.get(column, blank) for column in ("states", "specs", "paused"))
         return Poll(
             reply["now"],
             [
-                Due(name, state or "", spec or "", pause or "")
+                DueJob(name, state or "", spec or "", pause or "")
                 for name, state, spec, pause in zip(names, *columns, strict=True)
             ],
             "specs" in reply,
@@ -151,7 +151,9 @@ def _write_step(step: Step) -> dict[str, Any]:
         written["slots"] = [str(slot) for slot in step.state.pending]
         # Should this beat die, another must look when the hold ends. The poll has seen to that,
         # unless the job was asked since.
-        written["wake"] = step.state.timing.startswith(ASKED) and str(step.state.held_until)
+        written["wake"] = step.state.timing.startswith(TimingKind.IS_DUE) and str(
+            step.state.claimed_until
+        )
     if step.gaps:
         written["gaps"] = [
             {"key": str(gap.first), "last": gap.last, "slots": gap.slots}

@@ -13,18 +13,18 @@ from redis.retry import Retry
 from redis.sentinel import Sentinel
 
 from celery_crond.errors import ConfigError
-from celery_crond.settings import Address
+from celery_crond.settings import StoreAddress
 
 _SCHEMES = ("redis", "rediss", "redis+socket", "socket", "sentinel", "redis+cluster")
 _SENTINEL_PORT = 26379
 _REDIS_PORT = 6379
 # What a broker's URL or options may hold that is not for redis-py.
 _NOT_FOR_THE_CLIENT = ("global_keyprefix", "heartbeat")
-# The link bounds the connections, and makes callers wait where redis-py would refuse them.
+# The connection bounds the connections, and makes callers wait where redis-py would refuse them.
 _UNBOUNDED = 100_000
 
 
-def prepare_client(address: Address, timeout: float) -> Callable[[], Any]:
+def prepare_client(address: StoreAddress, timeout: float) -> Callable[[], Any]:
     """Checks the address now. The function that it returns may connect."""
     try:
         urls = [urlsplit(url.strip()) for url in address.url.split(";") if url.strip()]

@@ -9,7 +9,7 @@ import redis.exceptions
 from redis.exceptions import AuthenticationError
 
 from celery_crond.errors import StoreError
-from celery_crond.settings import Address
+from celery_crond.settings import StoreAddress
 from celery_crond.store.client import prepare_client
 from celery_crond.store.credentials import (
     Credentials,
@@ -17,7 +17,7 @@ from celery_crond.store.credentials import (
     find_providers,
     with_providers,
 )
-from celery_crond.util.fingerprint import approximate
+from celery_crond.util.fingerprint import approximate_digest
 from celery_crond.util.platforms import after_fork
 from celery_crond.util.text import redact
 
@@ -31,25 +31,25 @@ _REDIS_ERRORS = (redis.exceptions.RedisError, redis.exceptions.RedisClusterExcep
 
 T = TypeVar("T")
 
-# Every link that this process has.
-links: WeakSet["Link"] = WeakSet()
+# Every connection that this process has.
+open_connections: WeakSet["StoreConnection"] = WeakSet()
 
 
-class Link:
+class StoreConnection:
     """Threads and namespaces share it. It connects when it is first used."""
 
-    def __init__(self, address: Address, timeout: float = TIMEOUT) -> None:
+    def __init__(self, address: StoreAddress, timeout: float = TIMEOUT) -> None:
         self.providers = find_providers(address)
         self.address = with_providers(address, self.providers)
         # A provider's attributes change as its tokens do, so it counts by its class.
         classes = {use: found.name for use, found in self.providers.items()}
-        self.id = approximate([address.url, dict(with_providers(address, classes).options)])
+        self.id = approximate_digest([address.url, dict(with_providers(address, classes).options)])
         self._open_client = prepare_client(self.address, timeout)
         self._max_connections = address.options.get("max_connections") or DEFAULT_MAX_CONNECTIONS
-        self.start_afresh()
-        links.add(self)
+        self.reset()
+        open_connections.add(self)
 
-    def start_afresh(self) -> None:
+    def reset(self) -> None:
         self._client: Any = None
         self._turns = threading.Semaphore(self._max_connections)
 
@@ -78,7 +78,7 @@ class Link:
         finally:
             turns.release()
 
-    def address_for_keeper(self) -> Address:
+    def address_for_keeper(self) -> StoreAddress:
         """The keeper runs none of the user's code, so it is told what the providers answer."""
         return with_providers(self.address, {use: RelayedProvider() for use in self.providers})
 
@@ -93,9 +93,9 @@ class Link:
             provider.credentials = credentials[use]
 
 
-def _start_afresh() -> None:
-    for link in links:
-        link.start_afresh()
+def _reset_all() -> None:
+    for connection in open_connections:
+        connection.reset()
 
 
-after_fork(_start_afresh)
+after_fork(_reset_all)

@@ -7,7 +7,7 @@ from redis.credentials import CredentialProvider
 from redis.exceptions import AuthenticationError
 
 from celery_crond.errors import ConfigError
-from celery_crond.settings import Address, read_query
+from celery_crond.settings import StoreAddress, read_query
 from celery_crond.util.fingerprint import qualified_name
 from celery_crond.util.text import describe_error
 
@@ -44,7 +44,7 @@ class RelayedProvider(CredentialProvider):
         return tuple(self.credentials)
 
 
-def find_providers(address: Address) -> dict[str, Any]:
+def find_providers(address: StoreAddress) -> dict[str, Any]:
     """The address's providers, by what they log in to."""
     given = {
         _SERVER: address.options.get(OPTION) or read_query(address.url).get(OPTION),
@@ -53,13 +53,13 @@ def find_providers(address: Address) -> dict[str, Any]:
     return {use: _load(provider) for use, provider in given.items() if provider}
 
 
-def with_providers(address: Address, providers: Mapping[str, Any]) -> Address:
+def with_providers(address: StoreAddress, providers: Mapping[str, Any]) -> StoreAddress:
     options = dict(address.options)
     if _SERVER in providers:
         options[OPTION] = providers[_SERVER]
     if _SENTINELS in providers:
         options["sentinel_kwargs"] = {**options["sentinel_kwargs"], OPTION: providers[_SENTINELS]}
-    return Address(address.url, options)
+    return StoreAddress(address.url, options)
 
 
 def _load(provider: Any) -> Any:

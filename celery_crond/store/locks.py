@@ -8,7 +8,7 @@ from celery_crond.store.store import Store
 Renewal = Literal["held", "forgotten", "retaken", "lost"]
 
 
-class Worker(NamedTuple):
+class WorkerIdentity(NamedTuple):
     """What a marker in the host registry stands for: a worker, or a script that holds a lock."""
 
     id: str
@@ -22,7 +22,7 @@ class Presence(NamedTuple):
 
 
 def take(
-    store: Store, name: str, value: str, lease: int | None, worker: Worker | None
+    store: Store, name: str, value: str, lease: int | None, worker: WorkerIdentity | None
 ) -> int | None:
     """The fencing number, or None if the lock is another's."""
     fence = store.run(
@@ -40,7 +40,11 @@ def read_holder(store: Store, name: str) -> str | None:
 
 
 def renew(
-    store: Store, worker: Worker, locks: Sequence[Mapping[str, Any]], *, leaving: bool = False
+    store: Store,
+    worker: WorkerIdentity,
+    locks: Sequence[Mapping[str, Any]],
+    *,
+    leaving: bool = False,
 ) -> list[Renewal]:
     return list(store.run("lock/renew", worker=worker._asdict(), locks=locks, leaving=leaving))
 

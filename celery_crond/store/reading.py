@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from redis.exceptions import ResponseError
 
-from celery_crond.schedule.progress import State
-from celery_crond.store.connection import Link
+from celery_crond.schedule.progress import JobState
+from celery_crond.store.connection import StoreConnection
 from celery_crond.store.records import Pause, read_pause, read_record, read_state
 from celery_crond.store.store import Store
 from celery_crond.util.times import NEVER
@@ -26,11 +26,11 @@ class Overview(NamedTuple):
     epoch: str | None
 
 
-class Kept(NamedTuple):
+class StoredJob(NamedTuple):
     """All that the store has about a job. Runs are newest first."""
 
     name: str
-    state: State | None
+    state: JobState | None
     spec: str
     pause: Pause | None
     stats: dict[str, Any]
@@ -42,7 +42,7 @@ class Kept(NamedTuple):
     open_count: int
 
 
-class HeldLock(NamedTuple):
+class StoredLock(NamedTuple):
     name: str
     value: str
     fence: int
@@ -60,7 +60,7 @@ def read_overview(store: Store, recent: int = 0) -> Overview:
 
 def read_jobs(
     store: Store, names: Sequence[str], runs: int, *, brief: bool = False
-) -> Iterator[Kept]:
+) -> Iterator[StoredJob]:
     size = max(min(_RUNS_PER_CALL // runs, _JOBS_PER_CALL), 1)
     at = 0
     while batch := names[at : at + size]:
@@ -68,7 +68,7 @@ def read_jobs(
         at += len(rows)
         for name, row in zip(batch, rows, strict=False):
             state, spec, pause, stats, edit, flat, history, is_declared, open_count = row
-            yield Kept(
+            yield StoredJob(
                 name,
                 read_state(state) if state else None,
                 spec or "",
@@ -90,7 +90,7 @@ def read_job_names(store: Store) -> list[str]:
     return list(_read_hash(store, "jobs")[0])
 
 
-def read_locks(store: Store) -> list[HeldLock]:
+def read_locks(store: Store) -> list[StoredLock]:
     found, now = _read_hash(store, "locks")
     locks = []
     for name, text in sorted(found.items()):
@@ -98,7 +98,7 @@ def read_locks(store: Store) -> list[HeldLock]:
             expires, fence, value = text.split(" ", 2)
             if int(expires) > now:
                 ends = None if int(expires) == NEVER else int(expires)
-                locks.append(HeldLock(name, value, int(fence), ends))
+                locks.append(StoredLock(name, value, int(fence), ends))
     return locks
 
 
@@ -107,7 +107,7 @@ def read_markers(store: Store) -> list[dict[str, Any]]:
     return [marker for marker in map(read_record, found.values()) if marker.get("expires", 0) > now]
 
 
-def read_eviction_policy(link: Link) -> str | None:
+def read_eviction_policy(connection: StoreConnection) -> str | None:
     """None if the server won't say."""
 
     def ask(client: Any) -> str | None:
@@ -119,17 +119,17 @@ def read_eviction_policy(link: Link) -> str | None:
         info = info if "maxmemory_policy" in info else next(iter(info.values()), {})
         return info.get("maxmemory_policy") if isinstance(info, dict) else None
 
-    return link.use(ask)
+    return connection.use(ask)
 
 
-def count_redbeat_entries(link: Link, key_prefix: str) -> int:
+def count_redbeat_entries(connection: StoreConnection, key_prefix: str) -> int:
     def ask(client: Any) -> int:
         try:
             return int(client.zcard(f"{key_prefix}:schedule"))
         except ResponseError:
             return 0
 
-    return link.use(ask)
+    return connection.use(ask)
 
 
 def _read_hash(store: Store, name: str) -> tuple[dict[str, str], int]:

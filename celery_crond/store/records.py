@@ -3,14 +3,21 @@
 import json
 from typing import Any, NamedTuple
 
-from celery_crond.schedule import timing as kinds
-from celery_crond.schedule.progress import State
+from celery_crond.schedule.progress import JobState
+from celery_crond.schedule.timing import TimingKind, read_timing
 from celery_crond.util.times import NEVER
 
-_KINDS = {kinds.CRON, kinds.CELERY_CRONTAB, kinds.EVERY, kinds.RELATIVE, kinds.ONCE, kinds.REBOOT}
+_KINDS = {
+    TimingKind.CRON,
+    TimingKind.CELERY_CRONTAB,
+    TimingKind.EVERY,
+    TimingKind.RELATIVE,
+    TimingKind.ONCE,
+    TimingKind.REBOOT,
+}
 
 
-class Spec(NamedTuple):
+class StoredSpec(NamedTuple):
     """A job that was added at run time."""
 
     since: int
@@ -28,26 +35,28 @@ class Pause(NamedTuple):
         return NEVER if self.resumed is None else self.resumed
 
 
-def write_state(state: State) -> str:
+def write_state(state: JobState) -> str:
     text = f"{state.checkpoint} {state.next} {state.anchor} {state.timing}"
     if not state.pending:
         return text
-    return f"{text}\t{state.held_until}\t{' '.join(map(str, state.pending))}"
+    return f"{text}\t{state.claimed_until}\t{' '.join(map(str, state.pending))}"
 
 
-def read_state(text: str, trusted_timing: str | None = None) -> State | None:
+def read_state(text: str, trusted_timing: str | None = None) -> JobState | None:
     """None for a missing or damaged state."""
     try:
         settled, *in_hand = text.split("\t")
         checkpoint, upcoming, anchor, timing = settled.split(" ", 3)
-        held_until, slots = in_hand or ("0", "")
+        claimed_until, slots = in_hand or ("0", "")
         pending = tuple(map(int, slots.split()))
-        state = State(int(checkpoint), int(upcoming), int(anchor), timing, pending, int(held_until))
+        state = JobState(
+            int(checkpoint), int(upcoming), int(anchor), timing, pending, int(claimed_until)
+        )
         if timing != trusted_timing:
-            stored = kinds.read_timing(timing)
+            stored = read_timing(timing)
             if stored.kind in _KINDS:
                 stored.slots(state.anchor).after(state.checkpoint)
-            elif stored.kind not in (kinds.TRIGGER, kinds.ASKED):
+            elif stored.kind not in (TimingKind.TRIGGER, TimingKind.IS_DUE):
                 return None
     except (ValueError, ArithmeticError, LookupError, OSError):
         return None
@@ -59,10 +68,10 @@ def spec_stamp(text: str) -> str:
     return text[: text.find("\t") + 1]
 
 
-def read_spec(text: str) -> Spec:
+def read_spec(text: str) -> StoredSpec:
     """Raises ValueError if it is damaged."""
     stamp, _, entry = text.partition("\t")
-    return Spec(int(stamp.partition(" ")[0]), json.loads(entry))
+    return StoredSpec(int(stamp.partition(" ")[0]), json.loads(entry))
 
 
 def read_pause(text: str) -> Pause:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from celery_crond.runs.ticket import Ticket
-from celery_crond.store.locks import Worker
+from celery_crond.store.locks import WorkerIdentity
 from celery_crond.store.store import Store
 from celery_crond.util.times import DAY
 
@@ -33,7 +33,12 @@ class Admission(NamedTuple):
 
 
 def admit(
-    store: Store, attempt: Attempt, worker: Worker, pid: int, acks_late: bool, replaces: str | None
+    store: Store,
+    attempt: Attempt,
+    worker: WorkerIdentity,
+    pid: int,
+    acks_late: bool,
+    replaces: str | None,
 ) -> Admission:
     ticket = attempt.ticket
     reply = store.run(

@@ -12,7 +12,7 @@ from redis.exceptions import NoScriptError
 
 from celery_crond.errors import StoreError, StoreFormatError
 from celery_crond.settings import DEFAULT_HOST_TTL, Settings
-from celery_crond.store.connection import Link
+from celery_crond.store.connection import StoreConnection
 
 FORMAT = 1
 
@@ -23,11 +23,13 @@ _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circ
 
 
 class Store:
-    def __init__(self, link: Link, namespace: str, host_ttl: int = DEFAULT_HOST_TTL) -> None:
-        self.link = link
+    def __init__(
+        self, connection: StoreConnection, namespace: str, host_ttl: int = DEFAULT_HOST_TTL
+    ) -> None:
+        self.connection = connection
         self.namespace = namespace
         self.host_ttl = host_ttl
-        prefix = link.address.options.get("global_keyprefix") or ""
+        prefix = connection.address.options.get("global_keyprefix") or ""
         tag = quote(namespace, safe="", errors="replace")
         # The second key never exists. Redis Cluster runs no script that names a missing key beside
         # another while their slot is being moved, when either node has only some of the keys.
@@ -35,7 +37,7 @@ class Store:
 
     @classmethod
     def of(cls, settings: Settings) -> "Store":
-        return cls(Link(settings.address()), settings.namespace(), settings.host_ttl)
+        return cls(StoreConnection(settings.address()), settings.namespace(), settings.host_ttl)
 
     def run(self, script: str, /, **given: Any) -> Any:
         """Runs `lua/<script>.lua`. Lua writes an empty list as {}, so only iterate over lists."""
@@ -51,7 +53,7 @@ class Store:
                 return client.eval(source, *arguments)
 
         try:
-            reply = self.link.use(evaluate, may_repeat=script not in _ANSWER_ONCE)
+            reply = self.connection.use(evaluate, may_repeat=script not in _ANSWER_ONCE)
         except StoreError as error:
             if newer := re.search(r"CROND_FORMAT (\S{1,20})", str(error)):
                 raise StoreFormatError(

@@ -24,7 +24,7 @@ def digest(text: str, size: int = 8) -> str:
     return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=size).hexdigest()
 
 
-def exact(value: object) -> str:
+def exact_digest(value: object) -> str:
     """Differs for different values. Raises TypeError for one that has no stable encoding."""
 
     def refuse(unknown: object) -> object:
@@ -33,7 +33,7 @@ def exact(value: object) -> str:
     return digest(json.dumps(_plain(value, refuse)), size=12)
 
 
-def approximate(value: object) -> str:
+def approximate_digest(value: object) -> str:
     """Takes any value: a function counts as its name, an object as its class and attributes."""
 
     def outline(unknown: object, depth: int = 0) -> object:

@@ -22,7 +22,7 @@ def after_fork(callback: Callable[[], None]) -> None:
     _fork_callbacks.append(callback)
 
 
-def notice_fork() -> None:
+def check_for_fork() -> None:
     """A server that forks in C, as uWSGI does, tells Python nothing. So each lock asks first."""
     global _known_pid
     if _known_pid != os.getpid():
@@ -32,4 +32,4 @@ def notice_fork() -> None:
 
 
 if IS_POSIX:
-    os.register_at_fork(after_in_child=notice_fork)
+    os.register_at_fork(after_in_child=check_for_fork)

@@ -5,12 +5,12 @@ from importlib import import_module
 from typing import Any
 
 
-def original(module: str, name: str) -> Any:
+def unpatched(module: str, name: str) -> Any:
     if monkey := sys.modules.get("gevent.monkey"):
         return monkey.get_original(module, name)
     return getattr(import_module(module), name)
 
 
-def is_green() -> bool:
+def uses_gevent() -> bool:
     monkey = sys.modules.get("gevent.monkey")
     return bool(monkey and monkey.is_anything_patched())

@@ -7,11 +7,11 @@ from typing import Any
 from celery.worker.control import inspect_command
 
 from celery_crond.errors import ConfigError, KeeperError, StoreError
-from celery_crond.locks.app_context import Site
+from celery_crond.locks.app_context import AppContext
 from celery_crond.preflight.survey import GATE_COMMAND
 from celery_crond.schedule.job import SHELL_TASK
-from celery_crond.schedule.timing import REBOOT
-from celery_crond.store.connection import links
+from celery_crond.schedule.timing import TimingKind
+from celery_crond.store.connection import open_connections
 from celery_crond.store.reading import read_overview
 from celery_crond.util.logs import log
 from celery_crond.util.platforms import IS_POSIX
@@ -25,29 +25,29 @@ _KEEPER_CHECK_INTERVAL = 0.5
 
 
 def prepare_worker(app: Any, timer: Any) -> None:
-    site = Site.of(app)
+    context = AppContext.of(app)
     # Tells a survey that this worker can be asked about its gate.
     setattr(app.tasks[SHELL_TASK], GATE_COMMAND, True)
-    _check_store(site)
+    _check_store(context)
     if not IS_POSIX:
         return
     # A pool process can't replace a keeper while its task holds the GIL.
     timer.call_repeatedly(_KEEPER_CHECK_INTERVAL, _look_after_keepers)
-    has_jobs = _has_shell_or_call_jobs(app, site)
+    has_jobs = _has_shell_or_call_jobs(app, context)
     if has_jobs:
         _load_jobs(app)
     has_locks = any(hasattr(task.run, "_crond_uses_store") for task in app.tasks.values())
-    if has_jobs or (has_locks and not site.has_file_locker):
-        _start_keeper(site)
+    if has_jobs or (has_locks and not context.has_file_locker):
+        _start_keeper(context)
 
 
-def _check_store(site: Site) -> None:
+def _check_store(context: AppContext) -> None:
     """The gate needs the store."""
     try:
-        _ = site.link
+        _ = context.connection
     except ConfigError as error:
         # With a locker of its own, it may well be meant to have no store.
-        level = logging.WARNING if site.settings.locker is None else logging.INFO
+        level = logging.WARNING if context.settings.locker is None else logging.INFO
         template = "This worker has no store, so scheduled runs would go unchecked here: {error}"
         log(level, "gate_unconfigured", template, error=str(error))
 
@@ -56,35 +56,35 @@ def _check_store(site: Site) -> None:
 def _describe_gate(state: Any, namespace: str) -> dict[str, str | None]:
     """For beats and `crond check`: which store this worker's gate reaches."""
     try:
-        return {"epoch": read_overview(Site.of(state.app).store_for(namespace)).epoch}
+        return {"epoch": read_overview(AppContext.of(state.app).store_for(namespace)).epoch}
     except (ConfigError, StoreError) as error:
         return {"error": str(error)}
 
 
-def _has_shell_or_call_jobs(app: Any, site: Site) -> bool:
+def _has_shell_or_call_jobs(app: Any, context: AppContext) -> bool:
     entries = (app.conf.beat_schedule or {}).values()
     has_entries = any(isinstance(e, Mapping) and (e.get("shell") or e.get("call")) for e in entries)
-    return bool(has_entries or site.settings.crontabs or site.settings.system_crontabs)
+    return bool(has_entries or context.settings.crontabs or context.settings.system_crontabs)
 
 
 def _load_jobs(app: Any) -> None:
     catalog = declared_jobs(app)
     for problem in catalog.problems:
         log(logging.ERROR, "job_error", "This worker can't run {error}", error=problem)
-    if at_boot := [job for job in catalog.jobs.values() if job.timing.kind == REBOOT]:
+    if at_boot := [job for job in catalog.jobs.values() if job.timing.kind == TimingKind.REBOOT]:
         start_reboot_jobs(app, at_boot)
 
 
-def _start_keeper(site: Site) -> None:
+def _start_keeper(context: AppContext) -> None:
     try:
-        journal.attach(site.link_if_any, wait=False)
+        journal.attach(context.connection_if_any, wait=False)
     except KeeperError as error:
         log(logging.ERROR, "keeper_failed", "{error}", error=str(error))
-    if site.registry:
-        journal.put(Hold(new_token(), "marker", site.registry), STANDING)
+    if context.registry:
+        journal.put(Hold(new_token(), "marker", context.registry), STANDING)
 
 
 def _look_after_keepers() -> None:
-    for link in list(links):
-        journal.adopt(link)
+    for connection in list(open_connections):
+        journal.adopt(connection)
     journal.poll()

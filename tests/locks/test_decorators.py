@@ -107,7 +107,7 @@ def test_bound_tasks_task_classes_and_injected_arguments(app):
         def __call__(self, *args, **kwargs):
             return self.run(*args, session=object(), **kwargs)
 
-    class Report(Task):
+    class KeeperStatus(Task):
         name = "report"
 
         @locked()
@@ -120,7 +120,7 @@ def test_bound_tasks_task_classes_and_injected_arguments(app):
         return current_lock().name
 
     assert bound.apply([1]).get() == bound.apply([1]).get() != bound.apply([2]).get()
-    assert app.register_task(Report())(1).startswith("report:")
+    assert app.register_task(KeeperStatus())(1).startswith("report:")
 
 
 def test_a_direct_call_skips_raises_or_waits(app):

@@ -11,9 +11,9 @@ import pytest
 
 from celery_crond import RedisLocker
 from celery_crond.worker.keeper.channel_files import create_files
-from celery_crond.worker.keeper.protocol import HELD, Report
+from celery_crond.worker.keeper.protocol import HELD, KeeperStatus
 from celery_crond.worker.keeper.record_file import RecordFile
-from celery_crond.worker.keeper.watched_process import Ward
+from celery_crond.worker.keeper.watched_process import WatchedProcess
 from tests.support.fleet import keeper_home
 from tests.support.waiting import wait_for
 
@@ -189,22 +189,22 @@ def test_a_keeper_that_loses_its_home_stays_for_a_lock_that_was_taken_just_befor
 
 
 def test_a_hold_that_is_written_just_before_its_journal_is_deleted_is_kept(tmp_path, monkeypatch):
-    written = create_files([tmp_path / "home"], (), Report({}, []), with_credentials=False)
-    ward = Ward(written.journal.path, needs_credentials=False)
+    written = create_files([tmp_path / "home"], (), KeeperStatus({}, []), with_credentials=False)
+    watched = WatchedProcess(written.journal.path, needs_credentials=False)
 
     def read_a_moment_too_soon():
-        entries = Ward.read(ward)
+        entries = WatchedProcess.read(watched)
         written.rewrite_journal([json.dumps(["token", HELD, 1, {"kind": "lock"}])])
         written.journal.path.unlink()
         return entries
 
     with monkeypatch.context() as patch:
-        patch.setattr(ward, "read", read_a_moment_too_soon)
-        ward.refresh()
-    assert not ward.is_dead
-    ward.refresh()
-    assert [entry.token for entry in ward.entries] == ["token"]
-    ward.remove()
+        patch.setattr(watched, "read", read_a_moment_too_soon)
+        watched.refresh()
+    assert not watched.is_dead
+    watched.refresh()
+    assert [entry.token for entry in watched.entries] == ["token"]
+    watched.remove()
     written.close()
 
 

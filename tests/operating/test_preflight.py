@@ -42,11 +42,11 @@ class Injects(Task):
     def __call__(self, *args, **kwargs):
         return self.run("session", *args, **kwargs)
 
-class Report(Task):
+class KeeperStatus(Task):
     name = "report"
     def run(self, account): pass
 
-app.register_task(Report())
+app.register_task(KeeperStatus())
 app.task(name="converts", base=Converts)(work)
 app.task(name="awaits", base=Awaits)(later._orig_run)
 app.task(name="injects", base=Injects)(pair.run)

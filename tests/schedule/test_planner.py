@@ -8,7 +8,7 @@ from celery.schedules import crontab
 from celery_crond.schedule.entries import Defaults, read_entry
 from celery_crond.schedule.job import Policy
 from celery_crond.schedule.planner import plan
-from celery_crond.schedule.progress import HOLD, Situation, advance, begin
+from celery_crond.schedule.progress import CLAIM_TTL, Situation, advance, begin
 from celery_crond.schedule.slots import Grid, walk
 from celery_crond.util.times import NEVER, SECOND, to_iso, to_ms
 
@@ -26,7 +26,7 @@ def step(entry, checkpoint, now, **situation):
 
 
 def confirmed(taken):
-    return taken.state._replace(pending=(), held_until=0)
+    return taken.state._replace(pending=(), claimed_until=0)
 
 
 def test_a_slot_missed_by_a_minute_is_sent():
@@ -131,7 +131,7 @@ def test_start_and_end_bound_the_slots_and_start_anchors_an_interval():
 def test_a_pending_run_is_resent_after_the_hold_under_the_policy():
     entry = job("0 * * * *")
     held = step(entry, at("13:00"), at("14:00")).state
-    assert not advance(entry, held, Situation(at("14:00") + HOLD - 1)).sends
+    assert not advance(entry, held, Situation(at("14:00") + CLAIM_TTL - 1)).sends
     assert advance(entry, held, Situation(at("14:59"))).state.pending == (at("14:00"),)
     late = advance(entry, held, Situation(at("15:01")))
     assert (late.sends, late.gaps) == (False, ((at("14:00"), at("14:00"), 1, "superseded"),))

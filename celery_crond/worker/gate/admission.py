@@ -16,14 +16,14 @@ from celery.exceptions import Ignore, Reject, Retry
 from kombu.common import Broadcast
 
 from celery_crond.errors import ConfigError, StoreError, StoreFormatError
-from celery_crond.locks.app_context import Site
+from celery_crond.locks.app_context import AppContext
 from celery_crond.runs import announce
 from celery_crond.runs.ticket import active_ticket
 from celery_crond.store import runs
 from celery_crond.util.fingerprint import digest
 from celery_crond.util.logs import log
 from celery_crond.util.text import describe_error
-from celery_crond.worker.gate.attempt import Passage
+from celery_crond.worker.gate.attempt import RunAttempt
 from celery_crond.worker.gate.headers import (
     attempt_number,
     custom_headers,
@@ -53,7 +53,7 @@ def pass_through(
     if (ticket := read_ticket(request)) is None:
         return trace(task_id, args, kwargs, request)
     try:
-        store = Site.of(task.app).store_for(ticket.namespace)
+        store = AppContext.of(task.app).store_for(ticket.namespace)
     except ConfigError as error:
         template = "{job} runs unchecked and unrecorded, as this worker has no store: {error}"
         log(logging.ERROR, "gate_unconfigured", template, **ticket.log_fields(), error=str(error))
@@ -67,16 +67,16 @@ def pass_through(
     if _is_broadcast(task.app, context):
         replaces = ticket.key
         ticket = ticket._replace(manual=f"broadcast-{digest(ticket.manual + context.hostname)}")
-    passage = Passage(store, ticket, task_id, attempt_number(context), context.retries or 0)
+    attempt = RunAttempt(store, ticket, task_id, attempt_number(context), context.retries or 0)
     if time_limit:
-        passage.limit_at = time.monotonic() + time_limit - _LIMIT_SLACK
+        attempt.limit_at = time.monotonic() + time_limit - _LIMIT_SLACK
     try:
-        verdict = passage.admit(acks_late=bool(task.acks_late), replaces=replaces)
+        verdict = attempt.admit(acks_late=bool(task.acks_late), replaces=replaces)
     except StoreFormatError as error:
         log(logging.ERROR, "store_too_new", "{error}", **ticket.log_fields(), error=str(error))
         verdict = "running"
     if verdict == "admitted":
-        return _run(passage, lambda: trace(task_id, args, kwargs, request))
+        return _run(attempt, lambda: trace(task_id, args, kwargs, request))
     if verdict == "running":
         # The broker has let go of the first copy, so this one is kept in case that worker dies.
         requeue(task, context, _COPY_WAIT, is_new_attempt=False)
@@ -93,43 +93,43 @@ def close_discarded(
     if ticket := read_ticket(request):
         attempt = attempt_number(Context(request, headers=custom_headers(request)))
         with suppress(StoreError, ConfigError):
-            store = Site.of(app).store_for(ticket.namespace)
+            store = AppContext.of(app).store_for(ticket.namespace)
             if runs.discard(store, ticket, attempt, ending, final=final):
                 announce.ended(ticket, ending)
 
 
-def _run(passage: Passage, trace: Callable[[], Any]) -> Any:
+def _run(attempt: RunAttempt, trace: Callable[[], Any]) -> Any:
     error: BaseException | None = None
     try:
         traced = trace()
-        error = _read_result(passage, traced[1].retval if traced[1] else None)
+        error = _read_result(attempt, traced[1].retval if traced[1] else None)
         if inspect.iscoroutine(traced[0]):
             error = ConfigError("the task is async, and Celery does not await it: nothing ran")
         return traced
     except Reject as rejection:
-        error = _read_result(passage, rejection)
+        error = _read_result(attempt, rejection)
         raise
     except BaseException as escaped:
-        error, is_overdue = escaped, time.monotonic() >= passage.limit_at
+        error, is_overdue = escaped, time.monotonic() >= attempt.limit_at
         outcome, reason = ("timed_out", "time_limit") if is_overdue else ("lost", "worker_died")
-        passage.details |= {"outcome": outcome, "reason": reason, "died": True}
+        attempt.details |= {"outcome": outcome, "reason": reason, "died": True}
         raise
     finally:
-        passage.finish(error)
+        attempt.finish(error)
 
 
-def _read_result(passage: Passage, raised: BaseException | None) -> BaseException | None:
+def _read_result(attempt: RunAttempt, raised: BaseException | None) -> BaseException | None:
     """Returns what counts as the run's failure, if anything."""
     if isinstance(raised, Retry):
         when = raised.when or 0
         if isinstance(when, datetime):
             when = (when.replace(tzinfo=when.tzinfo or UTC) - datetime.now(UTC)).total_seconds()
         cause = {"error": describe_error(raised.exc)} if raised.exc else {}
-        passage.postpone("retrying", float(when), **cause)
+        attempt.postpone("retrying", float(when), **cause)
     elif isinstance(raised, Reject) and raised.requeue:
-        passage.postpone("retrying", 0, again=True)
+        attempt.postpone("retrying", 0, again=True)
     elif isinstance(raised, Ignore):
-        passage.details.setdefault("reason", "ignored")
+        attempt.details.setdefault("reason", "ignored")
     else:
         return raised
     return None

@@ -21,7 +21,7 @@ from celery_crond.util.logs import log
 from celery_crond.util.text import describe_error
 from celery_crond.util.times import SECOND
 from celery_crond.util.tokens import new_token
-from celery_crond.worker.gate.requeue import persist
+from celery_crond.worker.gate.requeue import wait_for_store
 from celery_crond.worker.keeper import protocol as files
 from celery_crond.worker.keeper.journal import Hold, journal
 from celery_crond.worker.stopping.watchdog import watchdog
@@ -42,7 +42,7 @@ _FAILURES: tuple[tuple[type[BaseException], str, str], ...] = (
 _DETAILS = ("reason", "exit_code", "signal", "output")
 
 
-class Passage:
+class RunAttempt:
     def __init__(
         self, store: Store, ticket: Ticket, task_id: str, attempt: int = 0, retries: int = 0
     ) -> None:
@@ -60,7 +60,7 @@ class Passage:
         """Waits for the store. An admitted run must be ended with `finish`."""
         ticket, token = self.ticket, self.attempt.token
         try:
-            journal.attach(self.store.link, wait=False)
+            journal.attach(self.store.connection, wait=False)
         except errors.KeeperError as error:
             log(logging.ERROR, "keeper_failed", "{error}", error=str(error))
         self._hold = Hold(
@@ -70,7 +70,7 @@ class Passage:
         watchdog.wake()
         worker, pid = this_worker(), os.getpid()
         try:
-            self.admission = persist(
+            self.admission = wait_for_store(
                 lambda: runs.admit(self.store, self.attempt, worker, pid, acks_late, replaces)
             )
         except BaseException:
@@ -81,7 +81,7 @@ class Passage:
             journal.drop(self._hold)
             return self.admission.verdict
         self._started = time.monotonic()
-        self._outer = active_ticket.set(ticket), active_passage.set(self)
+        self._outer = active_ticket.set(ticket), active_attempt.set(self)
         announce.started(ticket, pid)
         return self.admission.verdict
 
@@ -91,7 +91,7 @@ class Passage:
 
     def finish(self, error: BaseException | None = None) -> None:
         active_ticket.reset(self._outer[0])
-        active_passage.reset(self._outer[1])
+        active_attempt.reset(self._outer[1])
         duration = round((time.monotonic() - self._started) * SECOND)
         ending = {"outcome": "succeeded", "pid": os.getpid(), "duration": duration}
         ending |= (_describe_failure(error) if error else {}) | self.details
@@ -110,7 +110,7 @@ class Passage:
             announce.ended(ticket, ending, error)
 
 
-active_passage: ContextVar[Passage | None] = ContextVar("crond_passage", default=None)
+active_attempt: ContextVar[RunAttempt | None] = ContextVar("crond_attempt", default=None)
 
 
 def _describe_failure(error: BaseException) -> dict[str, Any]:

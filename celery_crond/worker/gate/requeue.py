@@ -42,7 +42,7 @@ def requeue(task: Any, request: Any, wait: float, *, is_new_attempt: bool, **hea
             return outage.ended()
 
 
-def persist(step: Callable[[], T]) -> T:
+def wait_for_store(step: Callable[[], T]) -> T:
     """Waits for the store, for as long as it takes."""
     while True:
         try:

@@ -28,7 +28,7 @@ from celery_crond.util.tokens import new_token
 from celery_crond.worker.jobs.command_setup import spawn_options
 from celery_crond.worker.jobs.output import Output
 from celery_crond.worker.keeper.journal import Hold, journal
-from celery_crond.worker.keeper.processes import Session
+from celery_crond.worker.keeper.processes import ProcessTree
 from celery_crond.worker.keeper.protocol import HELD
 from celery_crond.worker.locking.acquisition import locks_held
 from celery_crond.worker.stopping.watchdog import shielded, watchdog
@@ -151,7 +151,7 @@ class _Running:
             self._watcher.stdin.write(f"{word}\n".encode())
 
     def _stop(self, grace: float) -> None:
-        session, kill_at = Session(self.process.pid), time.monotonic() + grace
+        session, kill_at = ProcessTree(self.process.pid), time.monotonic() + grace
         session.send(signal.SIGTERM, signal.SIGCONT)
         while time.monotonic() < kill_at and session.members():
             look_at = min(time.monotonic() + _POLL, kill_at)

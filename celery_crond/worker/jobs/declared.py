@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from celery_crond.locks.app_context import Site
+from celery_crond.locks.app_context import AppContext
 from celery_crond.schedule.job import Job
 from celery_crond.sources.catalog import Catalog, load_catalog
 
@@ -25,6 +25,6 @@ def _read(app: Any, max_age: float) -> Catalog:
     catalog: Catalog | None
     catalog, read_at = vars(app).get(_ATTRIBUTE, (None, 0.0))
     if catalog is None or time.monotonic() - read_at > max_age:
-        catalog = load_catalog(Site.of(app).settings, only_actions=True)
+        catalog = load_catalog(AppContext.of(app).settings, only_actions=True)
         vars(app)[_ATTRIBUTE] = catalog, time.monotonic()
     return catalog

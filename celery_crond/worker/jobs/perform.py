@@ -11,18 +11,18 @@ from typing import Any, NoReturn
 from celery.exceptions import Ignore
 
 from celery_crond.errors import ConfigError, JobRefused, KeeperError
-from celery_crond.locks.app_context import Site
+from celery_crond.locks.app_context import AppContext
 from celery_crond.runs.ticket import Run, Ticket, active_ticket
 from celery_crond.schedule.actions import Call, Command, read_command, wants_run
 from celery_crond.store.runs import spend_nonce
-from celery_crond.util.fingerprint import exact
+from celery_crond.util.fingerprint import exact_digest
 from celery_crond.util.logs import log
 from celery_crond.util.platforms import require_posix
 from celery_crond.util.signing import MESSAGE, verify
 from celery_crond.util.times import SECOND, to_iso
 from celery_crond.util.tokens import new_token
-from celery_crond.worker.gate.attempt import active_passage
-from celery_crond.worker.gate.requeue import backoff, persist, requeue
+from celery_crond.worker.gate.attempt import active_attempt
+from celery_crond.worker.gate.requeue import backoff, requeue, wait_for_store
 from celery_crond.worker.jobs.command import run_command, shutdown
 from celery_crond.worker.jobs.declared import declared_jobs, find_declared
 from celery_crond.worker.keeper.journal import journal
@@ -54,34 +54,38 @@ def run_job(task: Any, args: Sequence[Any], kwargs: Mapping[str, Any], kind: str
 
 def execute_command(app: Any, command: Command, ticket: Ticket | None, run_id: str) -> Any:
     require_posix("a shell job")
-    site = Site.of(app)
+    context = AppContext.of(app)
     with suppress(KeeperError):  # The command's own watcher still ends it with its worker.
-        journal.attach(site.link_if_any, wait=False)
+        journal.attach(context.connection_if_any, wait=False)
     variables = {"CROND_RUN_ID": run_id, "CROND_JOB": ticket.job if ticket else ""}
     slot = (ticket.slot, ticket.zone) if ticket else (int(time.time()) * SECOND, "UTC")
-    result = run_command(command, {**variables, "CROND_SCHEDULED_AT": to_iso(*slot)}, site.settings)
-    if passage := active_passage.get():
-        passage.details |= {"exit_code": 0, "output": result["output"]}
+    result = run_command(
+        command, {**variables, "CROND_SCHEDULED_AT": to_iso(*slot)}, context.settings
+    )
+    if attempt := active_attempt.get():
+        attempt.details |= {"exit_code": 0, "output": result["output"]}
     return result
 
 
 def _run_signed(task: Any, ticket: Ticket | None, envelope: object) -> Any:
-    site = Site.of(task.app)
-    content = verify(site.settings.signing_key, MESSAGE, envelope)
+    context = AppContext.of(task.app)
+    content = verify(context.settings.signing_key, MESSAGE, envelope)
     if content.get("run") != (ticket and [ticket.namespace, ticket.job, ticket.key]):
         raise JobRefused("the command was signed for another run")
     command, token = read_command(content["entry"]), new_token()
-    store = site.store_for(ticket.namespace if ticket else content["namespace"])
+    store = context.store_for(ticket.namespace if ticket else content["namespace"])
 
     # Only once the lock is settled: a message that has to wait comes round again.
     def spend() -> None:
-        verdict = persist(lambda: spend_nonce(store, content["nonce"], token, content["expires"]))
+        verdict = wait_for_store(
+            lambda: spend_nonce(store, content["nonce"], token, content["expires"])
+        )
         if verdict != "fresh":
             cause = "has expired" if verdict == "expired" else "was used before (a replay)"
             raise JobRefused(f"the command's signature {cause}")
 
     identity = [command.argv, command.env, command.cwd, command.stdin, command.user]
-    name = ticket.job if ticket else f"shell:{exact(identity)}"
+    name = ticket.job if ticket else f"shell:{exact_digest(identity)}"
     result = _perform(task, name, command, ticket, spend)
     if "skipped" in result:
         spend()
@@ -136,6 +140,6 @@ def _await_deploy(task: Any, ticket: Ticket) -> NoReturn:
 
 def _come_back(task: Any, wait: float, **headers: Any) -> NoReturn:
     requeue(task, task.request, wait, is_new_attempt=True, **headers)
-    if passage := active_passage.get():
-        passage.postpone("waiting", wait, reason="job_unknown" if headers else "shutdown")
+    if attempt := active_attempt.get():
+        attempt.postpone("waiting", wait, reason="job_unknown" if headers else "shutdown")
     raise Ignore

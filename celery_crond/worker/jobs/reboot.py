@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from celery_crond.locks.app_context import Site
+from celery_crond.locks.app_context import AppContext
 from celery_crond.locks.host import boot_id
 from celery_crond.runs.ticket import Ticket
 from celery_crond.schedule.actions import Command
@@ -13,8 +13,8 @@ from celery_crond.schedule.job import Job
 from celery_crond.store.runs import claim_boot
 from celery_crond.util.times import DAY, SECOND
 from celery_crond.util.tokens import new_token
-from celery_crond.worker.gate.attempt import Passage
-from celery_crond.worker.gate.requeue import persist
+from celery_crond.worker.gate.attempt import RunAttempt
+from celery_crond.worker.gate.requeue import wait_for_store
 from celery_crond.worker.jobs.perform import execute_command
 
 RUN_THREAD = "reboot-run"
@@ -25,26 +25,26 @@ def start_reboot_jobs(app: Any, jobs: Sequence[Job]) -> None:
 
 
 def _claim(app: Any, jobs: Sequence[Job]) -> None:
-    store, token, by_name = Site.of(app).store, new_token(), {j.name: j for j in jobs}
-    now, won = persist(lambda: claim_boot(store, boot_id(), token, list(by_name)))
+    store, token, by_name = AppContext.of(app).store, new_token(), {j.name: j for j in jobs}
+    now, won = wait_for_store(lambda: claim_boot(store, boot_id(), token, list(by_name)))
     for name in won:
         job = by_name[name]
         ticket = Ticket(store.namespace, "", name, now, job.zone, manual=f"reboot-{boot_id()}")
         threading.Thread(target=_run, args=(app, job, ticket), name=RUN_THREAD, daemon=True).start()
     while True:
         time.sleep(DAY / SECOND)
-        persist(lambda: claim_boot(store, boot_id(), token, ()))
+        wait_for_store(lambda: claim_boot(store, boot_id(), token, ()))
 
 
 def _run(app: Any, job: Job, ticket: Ticket) -> None:
     # No lock: the job's lock is the fleet's, and each host is to run it.
     assert isinstance(job.action, Command)
-    passage = Passage(Site.of(app).store, ticket, ticket.id)
-    if passage.admit() != "admitted":
+    attempt = RunAttempt(AppContext.of(app).store, ticket, ticket.id)
+    if attempt.admit() != "admitted":
         return
     try:
         execute_command(app, job.action, ticket, ticket.id)
     except Exception as error:
-        passage.finish(error)
+        attempt.finish(error)
     else:
-        passage.finish()
+        attempt.finish()

@@ -1,7 +1,7 @@
 """The keeper: a process beside each worker that acts for tasks that can't.
 
 It renews leases while a task holds the GIL, kills what overruns, and frees and records what a
-dead process left. Each process tells it what it holds in a journal, and it answers in a report.
+dead process left. Each process tells it what it holds in a journal, and it answers in a status.
 Both are files, so that a new keeper can go on where a killed one stopped.
 
 Nothing that a task does to files may cost a lock:

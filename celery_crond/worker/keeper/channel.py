@@ -8,14 +8,14 @@ from contextlib import suppress
 
 from celery_crond.errors import KeeperError, StoreError
 from celery_crond.locks.host import this_worker
-from celery_crond.store.connection import Link
+from celery_crond.store.connection import StoreConnection
 from celery_crond.util.logs import log
-from celery_crond.util.unpatched import original
+from celery_crond.util.unpatched import unpatched
 from celery_crond.worker.keeper import protocol as files
 from celery_crond.worker.keeper.channel_files import ChannelFiles, create_files
 from celery_crond.worker.keeper.home import possible_homes, write_to_pipe
-from celery_crond.worker.keeper.launch import Launcher, Orders
-from celery_crond.worker.keeper.protocol import Report
+from celery_crond.worker.keeper.launch import KeeperConfig, Launcher
+from celery_crond.worker.keeper.protocol import KeeperStatus
 
 _CREDENTIALS_INTERVAL = 1.0
 
@@ -23,12 +23,12 @@ _CREDENTIALS_INTERVAL = 1.0
 class Channel:
     """`lines` are always the entries of all that the process holds, each as JSON."""
 
-    def __init__(self, link: Link | None, lines: Collection[str]) -> None:
-        self._link = link
-        self._link_id = link.id if link else "local"
-        self._address = link.address_for_keeper() if link else None
+    def __init__(self, connection: StoreConnection | None, lines: Collection[str]) -> None:
+        self._connection = connection
+        self._connection_id = connection.id if connection else "local"
+        self._address = connection.address_for_keeper() if connection else None
         self._launcher = Launcher()
-        self._report = Report({}, [])
+        self._status = KeeperStatus({}, [])
         self._credentials_due_at = 0.0
         self._is_sending = False
         # Changes since the journal was last written whole.
@@ -66,17 +66,17 @@ class Channel:
             self._files.rewrite_journal(lines)
         return None
 
-    def read_report(self) -> Report:
+    def read_status(self) -> KeeperStatus:
         with suppress(OSError):
-            for record in self._files.report.read_news().records:
-                self._report = Report(*record)
-        return self._report
+            for record in self._files.status.read_new().records:
+                self._status = KeeperStatus(*record)
+        return self._status
 
     def needs_credentials(self) -> bool:
         """Whether the keeper asks for them, and has not just been sent some."""
-        if not (self._link and self._link.providers):
+        if not (self._connection and self._connection.providers):
             return False
-        return self.read_report().needs_credentials and time.monotonic() > self._credentials_due_at
+        return self.read_status().needs_credentials and time.monotonic() > self._credentials_due_at
 
     def send_credentials_soon(self) -> None:
         """In a thread, as a provider may be slow."""
@@ -87,18 +87,18 @@ class Channel:
             except StoreError as error:
                 template = "The keeper can't log in: {error}"
                 log(logging.ERROR, "keeper_failed", template, error=str(error))
-                original("time", "sleep")(_CREDENTIALS_INTERVAL)
+                unpatched("time", "sleep")(_CREDENTIALS_INTERVAL)
             finally:
                 self._is_sending = False
 
         if not self._is_sending:
             self._is_sending = True
-            original("_thread", "start_new_thread")(send, ())
+            unpatched("_thread", "start_new_thread")(send, ())
 
     def send_credentials(self) -> None:
         """A provider may hold what no other process can have, so only its answers are sent."""
-        assert self._link is not None
-        line = json.dumps(self._link.fetch_credentials()) + "\n"
+        assert self._connection is not None
+        line = json.dumps(self._connection.fetch_credentials()) + "\n"
         self._credentials_due_at = time.monotonic() + _CREDENTIALS_INTERVAL
         write_to_pipe(self._files.journal.path.with_suffix(files.CREDENTIALS), line.encode())
 
@@ -123,8 +123,8 @@ class Channel:
         if channel_files.journal.is_locked_by_another():
             self._launcher.forget_failures()
             return True
-        orders = Orders(channel_files.home, this_worker(), self._link_id, self._address)
-        self._launcher.ensure_running(orders)
+        config = KeeperConfig(channel_files.home, this_worker(), self._connection_id, self._address)
+        self._launcher.ensure_running(config)
         return False
 
     def _is_next_keeper_ready(self) -> bool:
@@ -143,12 +143,12 @@ class Channel:
 
     def _move(self, lines: Collection[str]) -> None:
         self._discard_trial_files()
-        self.read_report()  # The new files start from the last that the keeper said.
+        self.read_status()  # The new files start from the last that the keeper said.
         old_files, self._files = self._files, self._create_files(lines)
         self._appended = 0
         old_files.discard()
 
     def _create_files(self, lines: Collection[str]) -> ChannelFiles:
-        homes = possible_homes(this_worker(), self._link_id)
-        has_providers = bool(self._link and self._link.providers)
-        return create_files(homes, lines, self._report, with_credentials=has_providers)
+        homes = possible_homes(this_worker(), self._connection_id)
+        has_providers = bool(self._connection and self._connection.providers)
+        return create_files(homes, lines, self._status, with_credentials=has_providers)

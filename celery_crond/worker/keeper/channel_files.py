@@ -11,28 +11,28 @@ from celery_crond.errors import KeeperError
 from celery_crond.locks.probe import PsutilProbe
 from celery_crond.util.tokens import new_token
 from celery_crond.worker.keeper import protocol as files
-from celery_crond.worker.keeper.home import make_home, ring_bell
-from celery_crond.worker.keeper.protocol import Report
+from celery_crond.worker.keeper.home import make_home, wake_keeper
+from celery_crond.worker.keeper.protocol import KeeperStatus
 from celery_crond.worker.keeper.record_file import RecordFile
 
 # Set aside before each new hold, so that the holds that exist can always go on to their end. A
 # run's ending, with a command's output, is the largest entry.
 _JOURNAL_ROOM = 64 * 1024
-_REPORT_ROOM, _REPORT_ROOM_PER_HOLD = 4096, 64
+_STATUS_ROOM, _STATUS_ROOM_PER_RESOURCE = 4096, 64
 # New files are often needed because their home is being deleted, and that may not be over yet.
 _ATTEMPTS_PER_HOME = 3
 
 
 class ChannelFiles(NamedTuple):
     journal: RecordFile
-    report: RecordFile
+    status: RecordFile
 
     @property
     def home(self) -> Path:
         return self.journal.path.parent
 
     def are_sound(self) -> bool:
-        in_place = self.journal.is_in_place() and self.report.is_in_place()
+        in_place = self.journal.is_in_place() and self.status.is_in_place()
         return in_place and self.journal.is_as_written()
 
     def are_read_by_a_keeper(self) -> bool:
@@ -44,7 +44,7 @@ class ChannelFiles(NamedTuple):
 
     def reserve(self, holds: int) -> None:
         self.journal.reserve(self.journal.end + _JOURNAL_ROOM)
-        self.report.reserve(_REPORT_ROOM + holds * _REPORT_ROOM_PER_HOLD)
+        self.status.reserve(_STATUS_ROOM + holds * _STATUS_ROOM_PER_RESOURCE)
 
     def rewrite_journal(self, lines: Collection[str]) -> None:
         self.journal.rewrite(f"[{','.join(lines)}]")
@@ -57,11 +57,11 @@ class ChannelFiles(NamedTuple):
 
     def close(self) -> None:
         self.journal.close()
-        self.report.close()
+        self.status.close()
 
 
 def create_files(
-    homes: Iterable[Path], lines: Collection[str], report: Report, *, with_credentials: bool
+    homes: Iterable[Path], lines: Collection[str], status: KeeperStatus, *, with_credentials: bool
 ) -> ChannelFiles:
     """In the first of the homes that can hold them."""
     pid, failures = os.getpid(), []
@@ -70,7 +70,7 @@ def create_files(
         for _ in range(_ATTEMPTS_PER_HOME):
             try:
                 make_home(home)
-                return _create_at(home / name, lines, report, with_credentials)
+                return _create_at(home / name, lines, status, with_credentials)
             except OSError as error:
                 files.remove_files(home / name)
                 failure = f"{home.parent} ({error.strerror or error})"
@@ -79,19 +79,19 @@ def create_files(
 
 
 def _create_at(
-    path: Path, lines: Collection[str], report: Report, with_credentials: bool
+    path: Path, lines: Collection[str], status: KeeperStatus, with_credentials: bool
 ) -> ChannelFiles:
     with ExitStack() as undo:
-        report_file = RecordFile(path.with_suffix(files.REPORT), create=True)
-        undo.callback(report_file.close)
-        report_file.rewrite(json.dumps(report))
+        status_file = RecordFile(path.with_suffix(files.STATUS), create=True)
+        undo.callback(status_file.close)
+        status_file.rewrite(json.dumps(status))
         if with_credentials:
             os.mkfifo(path.with_suffix(files.CREDENTIALS), 0o600)
         # The journal comes last: a keeper that finds it expects the others.
-        created = ChannelFiles(RecordFile(path, create=True), report_file)
+        created = ChannelFiles(RecordFile(path, create=True), status_file)
         undo.callback(created.journal.close)
         created.rewrite_journal(lines)
         created.reserve(len(lines))
         undo.pop_all()
-    ring_bell(path.parent)
+    wake_keeper(path.parent)
     return created

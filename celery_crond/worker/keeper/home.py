@@ -10,19 +10,19 @@ from pathlib import Path
 
 from filelock import lock_descriptor
 
-from celery_crond.store.locks import Worker
-from celery_crond.util.unpatched import original
+from celery_crond.store.locks import WorkerIdentity
+from celery_crond.util.unpatched import unpatched
 
 # No disk is behind it, and tasks have no reason to clean it up. Not every system has it.
 SHARED_MEMORY = "/dev/shm"
 _ABANDONED_AFTER = 60.0
-_BELL = "bell"
+_WAKEUP_PIPE = "bell"
 
 
-def possible_homes(worker: Worker, link_id: str) -> list[Path]:
+def possible_homes(worker: WorkerIdentity, connection_id: str) -> list[Path]:
     """The best first. Processes that end up in different homes have a keeper each."""
     roots = (SHARED_MEMORY, os.environ.get("TMPDIR") or "/tmp")
-    return [Path(root, f"{_prefix()}{worker.id}-{link_id}").absolute() for root in roots]
+    return [Path(root, f"{_prefix()}{worker.id}-{connection_id}").absolute() for root in roots]
 
 
 def make_home(home: Path) -> None:
@@ -39,21 +39,21 @@ def lock_if_vacant(home: Path) -> Iterator[int | None]:
     try:
         yield descriptor if lock_descriptor(descriptor, blocking=False) else None
     finally:
-        original("os", "close")(descriptor)
+        unpatched("os", "close")(descriptor)
 
 
-def install_bell(home: Path) -> list[int]:
+def open_wakeup_pipes(home: Path) -> list[int]:
     """A pipe by which a process tells the keeper of a new journal. Returns what to wait on."""
     with suppress(OSError):  # It is there already, or the keeper does without.
-        os.mkfifo(home / _BELL, 0o600)
+        os.mkfifo(home / _WAKEUP_PIPE, 0o600)
     with suppress(OSError):
-        bell = os.open(home / _BELL, os.O_RDWR | os.O_NONBLOCK)
+        bell = os.open(home / _WAKEUP_PIPE, os.O_RDWR | os.O_NONBLOCK)
         return [bell] if stat.S_ISFIFO(os.fstat(bell).st_mode) else []
     return []
 
 
-def ring_bell(home: Path) -> None:
-    write_to_pipe(home / _BELL, b"!")
+def wake_keeper(home: Path) -> None:
+    write_to_pipe(home / _WAKEUP_PIPE, b"!")
 
 
 def write_to_pipe(path: Path, data: bytes) -> None:
@@ -63,7 +63,7 @@ def write_to_pipe(path: Path, data: bytes) -> None:
         try:
             os.write(pipe, data)
         finally:
-            original("os", "close")(pipe)
+            unpatched("os", "close")(pipe)
 
 
 def remove_abandoned_homes(root: Path) -> None:

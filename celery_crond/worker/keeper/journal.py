@@ -9,12 +9,12 @@ from typing import Any
 
 from celery_crond.errors import KeeperError
 from celery_crond.locks.host import this_worker
-from celery_crond.store.connection import Link
+from celery_crond.store.connection import StoreConnection
 from celery_crond.store.store import Store
 from celery_crond.util.logs import log
 from celery_crond.util.platforms import IS_POSIX, after_fork
 from celery_crond.util.pool_process import is_pool_process
-from celery_crond.util.unpatched import original
+from celery_crond.util.unpatched import unpatched
 from celery_crond.worker.keeper import protocol as files
 from celery_crond.worker.keeper.channel import Channel
 from celery_crond.worker.keeper.home import possible_homes
@@ -28,42 +28,46 @@ class Hold:
     def __init__(self, token: str, kind: str, store: Store | None = None, **spec: Any) -> None:
         self.token = token
         if store is not None:
-            spec |= {"link": store.link.id, "namespace": store.namespace, "ttl": store.host_ttl}
+            spec |= {
+                "link": store.connection.id,
+                "namespace": store.namespace,
+                "ttl": store.host_ttl,
+            }
         self.spec = json.dumps({"kind": kind, "killable": is_pool_process(), **spec})
 
 
 class Journal:
     def __init__(self) -> None:
         self._channels: dict[str | None, Channel] = {}
-        self.start_afresh()
+        self.reset()
 
-    def start_afresh(self) -> None:
+    def reset(self) -> None:
         for channel in self._channels.values():
             channel.close()
         self._channels = {}
         # The entry of each hold as JSON, by its token.
         self._lines: dict[str, str] = {}
         self._standing: set[str] = set()
-        self._lock = original("_thread", "allocate_lock")()
+        self._lock = unpatched("_thread", "allocate_lock")()
         self._logged_failure = ""
 
     @property
     def is_empty(self) -> bool:
         return len(self._lines) == len(self._standing)
 
-    def attach(self, link: Link | None, *, wait: bool) -> None:
+    def attach(self, connection: StoreConnection | None, *, wait: bool) -> None:
         """Before each new hold: makes sure of room for it, and of a keeper for the store.
 
         With `wait`, that keeper is at work when this returns. Raises KeeperError.
         """
         if not IS_POSIX:
             raise KeeperError("the keeper process needs a POSIX system")
-        key, lines = link.id if link else None, self._lines.values()
+        key, lines = connection.id if connection else None, self._lines.values()
         deadline, pause = time.monotonic() + _START_PATIENCE, 0.002
         while True:
             with self._lock:
                 if (channel := self._channels.get(key)) is None:
-                    channel = self._channels[key] = Channel(link, lines)
+                    channel = self._channels[key] = Channel(connection, lines)
                 is_at_work = channel.maintain(lines, needs_room=True)
                 needs_credentials = is_at_work and wait and channel.needs_credentials()
             if is_at_work or not wait:
@@ -75,12 +79,14 @@ class Journal:
         if needs_credentials:
             channel.send_credentials()  # Now, as the task may not let go of the GIL again.
 
-    def adopt(self, link: Link) -> None:
+    def adopt(self, connection: StoreConnection) -> None:
         """Looks after a keeper for the store from now on, if a pool process has started one."""
-        homes = () if link.id in self._channels else possible_homes(this_worker(), link.id)
+        homes = (
+            () if connection.id in self._channels else possible_homes(this_worker(), connection.id)
+        )
         if any(map(os.path.exists, homes)):
             with suppress(KeeperError):  # The pool process has said so.
-                self.attach(link, wait=False)
+                self.attach(connection, wait=False)
 
     def put(self, hold: Hold, phase: str, detail: str = "null") -> None:
         """`detail` is JSON."""
@@ -96,16 +102,16 @@ class Journal:
             self._drop(hold.token)
 
     def poll(self) -> dict[str, float]:
-        """Reads the reports, and replaces a keeper that is gone.
+        """Reads the statuses, and replaces a keeper that is gone.
 
         Returns when each lock's holder must stop.
         """
         stops: dict[str, float] = {}
         for channel in list(self._channels.values()):
             with self._lock:
-                report = channel.read_report()
-                stops |= report.stops
-                for token in report.done:
+                status = channel.read_status()
+                stops |= status.stops
+                for token in status.done:
                     self._drop(token)
                 if channel.needs_credentials():
                     channel.send_credentials_soon()
@@ -132,4 +138,4 @@ class Journal:
 
 
 journal = Journal()
-after_fork(journal.start_afresh)
+after_fork(journal.reset)

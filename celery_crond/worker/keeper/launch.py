@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from celery_crond.errors import KeeperError
-from celery_crond.settings import Address
-from celery_crond.store.locks import Worker
+from celery_crond.settings import StoreAddress
+from celery_crond.store.locks import WorkerIdentity
 from celery_crond.util.text import describe_error, redact
-from celery_crond.util.unpatched import original
+from celery_crond.util.unpatched import unpatched
 from celery_crond.worker.keeper.home import lock_if_vacant
 
 # A keeper starts with its home, locked, and with the worker's stderr under these numbers. Its own
@@ -27,13 +27,13 @@ _SILENT_ENDS_TOLERATED = 2
 _children: list[int] = []
 
 
-class Orders(NamedTuple):
+class KeeperConfig(NamedTuple):
     """Goes through a pipe, as the address may hold a password."""
 
     home: Path
-    worker: Worker
-    link_id: str
-    address: Address | None
+    worker: WorkerIdentity
+    connection_id: str
+    address: StoreAddress | None
 
 
 class _Started(NamedTuple):
@@ -51,17 +51,17 @@ class Launcher:
         self._cause: str | None = None
         self._retry_at = 0.0
 
-    def ensure_running(self, orders: Orders) -> None:
+    def ensure_running(self, config: KeeperConfig) -> None:
         """Raises KeeperError while it waits to try again after a start that failed."""
         _reap_children()
-        if self._started and self._started.home == orders.home and self._started.pid in _children:
+        if self._started and self._started.home == config.home and self._started.pid in _children:
             return  # It is still starting. If its home was deleted, it will make a new one.
         if time.monotonic() >= self._retry_at:
             # Whoever gets the home's lock starts a keeper, and hands the lock to it.
-            with lock_if_vacant(orders.home) as lock:
+            with lock_if_vacant(config.home) as lock:
                 if lock is None:
                     return
-                self._start(orders, lock)
+                self._start(config, lock)
         if self._cause and time.monotonic() < self._retry_at:
             raise KeeperError(f"the keeper process can't be started: {self._cause}")
 
@@ -74,9 +74,9 @@ class Launcher:
         started, self._started = self._started, None
         if started:
             with suppress(OSError):
-                original("os", "close")(started.output)
+                unpatched("os", "close")(started.output)
 
-    def _start(self, orders: Orders, lock: int) -> None:
+    def _start(self, config: KeeperConfig, lock: int) -> None:
         if self._started:
             lines = _read_lines(self._started.output)
             self.close()
@@ -84,7 +84,7 @@ class Launcher:
                 self._back_off(redact(lines[-1])[:500] if lines else None)
                 return
         try:
-            self._started = _spawn(orders, lock)
+            self._started = _spawn(config, lock)
         except Exception as error:
             self._back_off(describe_error(error))
 
@@ -110,31 +110,31 @@ def find_python() -> str:
     )
 
 
-def _pickle(orders: Orders) -> bytes:
-    for name, value in orders.address.options.items() if orders.address else ():
+def _pickle(config: KeeperConfig) -> bytes:
+    for name, value in config.address.options.items() if config.address else ():
         try:
             pickle.dumps(value)
         except Exception as error:
             raise TypeError(f"the store's option {name} can't be pickled: {error}") from None
-    return pickle.dumps(orders)
+    return pickle.dumps(config)
 
 
-def _spawn(orders: Orders, lock: int) -> _Started:
+def _spawn(config: KeeperConfig, lock: int) -> _Started:
     """Without `subprocess`, as gevent's works in one thread only."""
     import fcntl  # Windows has none, and must be able to import this module.
 
-    pickled_orders = _pickle(orders)
-    python, close = find_python(), original("os", "close")
+    pickled_config = _pickle(config)
+    python, close = find_python(), unpatched("os", "close")
     package_root = str(Path(__file__).parents[3])
     path = os.pathsep.join([*map(str, filter(None, sys.path)), package_root])
-    (stdin, orders_writer), (output, stderr) = os.pipe(), os.pipe()
+    (stdin, config_writer), (output, stderr) = os.pipe(), os.pipe()
     wanted = {0: stdin, 2: stderr, HOME_DESCRIPTOR: lock, STDERR_DESCRIPTOR: 2}
     copies = {}
     try:
         for number, descriptor in wanted.items():
             # Out of the way of the numbers that they get in the child.
             copies[number] = fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, 10)
-        pid = original("os", "posix_spawn")(
+        pid = unpatched("os", "posix_spawn")(
             python,
             # Without `site`, no tracer that starts from `sitecustomize` gets into the keeper.
             [python, "-P", "-S", "-m", __package__],
@@ -146,11 +146,11 @@ def _spawn(orders: Orders, lock: int) -> _Started:
             setpgroup=0,  # Some builds of Python have no `setsid` here.
         )
         _children.append(pid)
-        os.write(orders_writer, pickled_orders)
+        os.write(config_writer, pickled_config)
         os.set_blocking(output, False)
-        return _Started(pid, orders.home, os.dup(output))
+        return _Started(pid, config.home, os.dup(output))
     finally:
-        for descriptor in (stdin, orders_writer, output, stderr, *copies.values()):
+        for descriptor in (stdin, config_writer, output, stderr, *copies.values()):
             close(descriptor)
 
 
@@ -164,6 +164,6 @@ def _read_lines(output: int) -> list[str]:
 def _reap_children() -> None:
     for pid in list(_children):
         with suppress(ChildProcessError):
-            if original("os", "waitpid")(pid, os.WNOHANG)[0] == 0:
+            if unpatched("os", "waitpid")(pid, os.WNOHANG)[0] == 0:
                 continue
         _children.remove(pid)

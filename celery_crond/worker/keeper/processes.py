@@ -10,13 +10,13 @@ import psutil
 
 from celery_crond.locks.probe import PsutilProbe
 from celery_crond.util.platforms import after_fork
-from celery_crond.util.unpatched import original
+from celery_crond.util.unpatched import unpatched
 
 # For this long, the parent that one scan found for a session's leader serves the next scans too.
 _PARENTS_KEPT = 1.0
 
 
-class Session:
+class ProcessTree:
     """A command leads a session, which holds also what moved to a group of its own.
 
     A session that one of its processes starts belongs to the command too.
@@ -78,10 +78,10 @@ class _Scanner:
     """Threads that stop their commands at the same time share their scans."""
 
     def __init__(self) -> None:
-        self.start_afresh()
+        self.reset()
 
-    def start_afresh(self) -> None:
-        self._lock = original("_thread", "allocate_lock")()
+    def reset(self) -> None:
+        self._lock = unpatched("_thread", "allocate_lock")()
         self._table: _Table | None = None
 
     def scan(self) -> _Table:
@@ -95,7 +95,7 @@ class _Scanner:
 
 
 _scanner = _Scanner()
-after_fork(_scanner.start_afresh)
+after_fork(_scanner.reset)
 
 
 def find_leader(variable: str, value: str) -> int | None:

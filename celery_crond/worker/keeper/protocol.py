@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from celery_crond.util.times import SECOND
 
 # A process's files are named `pid-start-token`, with these suffixes. Each record of the journal is
-# a list of entries. The report is one record. Credentials go through a pipe, so no file has them.
-JOURNAL, REPORT, CREDENTIALS = ".journal", ".report", ".credentials"
+# a list of entries. The status is one record. Credentials go through a pipe, so no file has them.
+JOURNAL, STATUS, CREDENTIALS = ".journal", ".status", ".credentials"
 
 # A lock is TAKING until the store has answered. A LEFT hold is the keeper's to see through.
 TAKING, HELD, RELEASING, LEFT, DROPPED = "taking", "held", "releasing", "left", "dropped"
@@ -17,7 +17,7 @@ TAKING, HELD, RELEASING, LEFT, DROPPED = "taking", "held", "releasing", "left", 
 STANDING = "standing"
 
 
-class Entry(NamedTuple):
+class JournalEntry(NamedTuple):
     """One hold of a process: its `spec` never changes, its `detail` comes with the phase."""
 
     token: str
@@ -26,7 +26,7 @@ class Entry(NamedTuple):
     spec: dict[str, Any]
 
 
-class Report(NamedTuple):
+class KeeperStatus(NamedTuple):
     # When the holder of each lock must stop, unless it is renewed first.
     stops: dict[str, float]
     # The LEFT holds that the keeper has seen through.
@@ -35,7 +35,7 @@ class Report(NamedTuple):
 
 
 def remove_files(journal: Path) -> None:
-    for suffix in (JOURNAL, REPORT, CREDENTIALS):
+    for suffix in (JOURNAL, STATUS, CREDENTIALS):
         with suppress(OSError):
             journal.with_suffix(suffix).unlink()
 
@@ -47,6 +47,6 @@ def stop_time(renewed_at: float, lease: int | None) -> float:
     return renewed_at + lease / SECOND - min(0.2 * lease / SECOND, 5.0)
 
 
-def stop_grace(lease: int | None) -> float:
+def kill_grace(lease: int | None) -> float:
     """How long it then has before it is killed, which is still before its lease ends."""
     return 4.0 if lease is None else min(0.13 * lease / SECOND, 4.0)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from filelock import lock_descriptor, unlock_descriptor
 
-from celery_crond.util.unpatched import original
+from celery_crond.util.unpatched import unpatched
 
 # Before each record: the generation of the file's content, and the record's size and checksum.
 # The file is never truncated, so these are what tells a whole record from a torn or an old one.
@@ -17,7 +17,7 @@ _HEADER = struct.Struct("!III")
 _CHUNK = 16 * 1024
 
 
-class News(NamedTuple):
+class NewRecords(NamedTuple):
     # Whether these records replace all earlier ones.
     is_rewritten: bool
     records: list[Any]
@@ -51,7 +51,7 @@ class RecordFile:
     def append(self, text: str) -> None:
         self._write(text, self.end)
 
-    def read_news(self) -> News:
+    def read_new(self) -> NewRecords:
         """The whole records that this object has not read yet."""
         descriptor = self._open_descriptor()
         first_header = os.pread(descriptor, _HEADER.size, 0)
@@ -61,9 +61,9 @@ class RecordFile:
             records.append(json.loads(data))
             offset += _HEADER.size + len(data)
         if not records:
-            return News(False, [])
+            return NewRecords(False, [])
         self._first_header, self.end = first_header, offset
-        return News(is_rewritten, records)
+        return NewRecords(is_rewritten, records)
 
     def is_in_place(self) -> bool:
         """Whether its path still leads to this file."""
@@ -87,7 +87,7 @@ class RecordFile:
 
     def close(self) -> None:
         if self._owns_descriptor():
-            original("os", "close")(self._descriptor)
+            unpatched("os", "close")(self._descriptor)
         self._descriptor = -1
 
     def _write(self, text: str, offset: int) -> bytes:

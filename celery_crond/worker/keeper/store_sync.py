@@ -8,13 +8,13 @@ from typing import Any
 
 from celery_crond.errors import StoreError, StoreFormatError
 from celery_crond.store import locks, runs
-from celery_crond.store.connection import Link
+from celery_crond.store.connection import StoreConnection
 from celery_crond.store.store import Store
 from celery_crond.util.times import SECOND
 from celery_crond.worker.keeper import protocol as files
-from celery_crond.worker.keeper.launch import Orders
-from celery_crond.worker.keeper.protocol import Entry, Report
-from celery_crond.worker.keeper.watched_process import Ward
+from celery_crond.worker.keeper.launch import KeeperConfig
+from celery_crond.worker.keeper.protocol import JournalEntry, KeeperStatus
+from celery_crond.worker.keeper.watched_process import WatchedProcess
 
 # Short, so that one call that hangs does not use up a short lease.
 _TIMEOUT = 1.0
@@ -22,27 +22,30 @@ _LONGEST_INTERVAL = 2.0
 _BATCH = 200
 
 
-class Errands:
-    def __init__(self, orders: Orders) -> None:
-        self._orders = orders
-        self._link = Link(orders.address, _TIMEOUT) if orders.address else None
+class StoreSync:
+    def __init__(self, config: KeeperConfig) -> None:
+        self._config = config
+        self._connection = StoreConnection(config.address, _TIMEOUT) if config.address else None
         self._stores: dict[str, Store] = {}
         self._marked_at: dict[str, float] = {}
         self._renewed_at: dict[str, float] = {}
-        self._retaken: dict[str, Entry] = {}
+        self._retaken: dict[str, JournalEntry] = {}
         # Until it has some, and whenever the store fails: they may have expired.
-        self.needs_credentials = bool(self._link and self._link.providers)
+        self.needs_credentials = bool(self._connection and self._connection.providers)
 
-    def do(self, wards: Sequence[Ward]) -> None:
+    def do(self, wards: Sequence[WatchedProcess]) -> None:
         """Does what is due. What fails is tried again on the next call."""
         # Read before the entries, which are final only for a ward that was cleared by then.
         cleared = {ward for ward in wards if ward.is_cleared}
         own = [
-            (w, e) for w in wards for e in w.entries if e.spec.get("link") == self._orders.link_id
+            (w, e)
+            for w in wards
+            for e in w.entries
+            if e.spec.get("link") == self._config.connection_id
         ]
         tokens = {entry.token for _, entry in own}
-        stops = {t: at for ward in wards for t, at in ward.report.stops.items() if t in tokens}
-        done = {token for ward in wards for token in ward.report.done if token in tokens}
+        stops = {t: at for ward in wards for t, at in ward.status.stops.items() if t in tokens}
+        done = {token for ward in wards for token in ward.status.done if token in tokens}
         self._renewed_at = {t: at for t, at in self._renewed_at.items() if t in tokens}
         self._receive_credentials(wards)
         try:
@@ -61,7 +64,7 @@ class Errands:
                 self._see_through(self._retaken[token], {})
                 del self._retaken[token]
         except StoreError:
-            self.needs_credentials = bool(self._link and self._link.providers)
+            self.needs_credentials = bool(self._connection and self._connection.providers)
         self._publish(wards, stops, done)
         unfinished = {ward for ward, entry in own if entry.token not in done}
         for ward in cleared:
@@ -70,28 +73,32 @@ class Errands:
     def leave(self) -> None:
         with suppress(StoreError):
             for store in self._stores.values():
-                locks.renew(store, self._orders.worker, (), leaving=True)
+                locks.renew(store, self._config.worker, (), leaving=True)
 
-    def _receive_credentials(self, wards: Sequence[Ward]) -> None:
+    def _receive_credentials(self, wards: Sequence[WatchedProcess]) -> None:
         for ward in wards:
-            if self._link and (credentials := ward.read_credentials()):
-                self._link.accept_credentials(credentials)
+            if self._connection and (credentials := ward.read_credentials()):
+                self._connection.accept_credentials(credentials)
                 self.needs_credentials = False
 
-    def _publish(self, wards: Sequence[Ward], stops: dict[str, float], done: set[str]) -> None:
+    def _publish(
+        self, wards: Sequence[WatchedProcess], stops: dict[str, float], done: set[str]
+    ) -> None:
         for ward in wards:
             tokens = [entry.token for entry in ward.entries]
             own_stops = {token: stops[token] for token in tokens if token in stops}
             own_done = [token for token in tokens if token in done]
-            ward.publish(Report(own_stops, own_done, self.needs_credentials))
+            ward.publish(KeeperStatus(own_stops, own_done, self.needs_credentials))
 
     def _store(self, spec: dict[str, Any]) -> Store:
-        assert self._link is not None
+        assert self._connection is not None
         if (namespace := spec["namespace"]) not in self._stores:
-            self._stores[namespace] = Store(self._link, namespace, spec["ttl"])
+            self._stores[namespace] = Store(self._connection, namespace, spec["ttl"])
         return self._stores[namespace]
 
-    def _renew(self, own: list[tuple[Ward, Entry]], stops: dict[str, float]) -> None:
+    def _renew(
+        self, own: list[tuple[WatchedProcess, JournalEntry]], stops: dict[str, float]
+    ) -> None:
         now, due = time.monotonic(), defaultdict(list)
         for ward, entry in own:
             store, spec = self._store(entry.spec), entry.spec
@@ -108,7 +115,12 @@ class Errands:
                 self._marked_at[namespace] = now
 
     def _renew_some(
-        self, store: Store, held: list[tuple[Ward, Entry]], stops: dict[str, float], *, retake: bool
+        self,
+        store: Store,
+        held: list[tuple[WatchedProcess, JournalEntry]],
+        stops: dict[str, float],
+        *,
+        retake: bool,
     ) -> None:
         leases = [
             {"name": e.spec["name"], "value": e.spec["value"], "fence": str(e.detail)}
@@ -118,7 +130,7 @@ class Errands:
         if retake:
             self._retaken |= {entry.token: entry for _, entry in held}
         asked_at = time.monotonic()
-        answers = locks.renew(store, self._orders.worker, leases)
+        answers = locks.renew(store, self._config.worker, leases)
         now, forgotten = time.monotonic(), []
         for (ward, entry), answer in zip(held, answers, strict=True):
             token, lease = entry.token, entry.spec["lease"]
@@ -136,7 +148,7 @@ class Errands:
         if forgotten:
             self._renew_some(store, forgotten, stops, retake=True)
 
-    def _see_through(self, entry: Entry, ending: dict[str, Any]) -> None:
+    def _see_through(self, entry: JournalEntry, ending: dict[str, Any]) -> None:
         store, spec = self._store(entry.spec), entry.spec
         if spec["kind"] == "lock":
             locks.release(store, spec["name"], spec["value"], evict=True)

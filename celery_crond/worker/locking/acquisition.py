@@ -1,4 +1,4 @@
-"""Holding a lock around a block of code."""
+"""LockAcquisition a lock around a block of code."""
 
 import logging
 import os
@@ -15,7 +15,7 @@ from weakref import ref
 from celery import current_app
 
 from celery_crond.errors import ConfigError, LockBusy, LockLostError
-from celery_crond.locks.app_context import Site
+from celery_crond.locks.app_context import AppContext
 from celery_crond.locks.file import FileLocker
 from celery_crond.locks.holder import new_holder, read_holder
 from celery_crond.locks.redis import RedisLocker
@@ -23,7 +23,7 @@ from celery_crond.locks.verdict import Judgement, Verdict, judge
 from celery_crond.schedule.lock_options import DEFAULT_LEASE, LockOptions, OnBusy, lock_options
 from celery_crond.store import locks
 from celery_crond.util.logs import log
-from celery_crond.util.platforms import after_fork, notice_fork, require_posix
+from celery_crond.util.platforms import after_fork, check_for_fork, require_posix
 from celery_crond.util.times import Duration
 from celery_crond.worker.locking.intended_app import intended_app
 from celery_crond.worker.locking.lease import PlainLease, RedisLease
@@ -70,10 +70,10 @@ def hold_lock(
     options = lock_options(name, None, on_busy, lease, auto_release, locker)
     app = app or current_app._get_current_object()
     task = app.current_task
-    return Holding(name, options, app, task and task.request.id, blocks=on_busy == "wait")
+    return LockAcquisition(name, options, app, task and task.request.id, blocks=on_busy == "wait")
 
 
-class Holding:
+class LockAcquisition:
     def __init__(
         self,
         name: str,
@@ -86,11 +86,13 @@ class Holding:
         is_backfill: bool = False,
     ) -> None:
         require_posix(f"the lock {name!r}")
-        notice_fork()
+        check_for_fork()
         self._name = name
         self._options = options
-        self._site = site = Site.of(intended_app(app) if options.locker is None else app)
-        self._locker = locker = site.locker if options.locker is None else options.locker
+        self._context = context = AppContext.of(
+            intended_app(app) if options.locker is None else app
+        )
+        self._locker = locker = context.locker if options.locker is None else options.locker
         self._marks = (task_id, attempt, is_backfill)
         self._blocks = blocks
         self.is_in_redis = isinstance(locker, RedisLocker)
@@ -98,7 +100,7 @@ class Holding:
         # The registry that can vouch for this lock's holders. A file lock needs none.
         self.registry = locker.store if isinstance(locker, RedisLocker) else None
         if self._can_judge and not isinstance(locker, RedisLocker | FileLocker):
-            self.registry = site.registry
+            self.registry = context.registry
         # Why the lock was refused, if it was.
         self.refusal: Judgement | None = None
 
@@ -139,8 +141,8 @@ class Holding:
     def _take(self) -> int | bool:
         name, locker, registry = self._name, self._locker, self.registry
         for _ in range(_TRIES):
-            lifetime = registry.host_ttl if registry else self._site.settings.host_ttl
-            holder = new_holder(self._site.probe, lifetime, *self._marks)
+            lifetime = registry.host_ttl if registry else self._context.settings.host_ttl
+            holder = new_holder(self._context.probe, lifetime, *self._marks)
             self._lease: RedisLease | PlainLease = (
                 RedisLease(locker.store, name, holder, self._options.lease)
                 if isinstance(locker, RedisLocker)
@@ -159,7 +161,7 @@ class Holding:
     def _judge(self, value: str | None) -> Judgement:
         if value is not None and isinstance(self._locker, FileLocker):
             return Judgement(Verdict.ALIVE, "kernel_lock_held", read_holder(value))
-        return judge(value, self._site.probe, self.registry)
+        return judge(value, self._context.probe, self.registry)
 
     def _recover(self, value: str) -> bool:
         assert self.refusal is not None

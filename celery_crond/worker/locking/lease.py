@@ -14,7 +14,7 @@ from celery_crond.util.logs import log
 from celery_crond.util.text import describe_error
 from celery_crond.worker.keeper import protocol as files
 from celery_crond.worker.keeper.journal import Hold, journal
-from celery_crond.worker.stopping.watchdog import Scope, watchdog
+from celery_crond.worker.stopping.watchdog import StopScope, watchdog
 
 
 class RedisLease:
@@ -27,11 +27,11 @@ class RedisLease:
         self.token = holder.token
         self._value = holder.to_value()
         self._may_have_twin = False
-        self.scope: Scope | None = None
+        self.scope: StopScope | None = None
 
     def take(self) -> int | bool:
         store, name, lease = self._store, self._name, self._lease
-        journal.attach(store.link, wait=True)
+        journal.attach(store.connection, wait=True)
         taken = time.monotonic()
         self._hold = hold = Hold(
             self.token, "lock", store, name=name, value=self._value, lease=lease, taken=taken
@@ -55,7 +55,7 @@ class RedisLease:
             self._leave_to_keeper()
             raise StoreError("Redis: the lock was granted too late to be used")
         journal.put(hold, files.HELD, str(fence))
-        self.scope = Scope(LockLost, stop_at, files.stop_grace(lease), self.token)
+        self.scope = StopScope(LockLost, stop_at, files.kill_grace(lease), self.token)
         watchdog.watch(self.scope)
         return fence
 
@@ -100,7 +100,7 @@ class PlainLease:
 
     def take(self) -> int | bool:
         if self._registry:
-            journal.attach(self._registry.link, wait=True)
+            journal.attach(self._registry.connection, wait=True)
             # First, so that no one finds the lock and no marker.
             locks.renew(self._registry, this_worker(), ())
         fence = self._locker.take(self._name, self._value)

@@ -9,7 +9,7 @@ from celery import Task
 
 from celery_crond.errors import ConfigError, suggest
 from celery_crond.schedule.lock_options import LockOptions
-from celery_crond.util.fingerprint import exact
+from celery_crond.util.fingerprint import exact_digest
 
 Arguments = tuple[Sequence[Any], Mapping[str, Any]]
 
@@ -41,7 +41,7 @@ class LockNamer:
             values = self._all(args, kwargs) if self._by else {}
             identity = [values.get(picked) for picked in self._by]
         try:
-            return f"{base}:{exact(identity)}" if identity else base
+            return f"{base}:{exact_digest(identity)}" if identity else base
         except (TypeError, RecursionError) as error:
             raise ConfigError(
                 f"{task_name}: the lock can't be named, as {error}; pick other arguments with by="
@@ -87,7 +87,7 @@ class LockNamer:
 def _is_default(value: object, default: object) -> bool:
     try:
         return value is default or (
-            default is not Parameter.empty and exact(value) == exact(default)
+            default is not Parameter.empty and exact_digest(value) == exact_digest(default)
         )
     except TypeError:
         return False

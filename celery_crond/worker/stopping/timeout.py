@@ -9,14 +9,14 @@ from typing import ParamSpec, TypeVar
 from celery import current_app
 
 from celery_crond.errors import ConfigError, KeeperError, TimedOut, TimedOutError
-from celery_crond.locks.app_context import Site
-from celery_crond.util.platforms import notice_fork, require_posix
+from celery_crond.locks.app_context import AppContext
+from celery_crond.util.platforms import check_for_fork, require_posix
 from celery_crond.util.pool_process import is_pool_process
 from celery_crond.util.times import SECOND, Duration, format_duration, parse_duration
 from celery_crond.util.tokens import new_token
 from celery_crond.worker.keeper.journal import Hold, journal
 from celery_crond.worker.keeper.protocol import HELD
-from celery_crond.worker.stopping.watchdog import Scope, call_stoppably, shielded, watchdog
+from celery_crond.worker.stopping.watchdog import StopScope, call_stoppably, shielded, watchdog
 from celery_crond.worker.wrapping import check_decorated, wrap
 
 P = ParamSpec("P")
@@ -53,7 +53,7 @@ def timeout(
 class TimeLimit:
     def __init__(self, limit: int, grace: int = DEFAULT_GRACE * SECOND) -> None:
         require_posix("a timeout")
-        notice_fork()
+        check_for_fork()
         self._limit = limit
         self._grace = grace / SECOND
         self._hold: Hold | None = None
@@ -64,10 +64,12 @@ class TimeLimit:
         token, stop_at = new_token(), time.monotonic() + self._limit / SECOND
         if is_pool_process():
             with suppress(KeeperError):  # The worker said so when it started.
-                journal.attach(Site.of(current_app._get_current_object()).link_if_any, wait=False)
+                journal.attach(
+                    AppContext.of(current_app._get_current_object()).connection_if_any, wait=False
+                )
             self._hold = Hold(token, "timer", kill_at=stop_at + self._grace)
             journal.put(self._hold, HELD)
-        self._scope = Scope(TimedOut, stop_at, max(self._grace, 0.1), token)
+        self._scope = StopScope(TimedOut, stop_at, max(self._grace, 0.1), token)
         watchdog.watch(self._scope)
 
     @shielded

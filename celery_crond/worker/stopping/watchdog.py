@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from celery_crond.util.logs import log
 from celery_crond.util.platforms import IS_POSIX, after_fork
 from celery_crond.util.text import describe_error
-from celery_crond.util.unpatched import is_green, original
+from celery_crond.util.unpatched import unpatched, uses_gevent
 from celery_crond.worker.keeper.journal import journal
 
 # Ignored by default, and unused by Celery.
@@ -55,7 +55,7 @@ def _land() -> None:
     pass
 
 
-class Scope:
+class StopScope:
     """A stretch of code in the current thread or greenlet that is stopped at `stop_at`."""
 
     def __init__(self, stop: type[BaseException], stop_at: float, grace: float, token: str) -> None:
@@ -95,15 +95,15 @@ class Scope:
 
 class Watchdog:
     def __init__(self) -> None:
-        self.start_afresh()
+        self.reset()
 
-    def start_afresh(self) -> None:
-        self.get_ident = original("_thread", "get_ident")
-        self._scopes: dict[Scope, None] = {}
-        self._scopes_by_owner: dict[Owner, list[Scope]] = {}
+    def reset(self) -> None:
+        self.get_ident = unpatched("_thread", "get_ident")
+        self._scopes: dict[StopScope, None] = {}
+        self._scopes_by_owner: dict[Owner, list[StopScope]] = {}
         self._last_error = ""
-        self._lock = original("_thread", "allocate_lock")()
-        self._bell = original("_thread", "allocate_lock")()
+        self._lock = unpatched("_thread", "allocate_lock")()
+        self._bell = unpatched("_thread", "allocate_lock")()
         self._is_started = self._is_awake = False
         # Clean-ups that a stop cut short, for this thread to do.
         self.left_undone: list[Callable[[], None]] = []
@@ -111,9 +111,9 @@ class Watchdog:
         self._signalled_thread: int | None = None
 
     def find_owner(self) -> Owner:
-        return self.get_ident(), sys.modules["gevent"].getcurrent() if is_green() else None
+        return self.get_ident(), sys.modules["gevent"].getcurrent() if uses_gevent() else None
 
-    def watch(self, scope: Scope) -> None:
+    def watch(self, scope: StopScope) -> None:
         if self._signalled_thread is None:
             with suppress(ValueError):  # Not the main thread.
                 signal.signal(_SIGNAL, _on_signal)
@@ -130,7 +130,7 @@ class Watchdog:
             if stop:
                 raise stop
 
-    def forget(self, scope: Scope) -> None:
+    def forget(self, scope: StopScope) -> None:
         with self._lock:
             if scope in self._scopes:
                 del self._scopes[scope]
@@ -144,13 +144,13 @@ class Watchdog:
             self._idle_turns = 0
             if not self._is_started:
                 self._bell.acquire()
-                original("_thread", "start_new_thread")(self._run, ())
+                unpatched("_thread", "start_new_thread")(self._run, ())
             elif not self._is_awake:
                 self._bell.release()
             self._is_started = self._is_awake = True
 
     def _run(self) -> None:
-        sleep = original("time", "sleep")
+        sleep = unpatched("time", "sleep")
         while True:
             sleep(self._turn())
             with self._lock:
@@ -193,7 +193,7 @@ class Watchdog:
                     template = "The watchdog met an error, and goes on: {error}"
                     log(logging.ERROR, "watchdog_error", template, error=cause)
 
-    def _interrupt(self, due: list[Scope]) -> None:
+    def _interrupt(self, due: list[StopScope]) -> None:
         if due and signal.getsignal(_SIGNAL) is not _on_signal:
             self._signalled_thread = None  # The program has taken the signal for itself.
         signalled = self._signalled_thread
@@ -217,7 +217,7 @@ class Watchdog:
             elif _can_stop(frame):
                 raise scope.fire()
 
-    def _throw(self, scope: Scope) -> None:
+    def _throw(self, scope: StopScope) -> None:
         is_due = scope in self._scopes and scope.due_at <= time.monotonic()
         if is_due and scope.greenlet is not None and _can_stop(scope.greenlet.gr_frame):
             scope.greenlet.throw(scope.fire())
@@ -239,4 +239,4 @@ def _can_stop(frame: FrameType | None) -> bool:
 
 
 watchdog = Watchdog()
-after_fork(watchdog.start_afresh)
+after_fork(watchdog.reset)
