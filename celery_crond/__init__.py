@@ -31,12 +31,13 @@ if _TYPE_CHECKING:
     from celery_crond.locks.probe import ProcessProbe
     from celery_crond.locks.redis import RedisLocker
     from celery_crond.locks.verdict import Verdict
-    from celery_crond.runs.ticket import Run, current_run
+    from celery_crond.runs.current import Run, current_run
     from celery_crond.schedule.cron import Cron
     from celery_crond.schedule.spec import JobSpec
     from celery_crond.schedule.triggers import Every, Trigger
     from celery_crond.worker.jobs.enqueue import enqueue_shell
-    from celery_crond.worker.locking.acquisition import current_lock, hold_lock
+    from celery_crond.worker.locking.current import current_lock
+    from celery_crond.worker.locking.hold_lock import hold_lock
     from celery_crond.worker.locking.locked import locked
     from celery_crond.worker.stopping.timeout import timeout
 
@@ -90,14 +91,14 @@ _HOMES = {
     "ProcessProbe": "locks.probe",
     "RecoverableLocker": "locks.locker",
     "RedisLocker": "locks.redis",
-    "Run": "runs.ticket",
+    "Run": "runs.current",
     "Scheduler": "beat.scheduler",
     "Trigger": "schedule.triggers",
     "Verdict": "locks.verdict",
-    "current_lock": "worker.locking.acquisition",
-    "current_run": "runs.ticket",
+    "current_lock": "worker.locking.current",
+    "current_run": "runs.current",
     "enqueue_shell": "worker.jobs.enqueue",
-    "hold_lock": "worker.locking.acquisition",
+    "hold_lock": "worker.locking.hold_lock",
     "locked": "worker.locking.locked",
     "timeout": "worker.stopping.timeout",
 }
@@ -105,7 +106,7 @@ _HOMES = {
 # Importing the package arms the gate, also in a worker that the `celery` command did not start.
 # The keeper's process runs no task, and stays small by not loading Celery.
 if f"{__name__}.worker.keeper" not in _sys.orig_argv:
-    _import_module(".worker.hooks", __name__)
+    _import_module(".worker.hooks", __name__).install()
 
 if not _TYPE_CHECKING:
 

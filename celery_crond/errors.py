@@ -1,20 +1,30 @@
 """Every exception that the package raises."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 
 class CrondError(Exception):
-    """The base of this package's errors."""
+    """The base of this package's errors.
+
+    `TimedOut` and `LockLost` are not of this class while they stop a body. They are by the time
+    they leave the decorated function.
+    """
 
 
 class ConfigError(CrondError, ValueError):
-    """A setting, an option or a schedule entry can't be used."""
+    """A setting, an option, an argument or a schedule entry can't be used.
+
+    The message names it and says why. Nothing has been changed.
+    """
 
 
 class ScheduleError(ConfigError):
-    """Names every broken entry of a schedule."""
+    """One or more entries of a schedule can't be used.
+
+    Attributes:
+        problems: One line for each broken entry, with its name and the cause.
+    """
 
     def __init__(self, problems: Sequence[str]) -> None:
         super().__init__(list(problems))
@@ -25,19 +35,23 @@ class ScheduleError(ConfigError):
 
 
 class UnknownJob(CrondError, LookupError):
-    """No job has that name."""
+    """No job has that name, or this app does not declare the job and so can't run it."""
 
 
 class StoreError(CrondError):
-    """Redis did not answer, or refused."""
+    """The store could not be used: Redis did not answer in time, or it refused.
+
+    The step may have been carried out all the same. A `FileLocker` raises this too, when its
+    directory can't be used.
+    """
 
 
 class StoreFormatError(StoreError):
-    """A newer release wrote the store."""
+    """A newer release wrote the store, so this one leaves it alone. Upgrade the package."""
 
 
 class BrokerError(CrondError):
-    """The broker did not take a message."""
+    """The broker could not be reached, or did not take a message."""
 
 
 class KeeperError(CrondError):
@@ -51,9 +65,9 @@ class JobRefused(CrondError):
 class _DetailedError(CrondError):
     """Keeps its details in `args`, the only part that a result backend restores."""
 
-    def __init__(self, message: str, details: dict[str, Any] | None = None) -> None:
-        super().__init__(message, details or {})
-        self.details = details or {}
+    def __init__(self, message: str, details: Mapping[str, object] | None = None) -> None:
+        self.details: dict[str, Any] = dict(details or {})
+        super().__init__(message, self.details)
 
     def __str__(self) -> str:
         return str(self.args[0])
@@ -69,35 +83,58 @@ class _DetailedError(CrondError):
 
 
 class LockBusy(_DetailedError):
-    """Someone else holds the lock. Has `lock`, `verdict`, `reason` and `holder`."""
+    """Someone else holds the lock.
+
+    Attributes:
+        lock: The lock's name.
+        verdict: Whether the holder lives: "ALIVE", "DEAD" or "UNKNOWN".
+        reason: What the verdict rests on, such as "process_running".
+        holder: A dict with `host`, `pid`, `since` and `task_id`, or None if it is not known.
+    """
 
 
 class CommandFailed(_DetailedError):
-    """A shell command failed. Has `exit_code`, `signal`, `duration` and `output`."""
+    """A shell command failed. Its four subclasses say how.
+
+    Attributes:
+        exit_code: The command's exit code, or None if it did not exit by itself.
+        signal: The name of the signal that ended it, such as "SIGKILL", or None.
+        duration: How long it ran, in seconds.
+        output: The last 8 KB of its stdout and stderr.
+    """
 
 
 class CommandExited(CommandFailed):
-    """The command ended with a code other than 0."""
+    """The command ended with a code other than 0, which is in `exit_code`."""
 
 
 class CommandKilled(CommandFailed):
-    """A signal ended the command."""
+    """A signal ended the command, or its worker stopped it in order to shut down."""
 
 
 class CommandTimedOut(CommandFailed):
-    """The command ran past its timeout and was stopped."""
+    """The command ran past its `timeout`, and all of its processes were stopped."""
 
 
 class CommandNotStarted(CommandFailed):
-    """The command could not be started."""
+    """The command could not be started, as when its program, folder or user is missing."""
 
 
 class TimedOut(BaseException):
-    """Raised inside a body that ran past its timeout. `except Exception` does not catch it."""
+    """Raised inside a function that has run past its `@timeout`.
+
+    There, `except Exception` does not catch it; clean up with `finally`. When it leaves the
+    decorated function it becomes a `CrondError` as well, so Celery records a failure and
+    `autoretry_for` applies.
+    """
 
 
 class LockLost(BaseException):
-    """Raised inside a body whose lease can't be renewed. `except Exception` does not catch it."""
+    """Raised inside code that holds a lock, shortly before a lease that can't be renewed ends.
+
+    There, `except Exception` does not catch it. Stop writing at once, as another holder may
+    follow. When it leaves the locked function or block it becomes a `CrondError` as well.
+    """
 
 
 # Celery takes only an `Exception` as a task's failure, so the two become these as they leave
@@ -108,30 +145,3 @@ class TimedOutError(CrondError, TimedOut):
 
 class LockLostError(CrondError, LockLost):
     """What the caller of a body that lost its lock sees."""
-
-
-def suggest(word: object, known: Iterable[str]) -> str:
-    """A hint to append to a message about an unknown name.
-
-    A wrong hint is worse than none, so it is given only for what looks like a slip of the hand.
-    """
-    typed = _letters(str(word))
-    found = [name for name in known if _is_slip(typed, _letters(name))]
-    return f" (did you mean {found[0]!r}?)" if len(found) == 1 else ""
-
-
-def _letters(name: str) -> str:
-    return re.sub(r"[\s_-]", "", name.casefold())
-
-
-def _is_slip(typed: str, meant: str) -> bool:
-    """Whether they differ by at most one letter that is added, left out, wrong or swapped."""
-    if typed == meant:
-        return True
-    # Among short names, one letter makes another word.
-    if len(meant) < 4 or abs(len(typed) - len(meant)) > 1:
-        return False
-    while typed and meant and typed[0] == meant[0]:
-        typed, meant = typed[1:], meant[1:]
-    is_swap = typed[:2] == meant[:2][::-1] and typed[2:] == meant[2:]
-    return is_swap or typed[1:] in (meant, meant[1:]) or typed == meant[1:]

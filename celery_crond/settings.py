@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import parse_qsl
 
-from celery_crond.errors import ConfigError, suggest
+from celery_crond.adapters.config import given_settings
+from celery_crond.errors import ConfigError
+from celery_crond.util.suggest import suggest
 from celery_crond.util.times import SECOND, parse_duration
 
 DEFAULT_HOST_TTL = 60 * SECOND
@@ -110,17 +112,11 @@ class Settings:
 
 def _find_settings(conf: Any) -> dict[str, Any]:
     """Scans the keys, to find each spelling that Celery reads and each misspelling too."""
-    conf.get("timezone")  # Loads a configuration that is still pending.
-    prefix = (conf.prefix or "celery_").lower()
     found = {}
-    for layer in reversed(conf.maps):
-        for key in layer:
-            name = str(key).lower().removeprefix(prefix)
-            if not name.startswith("crond_"):
-                continue
-            if name not in _DEFAULTS:
-                raise ConfigError(f"unknown setting {key!r}{suggest(name, _DEFAULTS)}")
-            found[name] = _DEFAULTS[name] if layer[key] is None else layer[key]
+    for key, name, value in given_settings(conf, "crond_"):
+        if name not in _DEFAULTS:
+            raise ConfigError(f"unknown setting {key!r}{suggest(name, _DEFAULTS)}")
+        found[name] = _DEFAULTS[name] if value is None else value
     return found
 
 

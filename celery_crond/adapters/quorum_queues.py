@@ -2,7 +2,8 @@
 
 There Celery has the broker hold a message back, by a route of delay queues. It counts in whole
 seconds and refuses less than one. It also takes the route from the `queue` option alone, so a
-message that names only its exchange and routing key would go to the default queue.
+message that names only its exchange and routing key would go to the default queue. None of that,
+nor the function by which Celery detects such queues, is documented.
 """
 
 import math

@@ -3,7 +3,6 @@
 import logging
 import time
 from collections.abc import Sequence
-from typing import Any
 
 from celery_crond.beat.message import OutgoingRun
 from celery_crond.beat.planning import PlannedStep
@@ -11,9 +10,8 @@ from celery_crond.beat.publisher import BatchResult, Publisher
 from celery_crond.runs import announce
 from celery_crond.runs.ticket import Ticket
 from celery_crond.schedule.job import Job
-from celery_crond.schedule.planner import Gap
-from celery_crond.schedule.progress import CLAIM_TTL, Step
-from celery_crond.store.beat_session import BeatSession, Claimed
+from celery_crond.schedule.progress import CLAIM_TTL, JobState
+from celery_crond.store.beat_session import BeatSession, Claim, ClaimResult, Confirmation
 from celery_crond.store.records import write_state
 from celery_crond.util.logs import log
 from celery_crond.util.times import SECOND
@@ -23,82 +21,104 @@ LATE = 5 * SECOND
 
 
 def dispatch(
-    moves: Sequence[PlannedStep],
+    batch: Sequence[PlannedStep],
     session: BeatSession,
     publisher: Publisher,
-    memory: dict[str, str],
+    known_states: dict[str, str],
     *,
     are_added: bool,
 ) -> BatchResult:
-    """`memory` gets the state of each job as far as this beat knows it to be true."""
-    rows = [(move.job.name, move.expected, move.step, move.stamp) for move in moves]
-    claimed = session.claim(rows, are_added=are_added)
+    """`known_states` gets the state of each job, as far as this beat knows it to be true."""
+    claims = [Claim(job.name, expected, step, stamp) for job, expected, stamp, step in batch]
+    claimed = session.claim(claims, are_added=are_added)
     deadline = time.monotonic() + CLAIM_TTL / SECOND
-    sends, senders = _collect(moves, claimed, session, memory)
-    if not senders:
-        return BatchResult([], None)
-    # A batch fails as a whole, so what is sent again goes singly: one bad message stops no other.
-    singly = any(move.step.is_resend for move in senders)
-    report = publisher.publish(sends, deadline, singly=singly) if sends else BatchResult([], None)
 
-    unfinished, timed, ended = set(), [], []
-    for (job, ticket), result in zip(sends, report.results, strict=True):
+    sending, runs, now = [], [], session.now()
+    for index, planned in enumerate(batch):
+        if index in claimed.refused:
+            continue
+        job, step = planned.job, planned.step
+        if step.gaps or step.replaced_timing:
+            _announce_changes(planned, index, claimed, session)
+        if not step.sends:
+            known_states[job.name] = write_state(step.state)
+            continue
+        sending.append(planned)
+        for slot in step.state.pending:
+            if (index, slot) not in claimed.withheld:
+                late = _is_late(slot, step.state, now - job.policy.delay)
+                runs.append(OutgoingRun(job, _make_ticket(job, slot, late, session)))
+
+    published = BatchResult([], None)
+    if runs:
+        # A batch fails as a whole, so what is sent again goes singly, and one bad message stops
+        # no other.
+        has_resends = any(planned.step.is_resend for planned in sending)
+        published = publisher.publish(runs, deadline, singly=has_resends)
+    _confirm(sending, runs, published, session, known_states, are_added)
+    return published
+
+
+def _confirm(
+    sending: Sequence[PlannedStep],
+    runs: Sequence[OutgoingRun],
+    published: BatchResult,
+    session: BeatSession,
+    known_states: dict[str, str],
+    are_added: bool,
+) -> None:
+    unfinished_jobs, timed, ended = set(), [], []
+    for (job, ticket), result in zip(runs, published.results, strict=True):
         if result is None:
-            unfinished.add(job.name)
+            unfinished_jobs.add(job.name)
         elif result.ending:
-            ended.append((job.name, ticket.key, result.ending))
+            ended.append((ticket, result.ending))
             announce.ended(ticket, result.ending, result.exception)
         else:
             announce.sent(ticket)
             if result.times:
-                timed.append((job.name, ticket.key, result.times))
-    done, settled = [], dict[int, tuple[str, str]]()
-    for job, _, stamp, step in senders:
-        if job.name not in unfinished:
-            if (after := settled.get(id(step))) is None:
-                state = step.state._replace(pending=())
-                after = settled[id(step)] = write_state(state), str(step.wake)
-            memory[job.name] = after[0]
-            done.append((job.name, *after, stamp))
-    if done or timed or ended:
-        session.confirm(done, timed, ended, are_added=are_added)
-    return report
+                timed.append((ticket, result.times))
+
+    confirmations = []
+    # Like jobs share a step, and so the text of their state.
+    written_states: dict[int, str] = {}
+    for job, _, spec_stamp, step in sending:
+        if job.name not in unfinished_jobs:
+            if id(step) not in written_states:
+                written_states[id(step)] = write_state(step.state._replace(pending=()))
+            state = known_states[job.name] = written_states[id(step)]
+            confirmations.append(Confirmation(job.name, state, str(step.wake), spec_stamp))
+    if confirmations or timed or ended:
+        session.confirm(confirmations, timed, ended, are_added=are_added)
 
 
-def _collect(
-    moves: Sequence[PlannedStep], claimed: Claimed, session: BeatSession, memory: dict[str, str]
-) -> tuple[list[OutgoingRun], list[PlannedStep]]:
-    sends, senders, now = [], [], session.now()
-    for at, move in enumerate(moves):
-        if at in claimed.refused:
-            continue
-        job, step = move.job, move.step
-        if step.gaps or step.replaced_timing:
-            gaps = [g for g in step.gaps if not step.is_resend or (at, g.first) in claimed.dropped]
-            _tell_of_changes(job, step, gaps, session)
-        if not step.sends:
-            memory[job.name] = write_state(step.state)
-            continue
-        senders.append(move)
-        due_until = now - job.policy.delay
-        is_behind = step.state.next <= due_until
-        for slot in step.state.pending:
-            if not claimed.withheld or (at, slot) not in claimed.withheld:
-                late = is_behind or slot < step.state.checkpoint or due_until - slot > LATE
-                sends.append(OutgoingRun(job, _ticket(job, slot, late, session)))
-    return sends, senders
+def _is_late(slot: int, state: JobState, due_until: int) -> bool:
+    is_a_later_slot_due = slot < state.checkpoint or state.next <= due_until
+    return is_a_later_slot_due or due_until - slot > LATE
 
 
-def _ticket(job: Job, slot: int, late: bool, session: BeatSession) -> Ticket:
-    policy, namespace = job.policy, session.store.namespace
-    waits = policy.catch_up == "all"
-    return Ticket(namespace, session.epoch, job.name, slot, job.zone, late, waits, policy.delay)
+def _make_ticket(job: Job, slot: int, late: bool, session: BeatSession) -> Ticket:
+    return Ticket(
+        namespace=session.store.namespace,
+        job=job.name,
+        slot=slot,
+        zone=job.zone,
+        epoch=session.epoch,
+        late=late,
+        waits_its_turn=job.policy.catch_up == "all",
+        jitter=job.policy.delay,
+    )
 
 
-def _tell_of_changes(job: Job, step: Step, gaps: Sequence[Gap], session: BeatSession) -> None:
-    for gap in gaps:
-        announce.passed_over(_ticket(job, gap.last, True, session), gap)
-    if step.replaced_timing:
-        timings: dict[str, Any] = {"old": step.replaced_timing, "new": step.state.timing}
+def _announce_changes(
+    planned: PlannedStep, index: int, claimed: ClaimResult, session: BeatSession
+) -> None:
+    job, step = planned.job, planned.step
+    for gap in step.gaps:
+        # A run that was claimed earlier may have started after all.
+        if not step.is_resend or (index, gap.first) in claimed.dropped:
+            announce.passed_over(_make_ticket(job, gap.last, late=True, session=session), gap)
+    if old := step.replaced_timing:
         template = "The timing of {job} changed from {old} to {new}; it starts from now"
-        log(logging.WARNING, "timing_changed", template, job=job.name, **timings)
+        new = step.state.timing
+        log(logging.WARNING, "timing_changed", template, job=job.name, old=old, new=new)

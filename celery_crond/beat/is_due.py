@@ -13,6 +13,7 @@ from celery_crond.schedule.job import Job
 from celery_crond.schedule.progress import JobState
 from celery_crond.util.times import MINUTE, SECOND, to_datetime, to_ms
 
+# If no question has been taken up for this many seconds, another thread is started.
 _STALL = 0.05
 _IDLE_THREAD_LIFE = 600.0
 _SHORTEST_WAIT = 5
@@ -92,6 +93,7 @@ class IsDueRunner:
                     self._answers.put(Answer(job, state, None, wait, error))
 
     def _ask(self, schedule: Any, state: JobState) -> tuple[int | None, int]:
+        """Returns the new `last_run_at` if the job is due, and when to ask again."""
         with suppress(AttributeError):
             schedule.app = self._app
         if getattr(schedule, "nowfun", False) is None:
@@ -100,16 +102,17 @@ class IsDueRunner:
         own_now = read_clock()
         # The stored time is the store's. A clock that is far from it gets it in its own terms.
         skew = _to_ms(own_now) - self._clock()
-        skew = skew if abs(skew) > MINUTE else 0
+        if abs(skew) <= MINUTE:
+            skew = 0
         last_run_at = to_datetime(state.anchor + skew, own_now.tzinfo or UTC)
         is_due, seconds = schedule.is_due(last_run_at.replace(tzinfo=own_now.tzinfo))
         wait = int(float(seconds) * SECOND) + 1 if isinstance(seconds, Real) else self._longest_wait
         wait = min(max(wait, _SHORTEST_WAIT), self._longest_wait)
         if not is_due:
             return None, wait
-        return (
-            self._clock() + _SHORTEST_WAIT if skew else max(_to_ms(read_clock()), self._clock())
-        ), wait
+        if skew:
+            return self._clock() + _SHORTEST_WAIT, wait
+        return max(_to_ms(read_clock()), self._clock()), wait
 
 
 def _to_ms(instant: datetime) -> int:

@@ -12,7 +12,7 @@ from celery_crond.beat.publisher import Publisher
 from celery_crond.beat.roster import Roster
 from celery_crond.errors import BrokerError, StoreError
 from celery_crond.schedule.job import Job
-from celery_crond.schedule.progress import CLAIM_TTL
+from celery_crond.schedule.progress import CLAIM_TTL, Step
 from celery_crond.settings import Settings
 from celery_crond.store.beat_session import BeatSession, NotRegistered, Poll
 from celery_crond.store.store import Store
@@ -24,9 +24,13 @@ HEARTBEAT = 1.0
 # A burst starts small, so that its first message is early.
 FIRST_BATCH = 8
 LARGEST_BATCH = 256
+# In seconds: a batch that takes longer shrinks; the wait for an `is_due`, and for other beats.
 _SLOW_BATCH = 0.5
 _ANSWER_WAIT = 0.02
 _PEER_WAIT = 0.1
+# What these cost the store, counted in runs that are sent.
+_WORK_OF_A_GAP = 2
+_WORK_OF_A_RESEND = 3
 
 
 class BeatLoop:
@@ -45,7 +49,7 @@ class BeatLoop:
         self._is_registered = False
         self._peers: frozenset[str] = frozenset()
         self._await_peers_until = 0.0
-        self._batch = FIRST_BATCH
+        self._batch_size = FIRST_BATCH
         self._wake = 0
 
     def replace_jobs(self, jobs: dict[str, Job]) -> None:
@@ -57,12 +61,12 @@ class BeatLoop:
             self._await_peers_until = time.monotonic() + CLAIM_TTL / SECOND
         self._is_registered, self._wake = True, 0
 
-    def turn(self) -> float:
+    def tick(self) -> float:
         """Works for up to about a second, and returns the seconds to sleep. Never raises."""
         try:
             wait, started = 0.0, time.monotonic()
             while not (wait or self.is_stopping) and time.monotonic() - started < HEARTBEAT:
-                wait = self._round()[0]
+                wait = self._serve_batch()[0]
         except StoreError as error:
             return self._store_outage.failed(error)
         except Exception:
@@ -76,12 +80,12 @@ class BeatLoop:
         self.register()
         horizon, deadline = self.session.now() + 2 * SECOND, time.monotonic() + patience
         while True:
-            wait, poll = self._round()
+            wait, poll = self._serve_batch()
             if self._broker_error:
                 raise self._broker_error
             is_asking = self._planner.is_due_runner.is_waiting and time.monotonic() < deadline
             is_done = poll and (wait or poll.earliest > horizon)
-            if is_done and not is_asking and not self._maintenance.are_due:
+            if is_done and not is_asking and not self._maintenance.has_more:
                 return
             time.sleep(min(wait, _ANSWER_WAIT))
 
@@ -91,13 +95,14 @@ class BeatLoop:
             with suppress(StoreError):
                 self.session.leave()
 
-    def _round(self) -> tuple[float, Poll | None]:
+    def _serve_batch(self) -> tuple[float, Poll | None]:
+        """Returns the seconds until there is more to do, and the poll if one was made."""
         try:
             if self.roster.has_additions:
                 self._take_additions()
             if not self._is_registered:
                 self.register()
-            return self._serve()
+            return self._poll_and_send()
         except NotRegistered:
             self._is_registered = False
             return 0.0, None
@@ -110,22 +115,22 @@ class BeatLoop:
             self.roster.declare_more(self.session, added, self._settings.history_limit)
             self._is_registered, self._wake = True, 0
 
-    def _serve(self) -> tuple[float, Poll]:
+    def _poll_and_send(self) -> tuple[float, Poll]:
         is_awaiting_peers = time.monotonic() < self._await_peers_until
         can_send = not is_awaiting_peers and self._reach_broker()
         started = time.monotonic()
-        poll = self.session.poll(self._batch if can_send else 0)
+        poll = self.session.poll(self._batch_size if can_send else 0)
         if not is_awaiting_peers or self._peers <= poll.peers:
             self._peers, self._await_peers_until = poll.peers, 0.0
         self.roster.observe(poll, self.session)
         self._wake = poll.wake
 
-        self._dispatch(self._planner.moves(poll, self.roster), poll.are_added)
-        has_answers = self._dispatch(self._planner.answered_moves(), are_added=False)
+        self._dispatch(self._planner.steps(poll, self.roster), poll.are_added)
+        has_answers = self._dispatch(self._planner.answered_steps(), are_added=False)
         self._resize_batch(len(poll.due), time.monotonic() - started)
-        has_chores = self._maintenance.do_some(poll, self.roster.jobs)
+        has_maintenance = self._maintenance.do_some(poll, self.roster.jobs)
 
-        if poll.due or has_answers or has_chores:
+        if poll.due or has_answers or has_maintenance:
             return 0.0, poll
         if not can_send:
             return _PEER_WAIT if is_awaiting_peers else self._broker_wait(), poll
@@ -133,24 +138,25 @@ class BeatLoop:
 
     def _resize_batch(self, served: int, seconds: float) -> None:
         if seconds > _SLOW_BATCH:
-            self._batch = max(self._batch // 4, 1)
-        elif served == self._batch:
-            self._batch = min(self._batch * 4, LARGEST_BATCH)
+            self._batch_size = max(self._batch_size // 4, 1)
+        elif served == self._batch_size:
+            self._batch_size = min(self._batch_size * 4, LARGEST_BATCH)
         elif not served:
-            self._batch = min(self._batch, FIRST_BATCH)
+            self._batch_size = min(self._batch_size, FIRST_BATCH)
 
     def _idle_wait(self, poll: Poll) -> float:
         longest = _ANSWER_WAIT if self._planner.is_due_runner.is_waiting else HEARTBEAT
-        longest = longest if poll.settled else min(longest, _PEER_WAIT)
+        if not poll.settled:
+            longest = min(longest, _PEER_WAIT)
         return min(max(poll.wake - self.session.now(), 0) / SECOND, longest)
 
-    def _dispatch(self, moves: Iterable[PlannedStep], are_added: bool) -> bool:
-        """Cuts the moves into batches by their work, of which a job that catches up has more."""
-        batch, work, has_moves = [], 0, False
-        for move in moves:
-            batch.append(move)
-            step, has_moves = move.step, True
-            work += max(len(step.state.pending) + 2 * len(step.gaps), 1 + 2 * step.is_resend)
+    def _dispatch(self, steps: Iterable[PlannedStep], are_added: bool) -> bool:
+        """Cuts the steps into batches by their work, of which a job that catches up has more."""
+        batch, work, has_steps = [], 0, False
+        for planned in steps:
+            batch.append(planned)
+            has_steps = True
+            work += _work_of(planned.step)
             if work >= LARGEST_BATCH:
                 self._send(batch, are_added)
                 batch, work = [], 0
@@ -159,15 +165,16 @@ class BeatLoop:
                     break
         if batch:
             self._send(batch, are_added)
-        return has_moves
+        return has_steps
 
-    def _send(self, moves: list[PlannedStep], are_added: bool) -> None:
-        memory = {} if are_added else self.roster.states
-        report = dispatch(moves, self.session, self.publisher, memory, are_added=are_added)
-        sent = sum(1 for result in report.results if result and not result.ending)
+    def _send(self, steps: list[PlannedStep], are_added: bool) -> None:
+        # Jobs that were added at run time cost a beat no memory.
+        known_states = {} if are_added else self.roster.states
+        published = dispatch(steps, self.session, self.publisher, known_states, are_added=are_added)
+        sent = sum(1 for result in published.results if result and not result.ending)
         self.sent += sent
-        if report.outage:
-            self._broker_failed(report.outage)
+        if published.outage:
+            self._broker_failed(published.outage)
         elif sent:
             self._broker_outage.ended()
 
@@ -190,3 +197,8 @@ class BeatLoop:
 
     def _broker_wait(self) -> float:
         return min(max(self._broker_retry_at - time.monotonic(), 0.01), HEARTBEAT)
+
+
+def _work_of(step: Step) -> int:
+    least = _WORK_OF_A_RESEND if step.is_resend else 1
+    return max(len(step.state.pending) + _WORK_OF_A_GAP * len(step.gaps), least)

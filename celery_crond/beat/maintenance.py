@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from celery_crond.runs import announce
 from celery_crond.runs.ticket import Ticket
 from celery_crond.schedule.job import Job
-from celery_crond.store import maintenance as upkeep
 from celery_crond.store.beat_session import BeatSession, Poll
+from celery_crond.store.maintenance import close_overdue_runs, retire_jobs, sweep_beats
 from celery_crond.util.logs import log
 
 _SWEEP_INTERVAL = 30.0
@@ -18,30 +18,30 @@ class Maintenance:
     def __init__(self, session: BeatSession) -> None:
         self._session = session
         self._sweep_at = 0.0
-        self.are_due = False
+        self.has_more = False
 
     def do_some(self, poll: Poll, jobs: Mapping[str, Job]) -> bool:
         """Returns whether more is left."""
-        self.are_due = poll.has_overdue and self._close_overdue(jobs)
+        self.has_more = poll.has_overdue and self._close_overdue(jobs)
         if time.monotonic() >= self._sweep_at:
             if self._sweep():
-                self.are_due = True
+                self.has_more = True
             else:
                 self._sweep_at = time.monotonic() + _SWEEP_INTERVAL
-        return self.are_due
+        return self.has_more
 
     def _close_overdue(self, jobs: Mapping[str, Job]) -> bool:
         store = self._session.store
-        closed, more = upkeep.close_overdue_runs(store)
-        for name, key, outcome, reason in closed:
+        closed, more = close_overdue_runs(store)
+        for name, key, ending in closed:
             zone = jobs[name].zone if name in jobs else "UTC"
             ticket = Ticket.from_key(store.namespace, name, key, zone)
-            announce.ended(ticket, {"outcome": outcome, "reason": reason})
+            announce.ended(ticket, ending)
         return more
 
     def _sweep(self) -> bool:
-        more_beats = upkeep.sweep_beats(self._session.store)
-        retired, more_jobs = upkeep.retire_jobs(self._session.store)
+        more_beats = sweep_beats(self._session.store)
+        retired, more_jobs = retire_jobs(self._session.store)
         for name in retired:
             template = "{job} is retired: nothing has scheduled it for a day"
             log(logging.INFO, "job_retired", template, job=name)

@@ -8,54 +8,62 @@ from celery_crond.beat.message import OutgoingRun
 from celery_crond.beat.publisher import Publisher
 from celery_crond.errors import BrokerError
 from celery_crond.runs import announce
-from celery_crond.runs.ticket import Ticket
+from celery_crond.runs.ending import Ending
+from celery_crond.runs.outcomes import Outcome, Reason
+from celery_crond.runs.states import Cause
+from celery_crond.runs.ticket import Ticket, key_suffix
 from celery_crond.schedule.job import Job
 from celery_crond.settings import Settings
 from celery_crond.store import runs
 from celery_crond.store.reading import read_overview
 from celery_crond.store.store import Store
-from celery_crond.worker.locking.exclusive import BACKFILL
 
 _BATCH = 50
 
 
 def send_runs(
-    settings: Settings, store: Store, job: Job, slots: Sequence[int], cause: str
+    settings: Settings, store: Store, job: Job, slots: Sequence[int], cause: Cause
 ) -> Iterator[Ticket]:
     """Yields each run once the broker has it. Raises BrokerError at the first that it has not."""
-    now, manual = 0, f"{cause}-{secrets.token_hex(4)}"
+    is_backfill = cause is Cause.BACKFILL
+    model = Ticket(
+        namespace=store.namespace,
+        job=job.name,
+        slot=0,
+        zone=job.zone,
+        late=is_backfill,
+        waits_its_turn=is_backfill or job.policy.catch_up == "all",
+        suffix=key_suffix(cause, secrets.token_hex(4)),
+    )
+    now = 0  # The store's time, which is read again for each batch.
     publisher = Publisher(settings, lambda: now, is_beat=False)
-    is_backfill = cause == BACKFILL
-    waits = is_backfill or job.policy.catch_up == "all"
     try:
-        publisher.broker.producer()
-        for at in range(0, len(slots), _BATCH):
+        publisher.broker.producer()  # No run is opened unless the broker can be reached.
+        for start in range(0, len(slots), _BATCH):
             now = read_overview(store).now
-            tickets = [
-                Ticket(store.namespace, "", job.name, slot, job.zone, is_backfill, waits, 0, manual)
-                for slot in slots[at : at + _BATCH]
-            ]
+            tickets = [model._replace(slot=slot) for slot in slots[start : start + _BATCH]]
             epoch = runs.open_runs(store, job.name, [ticket.key for ticket in tickets])
-            sends = [OutgoingRun(job, ticket._replace(epoch=epoch)) for ticket in tickets]
-            yield from _publish(publisher, store, sends)
+            batch = [OutgoingRun(job, ticket._replace(epoch=epoch)) for ticket in tickets]
+            yield from _publish(publisher, store, batch)
     finally:
         publisher.broker.close()
 
 
-def _publish(publisher: Publisher, store: Store, sends: Sequence[OutgoingRun]) -> Iterator[Ticket]:
-    report, failure = publisher.publish(sends, math.inf, singly=True), None
-    for (_, ticket), result in zip(sends, report.results, strict=True):
-        cause = str(report.outage or "the broker did not take the message")
-        unsure = {"outcome": "failed", "reason": "not_sent", "error": cause}
-        if ending := result.ending if result else unsure:
+def _publish(publisher: Publisher, store: Store, batch: Sequence[OutgoingRun]) -> Iterator[Ticket]:
+    published = publisher.publish(batch, math.inf, singly=True)
+    outage = str(published.outage or "the broker did not take the message")
+    first_error = None
+    for (_, ticket), result in zip(batch, published.results, strict=True):
+        ending = result.ending if result else Ending(Outcome.FAILED, Reason.NOT_SENT, outage)
+        if ending:
             # A message whose reply was lost may still arrive, and is then let through.
             runs.discard(store, ticket, 0, ending, final=result is not None)
             announce.ended(ticket, ending)
         else:
             announce.sent(ticket)
-        if ending and ending["reason"] == "not_sent":
-            failure = failure or ending["error"]
+        if ending and ending.reason is Reason.NOT_SENT:
+            first_error = first_error or ending.error
         else:
             yield ticket
-    if failure:
-        raise BrokerError(failure)
+    if first_error:
+        raise BrokerError(first_error)

@@ -11,6 +11,7 @@ from celery.beat import BeatLazyFunc
 from celery_crond.runs.ticket import Ticket
 from celery_crond.schedule.job import Job
 from celery_crond.settings import Settings
+from celery_crond.store.beat_session import MessageTimes
 from celery_crond.util.signing import sign_message
 from celery_crond.util.times import DAY, SECOND, to_iso, to_ms
 
@@ -21,31 +22,28 @@ class OutgoingRun(NamedTuple):
 
 
 def arguments(
-    send: OutgoingRun, settings: Settings, clock: Callable[[], int]
+    run: OutgoingRun, settings: Settings, clock: Callable[[], int]
 ) -> tuple[Sequence[Any], Mapping[str, Any]]:
-    job, ticket = send
-    if job.added_entry is not None and job.action is not None:
-        run = [ticket.namespace, ticket.job, ticket.key]
-        return [], {
-            "command": sign_message(settings.signing_key, job.added_entry, clock() + DAY, run=run)
-        }
-    return (
-        [value() if isinstance(value, BeatLazyFunc) else value for value in job.args],
-        {k: v() if isinstance(v, BeatLazyFunc) else v for k, v in job.kwargs.items()}
-        if job.kwargs
-        else {},
-    )
+    job, ticket = run
+    if job.carries_its_command:
+        assert job.added_entry is not None
+        signed_for = [ticket.namespace, ticket.job, ticket.key]
+        command = sign_message(settings.signing_key, job.added_entry, clock() + DAY, run=signed_for)
+        return [], {"command": command}
+    args = [_evaluate(value) for value in job.args]
+    kwargs = {name: _evaluate(value) for name, value in job.kwargs.items()}
+    return args, kwargs
 
 
-def options(send: OutgoingRun, task: Any, now: int) -> tuple[dict[str, Any], dict[str, int]]:
+def options(run: OutgoingRun, task: Any, now: int) -> tuple[dict[str, Any], MessageTimes]:
     """The options for `apply_async`, and when by the store's clock the run is due and expires."""
-    job, ticket = send
+    job, ticket = run
     headers = {**(job.options.get("headers") or {}), **ticket.to_headers()}
     headers["celery_beat_task"] = True
     chosen = {"task_id": ticket.id, **job.options, "headers": headers}
-    if job.action is not None and job.added_entry is not None:
+    if job.carries_its_command:
         chosen["kwargsrepr"] = "{...}"  # A command can hold a secret.
-    times = {}
+    times: MessageTimes = {}
     expires = job.options.get("expires", getattr(task, "expires", None))
     if (due := job.options.get("countdown") or job.options.get("eta")) is not None:
         times["due"] = _instant(due, now)
@@ -66,3 +64,7 @@ def _instant(value: Any, now: int) -> int:
         return now + round(float(value) * SECOND)
     instant = datetime.fromisoformat(value) if isinstance(value, str) else value
     return to_ms(instant if instant.tzinfo else instant.replace(tzinfo=UTC))
+
+
+def _evaluate(argument: Any) -> Any:
+    return argument() if isinstance(argument, BeatLazyFunc) else argument

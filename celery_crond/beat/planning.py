@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from celery_crond.beat.is_due import IsDueRunner
 from celery_crond.beat.roster import Roster, begin_safely
@@ -21,48 +21,49 @@ _MOST_REMEMBERED_ERRORS = 10_000
 class PlannedStep(NamedTuple):
     job: Job
     # The stored state, and the stamp of the stored spec, that the step rests on.
-    expected: str
-    stamp: str
+    expected_state: str
+    spec_stamp: str
     step: Step
 
 
 class StepPlanner:
-    """A job that gets no step is left as it is, and is handed out again when the hold ends."""
+    """A job that gets no step is left as it is, and is handed out again after `CLAIM_TTL`."""
 
     def __init__(self, settings: Settings, session: BeatSession, longest_wait: float) -> None:
         self._session = session
         self._added = AddedJobReader(settings, session.store.namespace)
         # Steps that like jobs have in common, by what they rest on.
-        self._shared: dict[Any, Step] = {}
+        self._shared: dict[object, Step] = {}
         self.is_due_runner = IsDueRunner(settings.app, session.now, longest_wait)
-        self._reported: dict[str, str] = {}
+        # The class of each job's last error, so that it is logged once.
+        self._logged_errors: dict[str, str] = {}
 
-    def moves(self, poll: Poll, roster: Roster) -> Iterator[PlannedStep]:
+    def steps(self, poll: Poll, roster: Roster) -> Iterator[PlannedStep]:
         self.forget_shared_steps()
         for due in poll.due:
             try:
-                move = self._move(due, poll, roster)
+                planned = self._plan(due, poll, roster)
             except Exception as error:
-                self._report(due.name, error)
+                self._log_error(due.name, error)
             else:
-                if move:
-                    self._reported.pop(due.name, None)
-                    yield move
+                if planned:
+                    self._logged_errors.pop(due.name, None)
+                    yield planned
 
     def forget_shared_steps(self) -> None:
         """A step rests on the time at which it was made, so it serves one batch."""
         self._shared.clear()
 
-    def answered_moves(self) -> Iterator[PlannedStep]:
+    def answered_steps(self) -> Iterator[PlannedStep]:
         for job, state, last_run_at, wait, error in self.is_due_runner.answers():
             if error:
-                self._report(job.name, error)
+                self._log_error(job.name, error)
             else:
-                self._reported.pop(job.name, None)
+                self._logged_errors.pop(job.name, None)
             step = answered(state, self._session.now(), last_run_at, wait)
             yield PlannedStep(job, write_state(state), "", step)
 
-    def _move(self, due: DueJob, poll: Poll, roster: Roster) -> PlannedStep | None:
+    def _plan(self, due: DueJob, poll: Poll, roster: Roster) -> PlannedStep | None:
         job, stamp = roster.jobs.get(due.name), ""
         edited_at = max(roster.loaded_at, poll.rivals_seen)
         if poll.are_added:
@@ -76,8 +77,8 @@ class StepPlanner:
             return None
 
         is_contested = due.name in poll.contested
-        kind = (due.state, job.timing.text, job.policy, due.pause, is_contested)
-        if step := self._shared.get(kind):
+        premises = (due.state, job.timing.text, job.policy, due.pause, is_contested)
+        if step := self._shared.get(premises):
             return PlannedStep(job, due.state, stamp, step)
         state = read_state(due.state, job.timing.text)
         is_intact = state is not None
@@ -91,7 +92,7 @@ class StepPlanner:
             return None
         step = step or Step(state, poll.now)
         if is_intact and job.timing.source is None and state.timing == job.timing.text:
-            self._shared[kind] = step
+            self._shared[premises] = step
         return PlannedStep(job, due.state, stamp, step)
 
     def _start_over(self, job: Job, poll: Poll, roster: Roster) -> JobState:
@@ -101,12 +102,12 @@ class StepPlanner:
         checkpoint = max(poll.earliest - job.policy.delay - 1, roster.loaded_at)
         return begin_safely(job, checkpoint, roster.recall_anchor(job))
 
-    def _report(self, name: str, error: Exception) -> None:
+    def _log_error(self, name: str, error: Exception) -> None:
         cause = describe_error(error)
-        if self._reported.get(name) == type(error).__name__:
+        if self._logged_errors.get(name) == type(error).__name__:
             return
-        if len(self._reported) >= _MOST_REMEMBERED_ERRORS:
-            self._reported.clear()
-        self._reported[name] = type(error).__name__
+        if len(self._logged_errors) >= _MOST_REMEMBERED_ERRORS:
+            self._logged_errors.clear()
+        self._logged_errors[name] = type(error).__name__
         template = "{job} can't be scheduled, and is tried again: {error}"
         log(logging.ERROR, "job_error", template, job=name, error=cause)

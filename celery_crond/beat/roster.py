@@ -9,7 +9,7 @@ from itertools import islice
 from celery_crond.schedule.job import Job
 from celery_crond.schedule.progress import JobState, begin
 from celery_crond.schedule.timing import TimingKind
-from celery_crond.store.beat_session import BeatSession, NotRegistered, Poll
+from celery_crond.store.beat_session import BeatSession, NotRegistered, Offer, Poll
 from celery_crond.store.reading import read_pauses
 from celery_crond.store.records import read_state, write_state
 from celery_crond.util.fingerprint import digest
@@ -60,7 +60,9 @@ class Roster:
         """Makes the additions part of the roster, which may give it another `id`."""
         additions = [self._additions.popleft() for _ in range(len(self._additions))]
         self.jobs.update((job.name, job) for job, _ in additions)
-        self.loaded_at = self.loaded_at and _store_time(session, additions[0][1])
+        if self.loaded_at:
+            _, first_added_at = additions[0]
+            self.loaded_at = _store_time(session, first_added_at)
         self.version = _version_of(self.jobs)
         # A roster that keeps growing gets an index of its own, or each step would copy it whole.
         self.id = session.id if self._has_grown else self.version
@@ -83,7 +85,10 @@ class Roster:
     def _declare(self, session: BeatSession, jobs: Iterable[Job]) -> None:
         rest, first_states = iter(jobs), dict[str, str]()
         while batch := list(islice(rest, _BATCH)):
-            offers = [(job.name, job.policy.delay, self._offer(job, first_states)) for job in batch]
+            offers = [
+                Offer(job.name, job.policy.delay, self._first_state(job, first_states))
+                for job in batch
+            ]
             states = session.declare(offers, restoring=self._is_restoring)
             for job, text in zip(batch, states, strict=True):
                 self.states[job.name] = text
@@ -99,7 +104,8 @@ class Roster:
         state = read_state(self.states.get(job.name, ""))
         return state.anchor if state and state.timing == job.timing.text else None
 
-    def _offer(self, job: Job, first_states: dict[str, str]) -> str:
+    def _first_state(self, job: Job, first_states: dict[str, str]) -> str:
+        """The state that the job gets if the store has none. New jobs of one timing share it."""
         if state := read_state(self.states.get(job.name, "")):
             return write_state(self._recall(job, state))
         if job.last_run_at is not None:

@@ -7,30 +7,53 @@ from collections.abc import Mapping
 from contextlib import suppress
 from datetime import timedelta
 from types import FrameType, MappingProxyType
-from typing import Any
+from typing import Any, NamedTuple
 
 import celery.beat
 import click
 from celery import signals
 from celery.schedules import BaseSchedule, maybe_schedule
 
-from celery_crond.beat.fast_send import is_stock
+from celery_crond.adapters.beat_signals import find_beats_sigterm_handler
+from celery_crond.adapters.sending import is_stock
 from celery_crond.beat.loop import BeatLoop
 from celery_crond.beat.worker_watch import watch_workers
 from celery_crond.errors import ConfigError, StoreError, StoreFormatError
-from celery_crond.preflight.local import find_local_warnings, log_warnings
+from celery_crond.preflight.job_warning import log_warnings
+from celery_crond.preflight.local import find_local_warnings
 from celery_crond.schedule.job import Job
 from celery_crond.settings import Settings
-from celery_crond.sources.catalog import Catalog, entry_defaults, load_catalog
+from celery_crond.sources.catalog import Catalog, describe_twin
+from celery_crond.sources.configuration import entry_defaults, load_catalog
 from celery_crond.store.beat_session import NotRegistered
 from celery_crond.util.logs import log, logger
 from celery_crond.util.text import printable
 
+# How many seconds a beat may take to finish its batch after SIGTERM.
 _BATCH_PATIENCE = 1.0
 
 
+class _Applied(NamedTuple):
+    """The job that is going through `apply_entry`, and what its send gave."""
+
+    job: Job
+    result: Any = None
+    error: Exception | None = None
+
+
 class Scheduler(celery.beat.Scheduler):  # type: ignore[misc]
-    """Run as many as you like: each slot is sent once, and missed ones are caught up."""
+    """The scheduler for `celery beat`. Run as many beats as you like, on any machines.
+
+    Each slot is sent by one of them, and slots that none could send are caught up from
+    checkpoints in Redis. There is no leader. Outages of Redis and the broker are ridden out.
+
+    It reads `beat_schedule`, the crontab files in the settings, and the jobs that `Control.add`
+    has stored. Celery makes the instance. If the schedule has a broken entry, the `celery` command
+    exits with one message, and any other program gets a `ScheduleError`.
+
+    Example:
+        celery -A shop beat -S celery_crond.Scheduler
+    """
 
     def __init__(self, app: Any, *args: Any, **kwargs: Any) -> None:
         self._loop: BeatLoop | None = None
@@ -39,10 +62,11 @@ class Scheduler(celery.beat.Scheduler):  # type: ignore[misc]
         # The name of each job, by that name in lower case. It is filled when a job is first added.
         self._spellings: dict[str, str] = {}
         self._is_ticking = False
-        self._applied: tuple[Job, Any, Exception | None] | None = None
+        self._applied: _Applied | None = None
         super().__init__(app, *args, **kwargs)
 
     def setup_schedule(self) -> None:
+        """Read and check the schedule, and register with the store if that can be reached."""
         try:
             self._load({**self.data, **self._extra_entries})
         except (ConfigError, StoreFormatError) as error:
@@ -54,6 +78,7 @@ class Scheduler(celery.beat.Scheduler):  # type: ignore[misc]
         self._finish_batch_on_sigterm()
 
     def tick(self, *args: Any, **kwargs: Any) -> float:
+        """Send what is due, for up to about a second. Return the seconds until the next call."""
         if self._loop is None:
             self.setup_schedule()
         assert self._loop is not None
@@ -62,7 +87,7 @@ class Scheduler(celery.beat.Scheduler):  # type: ignore[misc]
         loop.publisher.through = self._through_apply_entry if is_watched else None
         self._is_ticking = True
         try:
-            wait = loop.turn()
+            wait = loop.tick()
         finally:
             self._is_ticking = False
             was_stopping, loop.is_stopping = loop.is_stopping, False
@@ -71,6 +96,7 @@ class Scheduler(celery.beat.Scheduler):  # type: ignore[misc]
         return min(wait, float(self.max_interval))
 
     def close(self) -> None:
+        """Tell the other beats that this one has stopped, and close the broker's connection."""
         if self._loop is None:
             return
         if self._is_ticking:
@@ -80,42 +106,53 @@ class Scheduler(celery.beat.Scheduler):  # type: ignore[misc]
             self._loop.stop()
 
     def add(self, **entry: Any) -> Any:
+        """Add an entry, which has a `name`, to this beat alone. It takes effect at the next tick.
+
+        Raises `ScheduleError` if it is broken. `Control.add` stores a job for all beats.
+        """
         (job,) = self._add_entries({entry["name"]: entry})
         return self._entry(job, job.args, job.kwargs, job.options)
 
     def update_from_dict(self, entries: Mapping[str, Any]) -> None:
+        """Add entries by name, as `add` does. If one is refused, none is added."""
         self._add_entries(entries)
 
     @property
     def schedule(self) -> Mapping[str, Any]:
         """The configured jobs as Celery's entries, to be read only."""
-        jobs = {**self._loop.roster.jobs, **self._extra_jobs} if self._loop else {}
         entries = {
-            n: self._entry(job, job.args, job.kwargs, job.options) for n, job in jobs.items()
+            job.name: self._entry(job, job.args, job.kwargs, job.options) for job in self._jobs()
         }
         return MappingProxyType(entries)
 
     @property
     def info(self) -> str:
+        """The scheduler's line in beat's banner."""
         return "    . store -> Redis, shared with the other beats"
 
     def apply_async(self, entry: Any, producer: Any = None, advance: bool = True, **_: Any) -> Any:
+        """Send an entry's message. `apply_entry` calls this; it moves no checkpoint."""
         if self._loop is None or self._applied is None:
             return super().apply_async(entry, producer, advance=False)
-        job, publisher = self._applied[0], self._loop.publisher
+        job, publisher = self._applied.job, self._loop.publisher
         try:
             result = publisher.apply(job, entry.args, entry.kwargs, entry.options, producer)
         except Exception as error:
             # `apply_entry` would only log it.
-            self._applied = (job, None, error)
+            self._applied = _Applied(job, error=error)
             return None
-        self._applied = (job, result, None)
+        self._applied = _Applied(job, result)
         return result
+
+    def _jobs(self) -> list[Job]:
+        if self._loop is None:
+            return []
+        return list({**self._loop.roster.jobs, **self._extra_jobs}.values())
 
     def _finish_batch_on_sigterm(self) -> None:
         """Beat's handler exits on the spot, which loses nothing but leaves runs to send again."""
-        exit_now, main_thread = signal.getsignal(signal.SIGTERM), threading.get_ident()
-        if getattr(exit_now, "__module__", None) != "celery.apps.beat":
+        exit_now, main_thread = find_beats_sigterm_handler(), threading.get_ident()
+        if exit_now is None:
             return
 
         def insist() -> None:
@@ -123,7 +160,7 @@ class Scheduler(celery.beat.Scheduler):  # type: ignore[misc]
                 signal.pthread_kill(main_thread, signal.SIGTERM)
 
         def on_sigterm(number: int, frame: FrameType | None) -> None:
-            assert self._loop is not None and callable(exit_now)
+            assert self._loop is not None
             if self._is_ticking and not self._loop.is_stopping:
                 self._loop.is_stopping = True
                 again = threading.Timer(_BATCH_PATIENCE, insist)
@@ -139,7 +176,7 @@ class Scheduler(celery.beat.Scheduler):  # type: ignore[misc]
         self, job: Job, args: Any, kwargs: Any, options: dict[str, Any], producer: Any
     ) -> Any:
         """Sentry's beat monitors, and subclasses, hook `apply_entry`."""
-        self._applied = (job, None, None)
+        self._applied = _Applied(job)
         try:
             self.apply_entry(self._entry(job, args, kwargs, options), producer=producer)
             _, result, error = self._applied
@@ -166,8 +203,7 @@ class Scheduler(celery.beat.Scheduler):  # type: ignore[misc]
         batch.add_all(entries, entry_defaults(self.app))
         for name in batch.jobs:
             if (twin := self._spellings.get(name.casefold(), name)) != name:
-                cause = f"the name is that of {twin!r}, but for letter case"
-                batch.problems.append(printable(f"{name!r}: {cause}"))
+                batch.problems.append(printable(f"{name!r}: {describe_twin(twin)}"))
         jobs = list(batch.checked().jobs.values())
         log_warnings(find_local_warnings(self.app, jobs))
         self._extra_entries.update(entries)
@@ -201,8 +237,8 @@ class Scheduler(celery.beat.Scheduler):  # type: ignore[misc]
 def _on_beat_init(sender: Any, **_: Any) -> None:
     scheduler = sender.scheduler
     if isinstance(scheduler, Scheduler) and (loop := scheduler._loop):
-        jobs = list({**loop.roster.jobs, **scheduler._extra_jobs}.values())
-        watch_workers(scheduler.app, loop.session.store, jobs, loop.publisher.broker.used_queues)
+        used_queues = loop.publisher.broker.used_queues
+        watch_workers(scheduler.app, loop.session.store, scheduler._jobs(), used_queues)
 
 
 signals.beat_init.connect(_on_beat_init)

@@ -8,9 +8,15 @@ from contextlib import suppress
 from typing import Any
 
 from celery_crond.errors import BrokerError
-from celery_crond.preflight.local import find_unknown_tasks, log_warnings
+from celery_crond.preflight.job_warning import log_warnings
 from celery_crond.preflight.routes import route_jobs
-from celery_crond.preflight.survey import describe_missing_gate, survey_workers, without_gate
+from celery_crond.preflight.survey import (
+    LiveWorker,
+    describe_missing_gate,
+    find_unknown_tasks,
+    survey_workers,
+    without_gate,
+)
 from celery_crond.schedule.job import Job
 from celery_crond.store.store import Store
 from celery_crond.util.logs import log
@@ -37,16 +43,15 @@ def _watch(app: Any, store: Store, jobs: Collection[Job], used_queues: set[str])
                 has_checked_tasks = True
                 log_warnings(find_unknown_tasks(app, jobs, workers))
             ungated = without_gate(workers, {*routes.queues, *used_queues.copy()})
-            for worker in (worker for worker in ungated if worker.name not in named):
-                fields = {"worker": worker.name, "error": worker.gate_problem}
-                text = describe_missing_gate(worker)
-                log(
-                    logging.ERROR,
-                    "gate_missing",
-                    "Runs are at risk, as {text}",
-                    **fields,
-                    text=text,
-                )
+            for worker in ungated:
+                if worker.name not in named:
+                    _log_missing_gate(worker)
             named = {worker.name for worker in ungated}
         time.sleep(interval)
         interval = min(interval * 2, _LONGEST_INTERVAL)
+
+
+def _log_missing_gate(worker: LiveWorker) -> None:
+    fields = {"worker": worker.name, "error": worker.gate_problem}
+    text = describe_missing_gate(worker)
+    log(logging.ERROR, "gate_missing", "Runs are at risk, as {text}", **fields, text=text)

@@ -1,7 +1,5 @@
 """The subcommands that change something."""
 
-from typing import Any
-
 import click
 from rich.progress import Progress
 
@@ -49,12 +47,13 @@ def backfill(job: str, start: str, end: str, dry_run: bool, as_json: bool) -> No
 
         def report(done: int, total: int) -> None:
             bar.update(sending, completed=done, total=total)
-            if not screen.is_terminal and done * 10 // total > (done - 1) * 10 // total:
+            is_another_tenth = done * 10 // total > (done - 1) * 10 // total
+            if is_another_tenth and not screen.is_terminal:
                 click.echo(f"{done}/{total}", err=True)
 
         runs = control().backfill(job, start, end, dry_run=dry_run, progress=report)
 
-    def view(_: Any) -> None:
+    def view(_: object) -> None:
         if dry_run and runs:
             click.echo("\n".join(run["slot"] for run in runs))
         say(f"{'Would send' if dry_run else 'Sent'} {len(runs)} run(s) of {job}.")

@@ -27,10 +27,9 @@ class LazyCommands(click.Group):
             raise click.ClickException(str(error) if is_list else printable(error)) from None
 
     def _load(self) -> None:
-        from celery_crond.cli import action_commands as acting
-        from celery_crond.cli import report_commands as reading
+        from celery_crond.cli import action_commands, report_commands
 
-        for command in (*reading.COMMANDS, *acting.COMMANDS):
+        for command in (*report_commands.COMMANDS, *action_commands.COMMANDS):
             self.commands.setdefault(str(command.name), command)
 
 

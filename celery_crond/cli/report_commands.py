@@ -8,17 +8,19 @@ import click
 
 from celery_crond.cli import views
 from celery_crond.cli.common import control, json_option, present
-from celery_crond.cli.screen import say
+from celery_crond.cli.screen import say, show_json
+from celery_crond.control.reports import HealthReport
 from celery_crond.errors import ConfigError
+from celery_crond.schedule.spec import CatchUp
 
 
 @click.command("list")
 @json_option
 def list_jobs(as_json: bool) -> None:
     """Each job, with its next slot and its recent outcomes."""
-    steering = control()
-    present(steering.list(), as_json, views.jobs)
-    for problem in steering._inventory.catalog.problems:
+    schedule = control()
+    present(schedule.list(), as_json, views.jobs)
+    for problem in schedule.schedule_problems():
         click.echo(f"Not listed: {problem}", err=True)
 
 
@@ -49,7 +51,13 @@ def history(job: str | None, limit: int, as_json: bool) -> None:
 @click.option("--catch-up", type=click.Choice(["latest", "all", "none"]), help="For cron text.")
 @json_option
 def next_slots(
-    job_or_cron: str, count: int, after: str, timezone: str, down: Any, catch_up: Any, as_json: bool
+    job_or_cron: str,
+    count: int,
+    after: str,
+    timezone: str | None,
+    down: tuple[str, str] | None,
+    catch_up: CatchUp | None,
+    as_json: bool,
 ) -> None:
     """The coming slots of a job, or of cron text."""
     if down:
@@ -107,11 +115,11 @@ def metrics(listen: str | None, as_json: bool) -> None:
     """Figures in Prometheus's text format."""
     if listen is None and not as_json:
         return click.echo(control().metrics(), nl=False)
-    registry = control()._registry(survives_outage=listen is not None)
+    registry = control().metrics_registry(survives_outage=listen is not None)
     if listen is None:
         samples = [sample for family in registry.collect() for sample in family.samples]
         found = [{"name": s.name, "labels": s.labels, "value": s.value} for s in samples]
-        return present(found, True, print)
+        return show_json(found)
     from prometheus_client import start_http_server
 
     host, _, port = listen.rpartition(":")
@@ -125,8 +133,8 @@ def metrics(listen: str | None, as_json: bool) -> None:
     return None
 
 
-def _conclude(found: dict[str, Any], as_json: bool, all_well: str) -> None:
-    present(found, as_json, lambda _: views.findings(found["problems"]))
+def _conclude(found: HealthReport, as_json: bool, all_well: str) -> None:
+    present(found, as_json, lambda _: views.problems(found["problems"]))
     if not found["ok"]:
         sys.exit(1)
     if not as_json:

@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import click
 from rich.cells import cell_len
@@ -53,7 +53,7 @@ def say(cell: Cell, *, indent: int = 0) -> None:
         screen.print(Text(" " * indent) + line)
 
 
-def show_json(data: Any) -> None:
+def show_json(data: object) -> None:
     click.echo(json.dumps(data, indent=2))
 
 
@@ -102,6 +102,8 @@ def _lines(columns: Sequence[Column], rows: Sequence[Sequence[Cell]], width: int
             segments += [
                 Segment(text, Style.parse(style) if style else None) for text, style in cell
             ]
-            used, start = used + gap + length if length else used, start + room + 2
+            if length:
+                used += gap + length
+            start += room + 2
         segments.append(Segment("\n"))
     return segments

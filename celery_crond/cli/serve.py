@@ -11,29 +11,15 @@ from typing import Any
 
 from celery import signals
 from celery.exceptions import CPendingDeprecationWarning, SecurityWarning
-from celery.worker.consumer import Consumer
 
+from celery_crond.adapters.consumer import SteadyConsumer
 from celery_crond.beat.scheduler import Scheduler
 from celery_crond.errors import ConfigError
 from celery_crond.settings import Settings
-from celery_crond.sources.catalog import load_catalog
+from celery_crond.sources.configuration import load_catalog
 from celery_crond.util.logs import logger
 from celery_crond.worker.jobs.command import GRACE, shutdown
 from celery_crond.worker.jobs.reboot import RUN_THREAD
-
-
-class SteadyConsumer(Consumer):  # type: ignore[misc]
-    """Celery 5.7 uses a channel after its connection has died, and exits on the AttributeError."""
-
-    def __init__(self, *args: Any, **options: Any) -> None:
-        super().__init__(*args, **options)
-        self.connection_errors += (AttributeError,)
-
-    def on_connection_error_after_connected(self, error: Exception) -> None:
-        # The visibility timeout puts the channel's messages back instead.
-        if self.task_consumer is not None:
-            self.task_consumer.channel.do_restore = False
-        super().on_connection_error_after_connected(error)
 
 
 def serve_forever(app: Any, concurrency: int) -> int:

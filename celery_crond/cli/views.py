@@ -1,23 +1,36 @@
 """How each report looks."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 from celery_crond.cli.screen import LINE_BREAK, Cell, Column, Piece, say, show_table
-from celery_crond.util.times import SECOND, format_duration
+from celery_crond.control.reports import (
+    ComingSlot,
+    HostsReport,
+    JobDetails,
+    JobSummary,
+    LockReport,
+    OutageForecast,
+    Problem,
+    ProcessReport,
+    RunReport,
+    SlotRange,
+    warning_of,
+)
+from celery_crond.runs.ending import HolderSummary
+from celery_crond.runs.outcomes import Outcome
+from celery_crond.runs.states import Cause
+from celery_crond.util.times import DAY, HOUR, MINUTE, SECOND, format_duration
 
-Row = dict[str, Any]
-
-_MARKS = {
-    "succeeded": ("✓", "green"),
-    "failed": ("✗", "red"),
-    "timed_out": ("T", "red"),
-    "lost": ("L", "red"),
-    "expired": ("E", "yellow"),
-    "skipped": ("s", "yellow"),
-    "missed": ("m", "yellow"),
-    "running": (">", "cyan"),
-    "sent": ("·", "cyan"),
+_MARKS: dict[str, Piece] = {
+    Outcome.SUCCEEDED: ("✓", "green"),
+    Outcome.FAILED: ("✗", "red"),
+    Outcome.TIMED_OUT: ("T", "red"),
+    Outcome.LOST: ("L", "red"),
+    Outcome.EXPIRED: ("E", "yellow"),
+    Outcome.SKIPPED: ("s", "yellow"),
+    Outcome.MISSED: ("m", "yellow"),
+    Outcome.RUNNING: (">", "cyan"),
+    Outcome.SENT: ("·", "cyan"),
 }
 _STYLES = {outcome: style for outcome, (_, style) in _MARKS.items()} | {
     **dict.fromkeys(("overdue", "broken", "DEAD", "error"), "red"),
@@ -27,7 +40,7 @@ _STYLES = {outcome: style for outcome, (_, style) in _MARKS.items()} | {
 _TAIL_LINES = 10
 
 
-def jobs(found: Sequence[Row]) -> None:
+def jobs(found: Sequence[JobSummary]) -> None:
     if not found:
         return say("No jobs.")
     columns = [
@@ -49,36 +62,41 @@ def jobs(found: Sequence[Row]) -> None:
     ]
     show_table(columns, rows)
     seen = {outcome for job in found for outcome in job["recent"]}
-    legend = [p for o, mark in _MARKS.items() if o in seen for p in (mark, (f" {o}  ", "dim"))]
+    legend: list[Piece] = []
+    for outcome, mark in _MARKS.items():
+        if outcome in seen:
+            legend += [mark, (f" {outcome}  ", "dim")]
     if legend:
         say("")
         say(legend)
     return None
 
 
-def job(found: Row) -> None:
+def job(found: JobDetails) -> None:
     pause, edit, lock = found["pause"], found["last_edit"], found["lock"]
-    facts: dict[str, Any] = {
+    facts: dict[str, Cell] = {
         "job": found["name"],
         "state": [_styled(found["state"])],
-        "paused": pause and f"{_clock(pause['since'])} by {pause['by']}  {pause['note']}",
+        "paused": f"{_clock(pause['since'])} by {pause['by']}  {pause['note']}" if pause else None,
         "problem": found["problem"],
         "schedule": _two_lines(found["schedule"], found["description"]),
         "zone": found["timezone"],
         "next": _clock(found["next"]),
         "checkpoint": found["checkpoint"] and _clock(found["checkpoint"]),
-        "edited": edit and f"{_clock(edit['at'])}, from {edit['old']} to {edit['new']}",
+        "edited": f"{_clock(edit['at'])}, from {edit['old']} to {edit['new']}" if edit else None,
         "source": found["source"],
         **{name: _spell(value) for name, value in (found["definition"] or {}).items()},
-        "held by": lock and f"{_holder(lock)} ({lock['verdict']}: {lock['reason']})",
+        "held by": f"{_holder(lock['holder'])} ({lock['verdict']}: {lock['reason']})"
+        if lock
+        else None,
     }
-    rows = [[[(name, "bold")], value] for name, value in facts.items() if value]
+    rows: list[list[Cell]] = [[[(name, "bold")], value] for name, value in facts.items() if value]
     show_table([Column("", wraps=False), Column("")], rows)
     say("")
     runs(found["runs"], with_names=False)
 
 
-def runs(found: Sequence[Row], *, with_names: bool) -> None:
+def runs(found: Sequence[RunReport], *, with_names: bool) -> None:
     if not found:
         return say("No runs.")
     columns = [Column("SLOT", 19, False), Column("DELAY", 7, False), Column("TOOK", 7, False)]
@@ -92,9 +110,7 @@ def runs(found: Sequence[Row], *, with_names: bool) -> None:
         if run["slots"] > 1:
             slot[1:1] = [LINE_BREAK, (_clock(run["last_slot"]), "")]
             outcome.append((f" x{run['slots']}", ""))
-        notes = [run["reason"], run["cause"] != "schedule" and run["cause"]]
-        notes += [run["retries"] and f"retry {run['retries']}", run["holder"] and _holder(run)]
-        outcome.append((" " + ", ".join(filter(None, notes)), "dim"))
+        outcome.append((" " + ", ".join(_notes_on(run)), "dim"))
         where = _two_lines(run["job"], run["host"]) if with_names else run["host"]
         rows.append([slot, _span(run["delay"]), _span(run["duration"]), outcome, where])
     show_table(columns, rows)
@@ -102,7 +118,18 @@ def runs(found: Sequence[Row], *, with_names: bool) -> None:
     return None
 
 
-def _details(found: Sequence[Row], with_names: bool) -> None:
+def _notes_on(run: RunReport) -> Iterator[str]:
+    if run["reason"]:
+        yield run["reason"]
+    if run["cause"] != Cause.SCHEDULE:
+        yield run["cause"]
+    if run["retries"]:
+        yield f"retry {run['retries']}"
+    if run["holder"]:
+        yield _holder(run["holder"])
+
+
+def _details(found: Sequence[RunReport], with_names: bool) -> None:
     """Each distinct error once, with its newest run; and the output of a job's newest run."""
     shown = set()
     newest_output = None if with_names else next((run for run in found if run["output"]), None)
@@ -120,7 +147,7 @@ def _details(found: Sequence[Row], with_names: bool) -> None:
                 say([(line.expandtabs()[:500], "dim")], indent=2)
 
 
-def coming(found: Sequence[Row]) -> None:
+def coming(found: Sequence[ComingSlot]) -> None:
     if not found:
         return say("No slot is left.")
     rows: list[list[Cell]] = [
@@ -134,7 +161,7 @@ def coming(found: Sequence[Row]) -> None:
     return show_table([Column("SLOT", 26, False), Column("UTC", 19, False), Column(" ")], rows)
 
 
-def outage(found: Row) -> None:
+def outage(found: OutageForecast) -> None:
     rows: list[list[Cell]] = [
         [[("skip", "yellow")], _range(gap), f"{gap['slots']} slot(s): {gap['reason']}"]
         for gap in found["skip"]
@@ -145,7 +172,7 @@ def outage(found: Row) -> None:
     show_table([Column("", 4), Column("", 42, False), Column("")], rows)
 
 
-def locks(found: Sequence[Row]) -> None:
+def locks(found: Sequence[LockReport]) -> None:
     if not found:
         return say("No lock is held.")
     rows: list[list[Cell]] = [
@@ -153,7 +180,8 @@ def locks(found: Sequence[Row]) -> None:
             lock["name"],
             [_styled(lock["verdict"]), LINE_BREAK, (lock["reason"], "dim")],
             _two_lines(
-                _holder(lock), lock["holder"] and f"since {_clock(lock['holder']['since'])}"
+                _holder(lock["holder"]),
+                f"since {_clock(lock['holder']['since'])}" if lock["holder"] else None,
             ),
         ]
         for lock in found
@@ -163,12 +191,12 @@ def locks(found: Sequence[Row]) -> None:
     )
 
 
-def hosts(found: Row) -> None:
-    rows: list[list[Cell]] = [
-        [role, member["host"], str(member["pid"]), _clock(member["seen"]), _roster(member)]
-        for role, members in (("beat", found["beats"]), ("worker", found["hosts"]))
-        for member in members
+def hosts(found: HostsReport) -> None:
+    rows = [
+        _process_row("beat", beat, f"{beat['jobs']} job(s), {beat['schedule'][:6]}")
+        for beat in found["beats"]
     ]
+    rows += [_process_row("worker", worker, "") for worker in found["hosts"]]
     titles = ("ROLE", "HOST", "PID", "SEEN (UTC)", "SCHEDULE")
     if rows:
         show_table([Column(title, wraps=title == "HOST") for title in titles], rows)
@@ -181,10 +209,10 @@ def hosts(found: Row) -> None:
             f"{worker['name']} has no gate that works: {worker['problem']}"
             for worker in found["without_gate"]
         ]
-    findings([{"level": "warning", "message": warning} for warning in warnings])
+    problems([warning_of("no_gate", warning) for warning in warnings])
 
 
-def findings(found: Sequence[Row]) -> None:
+def problems(found: Sequence[Problem]) -> None:
     for problem in found:
         say([_styled(problem["level"]), (f": {problem['message']}", "")])
 
@@ -194,33 +222,42 @@ def _styled(word: str) -> Piece:
 
 
 def _two_lines(first: str | None, second: str | None) -> list[Piece]:
-    is_new = second and second.lower() != (first or "").lower()
-    return [(first or "", ""), *([LINE_BREAK, (second or "", "dim")] if is_new else [])]
+    """The second line is left out if it says nothing new."""
+    pieces = [(first or "", "")]
+    if second and second.lower() != (first or "").lower():
+        pieces += [LINE_BREAK, (second, "dim")]
+    return pieces
 
 
 def _clock(iso: str | None) -> str:
     return iso[:19].replace("T", " ") if iso else "-"
 
 
-def _range(gap: Row) -> str:
+def _range(gap: SlotRange) -> str:
     first, last = _clock(gap["slot"]), _clock(gap["last_slot"])
     return f"{first} to {last}" if gap["slots"] > 1 else first
 
 
 def _span(seconds: float | None) -> str:
-    if seconds is None or seconds < 60:
-        return "" if seconds is None else f"{seconds:.{2 if seconds < 10 else 0}f}s"
-    unit: int = 1 if seconds < 3600 else 60 if seconds < 86_400 else 3600
-    return format_duration(int(seconds // unit) * unit * SECOND)
+    """In at most two units."""
+    if seconds is None:
+        return ""
+    if seconds < 60:
+        return f"{seconds:.2f}s" if seconds < 10 else f"{seconds:.0f}s"
+    span = int(seconds) * SECOND
+    if span >= DAY:
+        span -= span % HOUR
+    elif span >= HOUR:
+        span -= span % MINUTE
+    return format_duration(span)
 
 
-def _holder(found: Row) -> str:
-    holder = found["holder"]
+def _holder(holder: HolderSummary | None) -> str:
     return f"pid {holder['pid']} on {holder['host']}" if holder else "unknown"
 
 
-def _roster(member: Row) -> str:
-    return f"{member['jobs']} job(s), {member['schedule'][:6]}" if "jobs" in member else ""
+def _process_row(role: str, process: ProcessReport, schedule: str) -> list[Cell]:
+    return [role, process["host"], str(process["pid"]), _clock(process["seen"]), schedule]
 
 
 def _spell(value: object) -> str:

@@ -1,74 +1,71 @@
-"""What an operator can see and do. Each method gives plain data that can be written as JSON."""
+"""What an operator can see and do. Each method hands its work to a module beside this one."""
 
 import builtins
-import getpass
-import logging
-import socket
-from collections.abc import Callable, Collection, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping
 from datetime import datetime, tzinfo
 from typing import Any
-from weakref import WeakKeyDictionary
 
-from celery_crond.beat.loop import BeatLoop
-from celery_crond.beat.manual import send_runs
-from celery_crond.control import check, health, jobs, locks, runs
-from celery_crond.control.forecast import MOST_SLOTS, Forecast, read_time, slots_of
+from celery_crond.control import check, editing, health, hosts, jobs, locks, runs, sending
+from celery_crond.control.forecast import Forecast
 from celery_crond.control.inventory import Inventory
-from celery_crond.errors import (
-    BrokerError,
-    ConfigError,
-    CrondError,
-    LockBusy,
-    ScheduleError,
-    suggest,
+from celery_crond.control.reports import (
+    CheckReport,
+    ComingSlot,
+    HealthReport,
+    HostsReport,
+    JobDetails,
+    JobSummary,
+    LockReport,
+    OutageForecast,
+    ReleasedLock,
+    RunReport,
+    SentRun,
 )
-from celery_crond.locks.app_context import AppContext
-from celery_crond.locks.verdict import Verdict, judge
-from celery_crond.preflight.local import find_local_warnings, find_unknown_tasks, log_warnings
-from celery_crond.preflight.routes import route_jobs
-from celery_crond.preflight.survey import survey_workers
-from celery_crond.schedule.job import Job
-from celery_crond.schedule.progress import JobState, begin
-from celery_crond.schedule.slots import walk
+from celery_crond.errors import ConfigError
 from celery_crond.schedule.spec import CatchUp, JobSpec
-from celery_crond.schedule.timing import TimingKind
-from celery_crond.settings import LONGEST_HISTORY, Settings
-from celery_crond.sources.added import refuse_deep_nesting, write_entry
-from celery_crond.sources.catalog import Catalog
-from celery_crond.store import admin as edits
-from celery_crond.store import locks as stored_locks
-from celery_crond.store.reading import read_locks, read_overview
-from celery_crond.util.logs import log
-from celery_crond.util.text import printable
-from celery_crond.util.times import MINUTE, SECOND, Duration, parse_duration, to_iso
-from celery_crond.worker.locking.exclusive import BACKFILL
+from celery_crond.settings import Settings
+from celery_crond.util.times import Duration, parse_duration
 
-Row = dict[str, Any]
-Rows = builtins.list[Row]
 When = datetime | str
-
-_LONGEST_NOTE = 1000
-_ASK_PATIENCE = 30.0
-
-_tasks_asked_for: WeakKeyDictionary[Any, set[str]] = WeakKeyDictionary()
 
 
 class Control:
-    def __init__(self, app: Any) -> None:
-        self._settings = Settings(app)
-        self._inventory = Inventory(self._settings)
+    """See and steer an app's schedule from Python. The `crond` commands are a thin layer on it.
 
-    def list(self) -> Rows:
+    It needs no running beat. Results are plain data that can be written as JSON, in which a time
+    is ISO 8601 text and a span is seconds. As an argument, a time is a datetime, ISO 8601 text in
+    the job's zone, "now", or text such as "2h ago".
+
+    A method that needs the store raises `StoreError` if that can't be reached. One that takes a
+    job's name raises `UnknownJob` if there is no such job, and a bad argument raises `ConfigError`.
+
+    Args:
+        app: The Celery app. Its configured jobs are read once, on first use.
+
+    Example:
+        control = Control(app)
+        control.add("sync-tenant-7", {"task": "shop.sync", "schedule": "H 3 * * *"})
+        failed = [run for run in control.history("invoices") if run["outcome"] == "failed"]
+    """
+
+    def __init__(self, app: Any) -> None:
+        self._inventory = Inventory(Settings(app))
+
+    def list(self) -> builtins.list[JobSummary]:
+        """Return every job by name, with its schedule, next slot, state and recent outcomes."""
         return jobs.list_jobs(self._inventory)
 
-    def show(self, name: str) -> Row:
+    def show(self, name: str) -> JobDetails:
+        """Return what `list` has of one job, and its definition, lock, last edit and last runs."""
         return jobs.show_job(self._inventory, name)
 
-    def history(self, name: str | None = None, *, limit: int = 50) -> Rows:
-        """Newest first."""
-        if not 1 <= limit <= LONGEST_HISTORY:
-            raise ConfigError(f"the limit must be from 1 to {LONGEST_HISTORY}")
+    def history(self, name: str | None = None, *, limit: int = 50) -> builtins.list[RunReport]:
+        """Return runs, newest first: open ones, finished ones, and ranges of slots not sent.
+
+        Args:
+            name: The job. Without it, the runs are those of all jobs.
+            limit: At most this many. The store keeps `crond_history_limit` for each job.
+        """
         return runs.history(self._inventory, name, limit)
 
     def next(
@@ -78,7 +75,15 @@ class Control:
         *,
         after: When = "now",
         timezone: str | tzinfo | None = None,
-    ) -> Rows:
+    ) -> builtins.list[ComingSlot]:
+        """Return the coming slots of a job or of cron text, with clock changes marked.
+
+        Args:
+            job_or_cron: A job's name, or the text of a schedule, which needs no Redis.
+            count: How many slots.
+            after: The slots are those strictly after this time.
+            timezone: The zone of cron text. A job has its own.
+        """
         return Forecast(self._inventory, job_or_cron, timezone).coming(count, after)
 
     def outage(
@@ -89,20 +94,38 @@ class Control:
         *,
         timezone: str | tzinfo | None = None,
         catch_up: CatchUp | None = None,
-    ) -> Row:
-        """What would be sent and skipped if no beat ran from `start` to `end`."""
-        return Forecast(self._inventory, job_or_cron, timezone, catch_up=catch_up).outage(
-            start, end
-        )
+    ) -> OutageForecast:
+        """Return what would be sent and skipped if no beat ran from `start` to `end`.
 
-    def locks(self) -> Rows:
+        Args:
+            job_or_cron: A job's name, or the text of a schedule, which needs no Redis.
+            start: When the last beat stops.
+            end: When a beat is back.
+            timezone: The zone of cron text. A job has its own.
+            catch_up: The policy for cron text. A job has its own.
+        """
+        return Forecast(self._inventory, job_or_cron, timezone, catch_up).outage(start, end)
+
+    def locks(self) -> builtins.list[LockReport]:
+        """Return the locks that are held in Redis, each with a verdict on its holder."""
         return locks.list_locks(self._inventory)
 
-    def hosts(self) -> Row:
-        return locks.list_hosts(self._inventory)
+    def hosts(self) -> HostsReport:
+        """Return the live beats, the workers in the host registry, and workers with no gate.
 
-    def check(self, app_path: str | None = None) -> Row:
-        """With `app_path`, as for `celery -A`, the second load is in a new process."""
+        It asks the workers, so it takes a second or more.
+        """
+        return hosts.list_hosts(self._inventory)
+
+    def check(self, app_path: str | None = None) -> CheckReport:
+        """Check the schedule, and as much of its surroundings as can be reached.
+
+        What is wrong is returned in `problems`, not raised. `ok` is False if any is an error.
+
+        Args:
+            app_path: The app as for `celery -A`. The schedule is loaded twice, to find a timing
+                that differs at each start. With this, the second load is in a new process.
+        """
         return check.check(self._inventory, app_path)
 
     def health(
@@ -113,32 +136,61 @@ class Control:
         within: Duration = 10,
         overdue: Duration = 60,
         skips: int = 5,
-    ) -> Row:
+    ) -> HealthReport:
+        """Answer a probe. `ok` is False if no beat has been at work lately.
+
+        Args:
+            jobs: Also fail on an overdue job, a job that is always skipped, and a dead lock.
+            local: Count only the beats on this host.
+            within: How lately a beat must have been at work.
+            overdue: With `jobs`, how long a slot may wait to start.
+            skips: With `jobs`, fail at this many skips in a row because a lock was busy.
+        """
         found = health.check_beats(self._inventory, parse_duration(within, "within"), local=local)
         if jobs:
             found += health.check_jobs(self._inventory, parse_duration(overdue, "overdue"), skips)
         return {"ok": not found, "problems": found}
 
     def metrics(self) -> str:
-        """In Prometheus's text format."""
-        registry = self._registry(survives_outage=False)
+        """Return the fleet's figures in Prometheus's text format. It needs the `metrics` extra."""
+        registry = self._metrics_registry(survives_outage=False)
         from prometheus_client import generate_latest
 
         return generate_latest(registry).decode()
 
     def pause(self, name: str, note: str = "") -> bool:
-        """Returns False if it was paused already; the note is replaced."""
-        return not self._set_pause(name, note, resume=False)
+        """Stop sending a job, on every beat within 2 s. Its slots are recorded as skipped.
+
+        Runs that are already sent go on.
+
+        Args:
+            name: The job.
+            note: Why, for whoever looks next. It replaces an earlier note.
+
+        Returns:
+            False if the job was paused already.
+        """
+        return not editing.set_pause(self._inventory, name, note, resume=False)
 
     def resume(self, name: str, note: str = "") -> bool:
-        """Returns False if it was not paused. The job starts from now."""
-        return self._set_pause(name, note, resume=True)
+        """Send a paused job again, from now on. The slots of the pause are not caught up.
 
-    def trigger(self, name: str) -> Row:
-        job, now = self._inventory.find_defined(name)[0], self._now()
-        store, slot = self._inventory.store, now - now % SECOND
-        (ticket,) = send_runs(self._settings, store, job, [slot], "trigger")
-        return {"job": name, "slot": to_iso(slot, job.zone), "id": ticket.id}
+        Args:
+            name: The job.
+            note: Why, for the log.
+
+        Returns:
+            False if the job was not paused.
+        """
+        return editing.set_pause(self._inventory, name, note, resume=True)
+
+    def trigger(self, name: str) -> SentRun:
+        """Send one run of a job now, even if it is paused. The job's checkpoint does not move.
+
+        Raises:
+            BrokerError: The broker did not take the message.
+        """
+        return sending.trigger(self._inventory, name)
 
     def backfill(
         self,
@@ -148,135 +200,82 @@ class Control:
         *,
         dry_run: bool = False,
         progress: Callable[[int, int], object] | None = None,
-    ) -> Rows:
-        """Runs each slot from `start` to `end`, both included, that is not in the future."""
-        (job, known), now = self._inventory.find_defined(name), self._now()
-        first = read_time(start, "the start", job.zone, now)
-        last = read_time(end, "the end", job.zone, now, is_end=True)
-        if last < first:
-            raise ConfigError("the range ends before it starts")
-        source, last = slots_of(job, known, now), min(last, now)
-        if source.count(first - 1, last, MOST_SLOTS + 1) > MOST_SLOTS:
-            raise ConfigError(f"{name!r} has more than {MOST_SLOTS} slots in that range")
-        slots = [*walk(source, first - 1, last)]
-        if dry_run:
-            return [{"job": name, "slot": to_iso(slot, job.zone), "id": None} for slot in slots]
-        sent: Rows = []
-        try:
-            for ticket in send_runs(self._settings, self._inventory.store, job, slots, BACKFILL):
-                sent.append({"job": name, "slot": to_iso(ticket.slot, job.zone), "id": ticket.id})
-                if progress:
-                    progress(len(sent), len(slots))
-        except CrondError as error:
-            reached = f"the last is {sent[-1]['slot']}" if sent else "none"
-            raise type(error)(f"{error} ({len(sent)} of {len(slots)} sent: {reached})") from None
-        return sent
+    ) -> builtins.list[SentRun]:
+        """Send a run for each past slot in a range, whether or not that slot ran before.
 
-    def unlock(self, name: str, *, force: bool = False) -> Row:
-        """Frees a lock whose holder is dead. With `force`, any: a live holder is then stopped."""
-        store, probe = locks.lock_store(self._inventory), AppContext.of(self._settings.app).probe
-        if (value := stored_locks.read_holder(store, name)) is None:
-            held = [lock.name for lock in read_locks(store)]
-            raise CrondError(f"no one holds the lock {name!r:.200}{suggest(name[:200], held)}")
-        judgement = judge(value, probe, store)
-        fields = {"lock": name, **judgement.fields()}
-        if judgement.verdict is not Verdict.DEAD and not force:
-            message = f"the lock {name!r} is held by {judgement}; only --force releases it"
-            raise LockBusy(message, fields)
-        if not stored_locks.release(store, name, value, evict=True):
-            raise CrondError(f"the lock {name!r} changed hands just now, and was left alone")
-        log(logging.WARNING, "lock_released", "Released the lock {lock} ({reason})", **fields)
-        return fields
+        Runs that have a lock go one at a time. The job's checkpoint does not move.
+
+        Args:
+            name: The job.
+            start: The first instant of the range, which may have up to 100,000 slots.
+            end: Its last instant. A bare date includes that day.
+            dry_run: Return the slots, and send nothing.
+            progress: Called after each run with how many are sent, and how many there are.
+
+        Raises:
+            BrokerError: The broker did not take a message. The error says how far it got.
+        """
+        return sending.backfill(
+            self._inventory, name, start, end, dry_run=dry_run, progress=progress
+        )
+
+    def unlock(self, name: str, *, force: bool = False) -> ReleasedLock:
+        """Release a lock whose holder is dead, and return the verdict on that holder.
+
+        Args:
+            name: The lock's name, as `locks` gives it.
+            force: Release it whatever the verdict. A live holder is then stopped, in about 2 s.
+
+        Raises:
+            LockBusy: The holder may be alive, and `force` is not set.
+            CrondError: No one holds the lock.
+        """
+        return locks.unlock(self._inventory, name, force=force)
 
     def tick(self) -> int:
-        """One pass of a beat. Returns the number of runs that it sent."""
-        loop = BeatLoop(self._settings, self._inventory.catalog.checked().jobs, 1.0)
-        try:
-            loop.run_once(_ASK_PATIENCE)
-        finally:
-            loop.stop()
-        return loop.sent
+        """Make one pass of a beat, and return how many runs it sent. It is safe beside beats.
+
+        Raises:
+            ScheduleError: The schedule has a broken entry.
+            BrokerError: The broker can't be reached.
+        """
+        return sending.tick(self._inventory)
 
     def add(self, name: str, spec: JobSpec | Mapping[str, Any]) -> None:
-        """Adds or replaces a job. It keeps its place if its timing is the same."""
+        """Store a job in Redis, where every beat finds it within 2 s.
+
+        It replaces an added job of that name, and keeps its checkpoint if the timing is the same.
+
+        Args:
+            name: A name that the configuration does not declare.
+            spec: An entry, as in `beat_schedule`. It is a `task` job, or a `shell` job if
+                `crond_signing_key` is set. Its schedule is cron text, an interval, a plain
+                `crontab` or a datetime.
+
+        Raises:
+            ScheduleError: The entry is refused.
+        """
         self.add_many({name: spec})
 
     def add_many(self, specs: Mapping[str, JobSpec | Mapping[str, Any]]) -> None:
-        """If any entry is refused, none is added. What may be wrong is logged as a warning."""
-        inventory, batch, prepared = self._inventory, Catalog(), []
-        configured, defaults = inventory.catalog, inventory.defaults
-        store, key, now = inventory.store, self._settings.signing_key, self._now()
-        for name, spec in specs.items():
-            twin = configured.find_twin(name) if isinstance(name, str) else None
-            try:
-                refuse_deep_nesting(spec)
-                if job := batch.add(name, spec, defaults):
-                    if twin:
-                        raise ConfigError(f"the configuration declares {twin!r}")
-                    entry = write_entry(job, spec, store.namespace, key)
-                    prepared.append((job, entry, _first_state(job, now)))
-            except ConfigError as error:
-                batch.problems.append(printable(f"{name!r}: {error}"))
-        batch.checked()
-        if refused := edits.add_jobs(store, prepared):
-            raise ScheduleError([printable(_explain_refusal(*names)) for names in refused])
-        _log_job_warnings(self._settings.app, batch.jobs.values())
+        """Store several jobs by name, as `add` does. What may be wrong is logged as a warning.
+
+        Raises:
+            ScheduleError: Some entries are refused. It names each, and no job is added.
+        """
+        editing.add_jobs(self._inventory, specs)
 
     def remove(self, name: str) -> bool:
-        """Removes a job that was added at run time. Returns False if there is none."""
-        is_removed = edits.remove_job(self._inventory.store, name)
-        if not is_removed and name in self._inventory.catalog.jobs:
-            raise ConfigError(
-                f"{name!r} is declared by the configuration; remove it there, or pause it"
-            )
-        return is_removed
+        """Remove a job that was added at run time. Return False if there is none.
 
-    def _now(self) -> int:
-        return read_overview(self._inventory.store).now
+        Raises:
+            ConfigError: The configuration declares the job, so it can only be paused from here.
+        """
+        return editing.remove_job(self._inventory, name)
 
-    def _set_pause(self, name: str, note: str, *, resume: bool) -> bool:
-        if len(note) > _LONGEST_NOTE:
-            raise ConfigError(f"a note has at most {_LONGEST_NOTE} characters")
-        self._inventory.find(name)
-        by = socket.gethostname()
-        with suppress(KeyError, OSError):  # A container's user may have no name.
-            by = f"{getpass.getuser()}@{by}"
-        was_paused = edits.set_pause(self._inventory.store, name, note, by, resume=resume)
-        verb = "resumed" if resume else "paused"
-        log(logging.INFO, f"job_{verb}", f"{{job}} is {verb}: {{note}}", job=name, note=note, by=by)
-        return was_paused
-
-    def _registry(self, *, survives_outage: bool) -> Any:
+    def _metrics_registry(self, *, survives_outage: bool) -> Any:
         try:
             from celery_crond.control.metrics import make_registry
         except ModuleNotFoundError:
             raise ConfigError("metrics need prometheus-client, the `metrics` extra") from None
         return make_registry(self._inventory, survives_outage=survives_outage)
-
-
-def _log_job_warnings(app: Any, jobs: Collection[Job]) -> None:
-    warnings = find_local_warnings(app, jobs) + route_jobs(app, jobs).failures
-    # Asking the workers takes a second, so it is done once for each task that the app lacks.
-    asked_for = _tasks_asked_for.setdefault(app, set())
-    if foreign := [job for job in jobs if job.task not in app.tasks and job.task not in asked_for]:
-        asked_for.update(job.task for job in foreign)
-        workers = []
-        with suppress(BrokerError):
-            workers = survey_workers(app)
-        warnings += find_unknown_tasks(app, foreign, workers)
-    log_warnings(warnings)
-
-
-def _first_state(job: Job, now: int) -> JobState:
-    if job.timing.kind == TimingKind.ONCE:
-        # "Now" is in the past by the time it gets here.
-        if int(job.timing.rule) < now - MINUTE:
-            raise ConfigError("its time is more than a minute in the past")
-        return begin(job, min(now, int(job.timing.rule) - 1))
-    return begin(job, min(now, job.last_run_at or now))
-
-
-def _explain_refusal(name: str, other: str) -> str:
-    if name == other:
-        return f"{name!r}: a running beat's configuration declares it"
-    return f"{name!r}: the name is that of {other!r}, but for letter case"

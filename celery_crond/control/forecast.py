@@ -4,14 +4,15 @@ import time
 from contextlib import suppress
 from datetime import tzinfo
 from itertools import islice
-from typing import Any
 
 from celery_crond.control.inventory import Inventory, KnownJob
+from celery_crond.control.reports import ComingSlot, OutageForecast
 from celery_crond.errors import ConfigError, StoreError, UnknownJob
 from celery_crond.schedule.entries import read_entry
 from celery_crond.schedule.job import Job
 from celery_crond.schedule.planner import plan
 from celery_crond.schedule.slots import Slots, walk
+from celery_crond.schedule.spec import CatchUp
 from celery_crond.schedule.timing import TimingKind
 from celery_crond.util.times import NEVER, SECOND, parse_duration, parse_instant, to_iso
 
@@ -38,13 +39,18 @@ def slots_of(job: Job, known: KnownJob | None, now: int) -> Slots:
 
 class Forecast:
     def __init__(
-        self, inventory: Inventory, subject: str, zone: str | tzinfo | None, **policy: Any
+        self,
+        inventory: Inventory,
+        subject: str,
+        zone: str | tzinfo | None,
+        catch_up: CatchUp | None = None,
     ) -> None:
         """`subject` is a job's name, or else the text of a schedule, which needs no store."""
         self._now = int(time.time() * SECOND)
         job, known = inventory.catalog.jobs.get(subject), None
         is_text = job is None and (subject.startswith(("@", "every ")) or len(subject.split()) > 2)
-        given = {name: value for name, value in {**policy, "timezone": zone}.items() if value}
+        keys = {"catch_up": catch_up, "timezone": zone}
+        given = {name: value for name, value in keys.items() if value}
         if is_text and not given:
             # A job that was added at run time may have such a name, and then it is meant.
             with suppress(UnknownJob, StoreError, ConfigError):
@@ -63,24 +69,24 @@ class Forecast:
             job, known = inventory.find_defined(subject)
         self._job, self._slots = job, slots_of(job, known, self._now)
 
-    def coming(self, count: int, after: object = "now") -> list[dict[str, Any]]:
+    def coming(self, count: int, after: object = "now") -> list[ComingSlot]:
         if not 1 <= count <= MOST_SLOTS:
             raise ConfigError(f"the count must be from 1 to {MOST_SLOTS}")
-        zone, found = self._job.zone, []
+        zone, found = self._job.zone, list[ComingSlot]()
         previous = read_time(after, "the start", zone, self._now)
         for slot in islice(walk(self._slots, previous, NEVER), count):
-            before, now = (to_iso(at, zone)[-6:] for at in (previous, slot))
+            old, new = (to_iso(at, zone)[-len("+01:00") :] for at in (previous, slot))
             found.append(
                 {
                     "slot": to_iso(slot, zone),
                     "utc": to_iso(slot),
-                    "clock_change": None if before == now else f"{before} to {now}",
+                    "clock_change": None if old == new else f"{old} to {new}",
                 }
             )
             previous = slot
         return found
 
-    def outage(self, start: object, end: object) -> dict[str, Any]:
+    def outage(self, start: object, end: object) -> OutageForecast:
         job, zone = self._job, self._job.zone
         down = read_time(start, "the outage's start", zone, self._now)
         back = read_time(end, "the outage's end", zone, self._now, is_end=True)
@@ -91,8 +97,12 @@ class Forecast:
             "catch_up": job.policy.catch_up,
             "send": [to_iso(slot, zone) for slot in planned.send],
             "skip": [
-                {"slot": to_iso(gap.first, zone), "last_slot": to_iso(gap.last, zone)}
-                | {"slots": gap.slots, "reason": gap.reason}
+                {
+                    "slot": to_iso(gap.first, zone),
+                    "last_slot": to_iso(gap.last, zone),
+                    "slots": gap.slots,
+                    "reason": gap.reason.value,
+                }
                 for gap in planned.gaps
             ],
             "next": None if planned.next == NEVER else to_iso(planned.next, zone),

@@ -1,50 +1,46 @@
 """The answer for a probe."""
 
 import socket
-from typing import Any
 
 from celery_crond.control.inventory import Inventory
 from celery_crond.control.jobs import list_jobs
 from celery_crond.control.locks import list_locks
+from celery_crond.control.reports import Problem, error_of
 from celery_crond.locks.verdict import Verdict
 from celery_crond.store.reading import read_overview
 from celery_crond.util.times import SECOND, format_duration
 
 
-def finding(code: str, message: str, level: str = "error") -> dict[str, str]:
-    return {"level": level, "code": code, "message": message}
-
-
-def check_beats(inventory: Inventory, within: int, *, local: bool) -> list[dict[str, str]]:
+def check_beats(inventory: Inventory, within: int, *, local: bool) -> list[Problem]:
     overview = read_overview(inventory.store)
-    turned_at = overview.polled_at
+    ticked_at = overview.polled_at
     if local:
         here = (beat for beat in overview.beats if beat.get("host") == socket.gethostname())
-        turned_at = max((beat["seen"] for beat in here if beat.get("ready")), default=None)
-    where = " on this host" * local
-    if turned_at is None:
-        return [finding("no_beat", f"no beat has run{where}")]
-    silence = overview.now - turned_at
+        ticked_at = max((beat["seen"] for beat in here if beat.get("ready")), default=None)
+    where = " on this host" if local else ""
+    if ticked_at is None:
+        return [error_of("no_beat", f"no beat has run{where}")]
+    silence = overview.now - ticked_at
     if silence <= within:
         return []
     span = format_duration(silence - silence % SECOND)
-    return [finding("no_beat", f"no beat's loop has turned{where} for {span}")]
+    return [error_of("no_beat", f"no beat's loop has turned{where} for {span}")]
 
 
-def check_jobs(inventory: Inventory, overdue_after: int, most_skips: int) -> list[dict[str, Any]]:
+def check_jobs(inventory: Inventory, overdue_after: int, most_skips: int) -> list[Problem]:
     found = []
     for job in list_jobs(inventory, overdue_after):
         if job["overdue"]:
             span = format_duration(overdue_after)
             message = f"{job['name']!r} has a slot that has not started in over {span}"
-            found.append(finding("job_overdue", message))
+            found.append(error_of("job_overdue", message))
         if job["skipped_in_a_row"] >= most_skips and job["state"] not in ("paused", "undeclared"):
             message = (
                 f"{job['name']!r} was skipped as busy {job['skipped_in_a_row']} times in a row"
             )
-            found.append(finding("job_starved", message))
+            found.append(error_of("job_starved", message))
     for lock in list_locks(inventory):
         if lock["verdict"] == Verdict.DEAD:
             message = f"the lock {lock['name']!r} has a dead holder ({lock['reason']})"
-            found.append(finding("dead_lock", message))
+            found.append(error_of("dead_lock", message))
     return found

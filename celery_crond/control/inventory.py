@@ -5,15 +5,18 @@ from functools import cached_property
 from typing import Any, NamedTuple
 from weakref import WeakSet
 
-from celery_crond.errors import CrondError, UnknownJob, suggest
+from celery_crond.control.reports import JobSource
+from celery_crond.errors import CrondError, UnknownJob
 from celery_crond.schedule.entries import Defaults
 from celery_crond.schedule.job import Job
 from celery_crond.schedule.timing import Timing, read_timing
 from celery_crond.settings import Settings
 from celery_crond.sources.added import AddedJobReader
-from celery_crond.sources.catalog import Catalog, entry_defaults, load_catalog
-from celery_crond.store.reading import StoredJob, read_job_names, read_jobs
+from celery_crond.sources.catalog import Catalog
+from celery_crond.sources.configuration import entry_defaults, load_catalog
+from celery_crond.store.reading import StoredJob, read_job_names, read_jobs, read_overview
 from celery_crond.store.store import Store
+from celery_crond.util.suggest import suggest
 from celery_crond.util.text import printable
 
 # Importing runs Django's checks, which is too slow for each request that makes a `Control`.
@@ -21,10 +24,12 @@ _imported: WeakSet[Any] = WeakSet()
 
 
 class KnownJob(NamedTuple):
+    """What the store has about a job, with the job's definition."""
+
     stored: StoredJob
     # None if this process has no definition of it; `problem` says why, if it is broken.
     job: Job | None
-    source: str
+    source: JobSource
     problem: str | None = None
 
     @property
@@ -39,7 +44,9 @@ class KnownJob(NamedTuple):
 
     @property
     def zone(self) -> str:
-        return self.job.zone if self.job else (self.timing and self.timing.zone) or "UTC"
+        if self.job:
+            return self.job.zone
+        return self.timing.zone if self.timing and self.timing.zone else "UTC"
 
 
 class Inventory:
@@ -62,6 +69,9 @@ class Inventory:
     @property
     def defaults(self) -> Defaults:
         return entry_defaults(self.settings.app)
+
+    def now(self) -> int:
+        return read_overview(self.store).now
 
     def names(self) -> list[str]:
         return sorted({*self.catalog.jobs, *read_job_names(self.store)}, key=str.casefold)

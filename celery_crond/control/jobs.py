@@ -2,94 +2,119 @@
 
 import shlex
 from contextlib import suppress
-from typing import Any
+from typing import cast
 
 from celery_crond.control.inventory import Inventory, KnownJob
 from celery_crond.control.locks import list_locks
+from celery_crond.control.reports import (
+    JobDefinition,
+    JobDetails,
+    JobStatus,
+    JobSummary,
+    LockReport,
+    PauseReport,
+    TimingEditReport,
+)
 from celery_crond.control.runs import describe_run, newest_first
 from celery_crond.control.timing_text import describe_timing
+from celery_crond.runs.states import RunState
 from celery_crond.runs.ticket import run_id
 from celery_crond.schedule.actions import Command
 from celery_crond.schedule.job import Job
 from celery_crond.schedule.timing import TimingKind, read_timing
-from celery_crond.store.reading import read_overview
+from celery_crond.store.records import TimingEdit
 from celery_crond.util.fingerprint import qualified_name
 from celery_crond.util.text import redact
-from celery_crond.util.times import MINUTE, NEVER, SECOND, to_iso
+from celery_crond.util.times import MINUTE, NEVER, SECOND, to_iso, to_iso_if_any
 
 RECENT = 10
 OVERDUE = MINUTE
 
 
-def list_jobs(inventory: Inventory, overdue_after: int = OVERDUE) -> list[dict[str, Any]]:
-    now = read_overview(inventory.store).now
+def list_jobs(inventory: Inventory, overdue_after: int = OVERDUE) -> list[JobSummary]:
+    now = inventory.now()
     found = inventory.read(inventory.names(), RECENT, brief=True)
     return [_summarise(known, now, overdue_after) for known in found]
 
 
-def show_job(inventory: Inventory, name: str) -> dict[str, Any]:
+def show_job(inventory: Inventory, name: str) -> JobDetails:
     known, store = inventory.find(name, inventory.settings.history_limit), inventory.store
-    now, stored = read_overview(store).now, known.stored
-    # A task's lock is named by its arguments, so it is found by the run that holds it.
-    ids = {run_id(store.namespace, name, entry["key"]) for entry in (*stored.open, *stored.history)}
-    lock = known.job and known.job.action and known.job.action.lock
-    locks = [
-        held
-        for held in list_locks(inventory)
-        if (held["holder"] or {}).get("task_id") in ids
-        or held["name"] in (known.job and known.job.task, lock and (lock.name or name))
-    ]
-    edit = stored.edit and {
-        "at": to_iso(stored.edit["at"], known.zone),
-        **{end: describe_timing(read_timing(stored.edit[end]))[0] for end in ("old", "new")},
-    }
+    now, stored = inventory.now(), known.stored
+    records = newest_first(stored, RECENT)
     return {
         **_summarise(known, now, OVERDUE),
         "definition": _define(known.job) if known.job else None,
-        "checkpoint": stored.state and to_iso(stored.state.checkpoint, known.zone),
-        "last_edit": edit or None,
-        "lock": locks[0] if locks else None,
-        "runs": [
-            describe_run(known, e, store.namespace, now) for e in newest_first(stored, RECENT)
-        ],
+        "checkpoint": to_iso(stored.state.checkpoint, known.zone) if stored.state else None,
+        "last_edit": _describe_edit(stored.edit, known.zone) if stored.edit else None,
+        "lock": _find_lock(inventory, known),
+        "runs": [describe_run(known, record, store.namespace, now) for record in records],
     }
 
 
-def _summarise(known: KnownJob, now: int, overdue_after: int) -> dict[str, Any]:
-    stored, timing, zone = known.stored, known.timing, known.zone
-    written, words = describe_timing(timing) if timing else (None, None)
-    pause = stored.pause if stored.pause and stored.pause.resumed is None else None
-    upcoming, succeeded_at = _next_slot(known, now), stored.stats.get("succeeded_at")
+def _summarise(known: KnownJob, now: int, overdue_after: int) -> JobSummary:
+    stored, zone = known.stored, known.zone
+    written, in_words = describe_timing(known.timing) if known.timing else (None, None)
+    pause: PauseReport | None = None
+    if stored.pause and stored.pause.resumed is None:
+        since = to_iso(stored.pause.since, zone)
+        pause = {"since": since, "note": stored.pause.note, "by": stored.pause.by}
+    next_slot = _next_slot(known, now)
     is_overdue = not pause and _waited(known, now) > overdue_after
-    states = {
-        "paused": pause,
-        "broken": known.problem and not stored.state,
-        "undeclared": known.source == "store" and not stored.is_declared,
-        "running": any(run.get("state") == "running" for run in stored.open),
-        "overdue": is_overdue,
-        "new": stored.state is None,
-        "done": upcoming == NEVER and timing and timing.kind != TimingKind.REBOOT,
-        "scheduled": True,
-    }
-    state = next(name for name, applies in states.items() if applies)
+    status: JobStatus = "paused" if pause else _find_status(known, next_slot, is_overdue)
     return {
         "name": known.name,
-        "kind": known.job and known.job.kind,
+        "kind": known.job.kind if known.job else None,
         "source": known.source,
         "schedule": written,
-        "description": words,
+        "description": in_words,
         "timezone": zone,
-        "next": None if upcoming in (None, NEVER) or pause else to_iso(upcoming, zone),
-        "state": state,
-        "overdue": is_overdue and state != "undeclared",
-        "pause": pause and {"since": to_iso(pause.since, zone), "note": pause.note, "by": pause.by},
+        "next": None if pause or next_slot == NEVER else to_iso_if_any(next_slot, zone),
+        "state": status,
+        "overdue": is_overdue and status != "undeclared",
+        "pause": pause,
         "problem": known.problem,
-        "recent": [entry["outcome"] for entry in reversed(newest_first(stored, RECENT))],
+        "recent": [record["outcome"] for record in reversed(newest_first(stored, RECENT))],
         "counts": dict(stored.stats.get("counts") or {}),
         "open_runs": stored.open_count,
         "skipped_in_a_row": stored.stats.get("busy_streak", 0),
-        "last_success": succeeded_at and to_iso(succeeded_at, zone),
+        "last_success": to_iso_if_any(stored.stats.get("succeeded_at"), zone),
     }
+
+
+def _find_status(known: KnownJob, next_slot: int | None, is_overdue: bool) -> JobStatus:
+    stored, timing = known.stored, known.timing
+    if known.problem and not stored.state:
+        return "broken"
+    if known.source == "store" and not stored.is_declared:
+        return "undeclared"
+    if any(run.get("state") == RunState.RUNNING for run in stored.open):
+        return "running"
+    if is_overdue:
+        return "overdue"
+    if stored.state is None:
+        return "new"
+    if next_slot == NEVER and timing and timing.kind != TimingKind.REBOOT:
+        return "done"
+    return "scheduled"
+
+
+def _find_lock(inventory: Inventory, known: KnownJob) -> LockReport | None:
+    """A task's lock is named by its arguments, so it is also found by the run that holds it."""
+    namespace, job, stored = inventory.store.namespace, known.job, known.stored
+    run_ids = {run_id(namespace, known.name, run["key"]) for run in (*stored.open, *stored.history)}
+    names = {job.task} if job else set()
+    if job and job.action and job.action.lock:
+        names.add(job.action.lock.name or job.name)
+    for lock in list_locks(inventory):
+        if lock["name"] in names or (lock["holder"] and lock["holder"]["task_id"] in run_ids):
+            return lock
+    return None
+
+
+def _describe_edit(edit: TimingEdit, zone: str) -> TimingEditReport:
+    old, _ = describe_timing(read_timing(edit["old"]))
+    new, _ = describe_timing(read_timing(edit["new"]))
+    return {"at": to_iso(edit["at"], zone), "old": old, "new": new}
 
 
 def _next_slot(known: KnownJob, now: int) -> int | None:
@@ -107,24 +132,25 @@ def _next_slot(known: KnownJob, now: int) -> int | None:
 def _waited(known: KnownJob, now: int) -> int:
     """How long the job's longest-waiting slot has waited, for a beat or for a worker."""
     stored, delay = known.stored, known.job.policy.delay if known.job else 0
-    waits = [now - run.get("due", run["sent"]) for run in stored.open if run.get("state") == "sent"]
+    sent_runs = (run for run in stored.open if run.get("state") == RunState.SENT)
+    waits = [now - run.get("due", run["sent"]) for run in sent_runs]
     if stored.state and not stored.state.timing.startswith(TimingKind.IS_DUE):
-        resumed = (stored.pause and stored.pause.resumed) or 0
-        waits.append(now - max(min((stored.state.next, *stored.state.pending)) + delay, resumed))
+        oldest_unsent = min((stored.state.next, *stored.state.pending))
+        resumed_at = (stored.pause and stored.pause.resumed) or 0
+        waits.append(now - max(oldest_unsent + delay, resumed_at))
     return max(waits, default=0)
 
 
-def _define(job: Job) -> dict[str, Any]:
+def _define(job: Job) -> JobDefinition:
     """The values of arguments, of the environment and of the input are left out or masked."""
     action, policy = job.action, job.policy
-    found: dict[str, Any] = {}
+    found: dict[str, object] = {}
     if action is None:
         found["task"] = job.task
         call = [*map(repr, job.args), *(f"{name}={value!r}" for name, value in job.kwargs.items())]
         found["arguments"] = redact(", ".join(call))[:500] or None
     elif isinstance(action, Command):
-        is_text = len(action.argv) == 3 and action.argv[1] == "-c"
-        found["shell"] = redact(action.argv[2] if is_text else shlex.join(action.argv))
+        found["shell"] = redact(shlex.join(action.argv) if action.script is None else action.script)
         found |= {"user": action.user, "cwd": action.cwd, "output": action.output}
         found["env"] = sorted(action.env) or None
     else:
@@ -139,4 +165,4 @@ def _define(job: Job) -> dict[str, Any]:
     found["catch_up_window"] = policy.window and policy.window / SECOND
     found["catch_up_limit"] = policy.limit if policy.catch_up == "all" else None
     found["jitter_delay"] = policy.delay / SECOND or None
-    return {name: value for name, value in found.items() if value is not None}
+    return cast(JobDefinition, {name: value for name, value in found.items() if value is not None})

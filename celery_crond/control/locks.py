@@ -1,17 +1,19 @@
-"""Locks, beats and workers as an operator sees them."""
+"""Locks as an operator sees and releases them."""
 
-from typing import Any
+import logging
 
 from celery_crond.control.inventory import Inventory
-from celery_crond.errors import BrokerError
+from celery_crond.control.reports import LockReport, ReleasedLock
+from celery_crond.errors import CrondError, LockBusy
 from celery_crond.locks.app_context import AppContext
 from celery_crond.locks.redis import RedisLocker
-from celery_crond.locks.verdict import judge
-from celery_crond.preflight.routes import route_jobs
-from celery_crond.preflight.survey import survey_workers, without_gate
-from celery_crond.store.reading import read_locks, read_markers, read_overview
+from celery_crond.locks.verdict import Verdict, judge
+from celery_crond.store.locks import read_value, release
+from celery_crond.store.reading import read_locks
 from celery_crond.store.store import Store
-from celery_crond.util.times import to_iso
+from celery_crond.util.logs import log
+from celery_crond.util.suggest import suggest
+from celery_crond.util.times import to_iso_if_any
 
 
 def lock_store(inventory: Inventory) -> Store:
@@ -19,43 +21,30 @@ def lock_store(inventory: Inventory) -> Store:
     return locker.store if isinstance(locker, RedisLocker) else inventory.store
 
 
-def list_locks(inventory: Inventory) -> list[dict[str, Any]]:
+def list_locks(inventory: Inventory) -> list[LockReport]:
     store, probe = lock_store(inventory), AppContext.of(inventory.settings.app).probe
     return [
         {
             "name": lock.name,
-            **judge(lock.value, probe, store).fields(),
+            **judge(lock.value, probe, store).summary(),
             "fence": lock.fence,
-            "expires": lock.expires and to_iso(lock.expires),
+            "expires": to_iso_if_any(lock.expires),
         }
         for lock in read_locks(store)
     ]
 
 
-def list_hosts(inventory: Inventory) -> dict[str, Any]:
-    def identify(member: dict[str, Any]) -> dict[str, Any]:
-        return {"host": member["host"], "pid": member["pid"], "seen": to_iso(member["seen"])}
-
-    def ordered(members: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        return sorted(members, key=lambda member: (member["host"], member["pid"]))
-
-    beats = [beat for beat in read_overview(inventory.store).beats if beat["live"]]
-    return {
-        "beats": [
-            {**identify(b), "jobs": b["jobs"], "schedule": b["version"]} for b in ordered(beats)
-        ],
-        "hosts": [identify(marker) for marker in ordered(read_markers(inventory.store))],
-        "without_gate": _list_workers_without_gate(inventory),
-    }
-
-
-def _list_workers_without_gate(inventory: Inventory) -> list[dict[str, Any]] | None:
-    """None if the broker can't be reached."""
-    app = inventory.settings.app
-    # Jobs that were added at run time may go to any of the app's queues.
-    queues = [*route_jobs(app, inventory.catalog.jobs.values()).queues, *app.amqp.queues]
-    try:
-        found = without_gate(survey_workers(app, inventory.store), queues)
-    except BrokerError:
-        return None
-    return [{"name": worker.name, "problem": worker.gate_problem} for worker in found]
+def unlock(inventory: Inventory, name: str, *, force: bool) -> ReleasedLock:
+    store, probe = lock_store(inventory), AppContext.of(inventory.settings.app).probe
+    if (value := read_value(store, name)) is None:
+        held = [lock.name for lock in read_locks(store)]
+        raise CrondError(f"no one holds the lock {name!r:.200}{suggest(name[:200], held)}")
+    judgement = judge(value, probe, store)
+    report: ReleasedLock = {"lock": name, **judgement.summary()}
+    if judgement.verdict is not Verdict.DEAD and not force:
+        message = f"the lock {name!r} is held by {judgement}; only --force releases it"
+        raise LockBusy(message, report)
+    if not release(store, name, value, evict=True):
+        raise CrondError(f"the lock {name!r} changed hands just now, and was left alone")
+    log(logging.WARNING, "lock_released", "Released the lock {lock} ({reason})", **report)
+    return report

@@ -56,8 +56,10 @@ class _Collector(Collector):
         yield GaugeMetricFamily(
             "crond_beats", "Live beats.", sum(b["live"] for b in overview.beats)
         )
-        turned = (overview.polled_at or 0) / SECOND
-        yield GaugeMetricFamily("crond_last_tick_timestamp_seconds", "A beat's last turn.", turned)
+        ticked_at = (overview.polled_at or 0) / SECOND
+        yield GaugeMetricFamily(
+            "crond_last_tick_timestamp_seconds", "A beat's last turn.", ticked_at
+        )
         locks = GaugeMetricFamily("crond_locks", "Locks that are held.", labels=["verdict"])
         held = Counter(lock["verdict"] for lock in list_locks(self._inventory))
         for verdict in Verdict:
@@ -73,12 +75,13 @@ class _Collector(Collector):
             for field, (name, text) in _PER_JOB.items()
         }
         for job in list_jobs(self._inventory):
-            name, job["paused"] = printable(job["name"]), job["pause"] is not None
+            name = printable(job["name"])
+            values = {**job, "paused": job["pause"] is not None}
             for outcome, count in job["counts"].items():
                 runs.add_metric([name, outcome], count)
             for field, gauge in gauges.items():
-                if job[field] is not None:
-                    gauge.add_metric([name], _number(job[field]))
+                if values[field] is not None:
+                    gauge.add_metric([name], _number(values[field]))
         yield from (runs, *gauges.values())
 
 

@@ -20,7 +20,9 @@ def _describe(text: str) -> tuple[str, str]:
         written, words = rule, _cron_in_words(rule, kind == TimingKind.CELERY_CRONTAB)
     elif kind in (TimingKind.EVERY, TimingKind.RELATIVE):
         written = f"every {format_duration(int(rule))}"
-        words = written.capitalize() + ", rounded" * (kind == TimingKind.RELATIVE)
+        words = written.capitalize()
+        if kind == TimingKind.RELATIVE:
+            words += ", rounded"
     elif kind == TimingKind.ONCE:
         written, words = "once", f"Once, at {to_iso(int(rule))}"
     elif kind == TimingKind.REBOOT:
@@ -31,7 +33,8 @@ def _describe(text: str) -> tuple[str, str]:
             "When its is_due says so" if kind == TimingKind.IS_DUE else "When its trigger says so"
         )
     for word, bound in (("from", timing.start), ("until", timing.end)):
-        words += "" if bound is None else f", {word} {to_iso(bound, timing.zone or 'UTC')}"
+        if bound is not None:
+            words += f", {word} {to_iso(bound, timing.zone or 'UTC')}"
     return written, words
 
 
@@ -41,9 +44,9 @@ def _cron_in_words(text: str, both_days: bool) -> str:
     if both_days or "*" in (month_day[0], week_day[0]):
         return _in_words([*time, month_day, month, week_day])
     # The library words two day fields as if both had to match.
-    by_date, by_weekday = _in_words([*time, month_day, month, "*"]), [*time, "*", month, week_day]
-    other = _in_words(by_weekday).replace("only on", "on")
-    return f"{by_date}; also {other[:1].lower()}{other[1:]}"
+    by_date = _in_words([*time, month_day, month, "*"])
+    by_weekday = _in_words([*time, "*", month, week_day]).replace("only on", "on")
+    return f"{by_date}; also {by_weekday[:1].lower()}{by_weekday[1:]}"
 
 
 def _in_words(fields: list[str]) -> str:

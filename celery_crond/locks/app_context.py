@@ -1,4 +1,4 @@
-"""What an app's settings give its locks: the store, the locker and the process probe."""
+"""What an app's settings give its locks and its gate: the store, the locker and the probe."""
 
 import os
 from functools import cached_property
@@ -7,11 +7,12 @@ from typing import Any
 
 from celery.utils.imports import symbol_by_name
 
+from celery_crond.adapters.config import assigned_settings
 from celery_crond.errors import ConfigError
 from celery_crond.locks.file import FileLocker
 from celery_crond.locks.locker import Locker
 from celery_crond.locks.probe import ProcessProbe, PsutilProbe
-from celery_crond.locks.redis import RedisLocker
+from celery_crond.locks.redis import locker_on
 from celery_crond.schedule.lock_options import check_locker
 from celery_crond.settings import Settings
 from celery_crond.store.connection import StoreConnection
@@ -22,6 +23,8 @@ _ATTRIBUTE = "_crond_context"
 
 
 class AppContext:
+    """Get one with `of`. Each process has one for each app."""
+
     def __init__(self, app: Any) -> None:
         self.settings = Settings(app)
         self._pid = os.getpid()
@@ -74,7 +77,7 @@ class AppContext:
 
     @cached_property
     def locker(self) -> Locker:
-        return RedisLocker._on(self.store) if self._own_locker is None else self._own_locker
+        return locker_on(self.store) if self._own_locker is None else self._own_locker
 
     def _is_current(self, app: Any) -> bool:
         then, now = self._built_from, _changeable_settings(app)
@@ -83,7 +86,7 @@ class AppContext:
 
 def _changeable_settings(app: Any) -> list[object]:
     """The locker from any source, and what was set on `app.conf`. Reading all would slow a lock."""
-    locker, changes = app.conf.get("crond_locker"), list(app.conf.changes.items())
+    locker, changes = app.conf.get("crond_locker"), assigned_settings(app.conf)
     return [locker, *(value for key, value in changes if "crond_" in str(key).lower())]
 
 

@@ -21,12 +21,25 @@ _guards: set[int] = set()
 
 
 class FileLocker:
-    """A lock is a file in `directory` that holds its holder as JSON. It ends with its process."""
+    """Keeps locks in files, for one machine with no Redis.
+
+    The kernel frees a lock as soon as its process ends, so there is no lease. Its methods raise
+    `StoreError` if the directory can't be used.
+
+    Args:
+        directory: Made if it is missing. Keep it on a local disk, where nothing deletes files: a
+            lock whose file is deleted can be taken again.
+
+    Example:
+        with hold_lock("import", locker=FileLocker("/var/locks")):
+            ...
+    """
 
     def __init__(self, directory: str | os.PathLike[str]) -> None:
         self.directory = Path(directory).expanduser().absolute()
 
     def take(self, name: str, value: str) -> int | bool:
+        """Take the lock without waiting. Return its fencing token, or False if it is held."""
         path = self._path(name)
         with self._guard() as counter:
             descriptor = _open(path)
@@ -43,6 +56,7 @@ class FileLocker:
                 os.close(descriptor)
 
     def release(self, name: str, value: str) -> bool:
+        """Free the lock if this process took it with this value, and return whether it did."""
         path = self._path(name)
         if (descriptor := _held.pop((path, value), None)) is None:
             return False
@@ -55,11 +69,13 @@ class FileLocker:
         return True
 
     def holder(self, name: str) -> str | None:
+        """Return the lock's value, which names its holder, or None if it is free."""
         with self._guard(), suppress(FileNotFoundError), self._path(name).open() as file:
             return None if lock_descriptor(file.fileno(), blocking=False) else file.read()
         return None
 
     def is_locked(self, name: str) -> bool:
+        """Return whether anyone holds the lock at this instant."""
         return self.holder(name) is not None
 
     def _path(self, name: str) -> Path:
@@ -72,7 +88,8 @@ class FileLocker:
         require_posix("FileLocker")
         try:
             self.directory.mkdir(parents=True, exist_ok=True)
-            _guards.add(guard := _open(self.directory / "fence"))
+            guard = _open(self.directory / "fence")
+            _guards.add(guard)
             try:
                 deadline = time.monotonic() + _GUARD_WAIT
                 while not lock_descriptor(guard, blocking=False):

@@ -4,10 +4,11 @@ import json
 import os
 import time
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from celery_crond.locks.host import host_id, this_worker
 from celery_crond.locks.probe import ProcessProbe
+from celery_crond.runs.ending import HolderSummary
 from celery_crond.util.times import SECOND, to_iso
 from celery_crond.util.tokens import new_token
 
@@ -33,20 +34,42 @@ class Holder(NamedTuple):
     def to_value(self) -> str:
         return json.dumps(self._asdict())
 
-    def describe(self) -> dict[str, Any]:
+    def summary(self) -> HolderSummary:
         since = to_iso(self.since)
         return {"host": self.host, "pid": self.pid, "since": since, "task_id": self.task_id}
 
 
-def new_holder(probe: ProcessProbe, host_ttl: int, task_id: str | None, *marks: Any) -> Holder:
+def new_holder(
+    probe: ProcessProbe,
+    host_ttl: int,
+    task_id: str | None,
+    *,
+    attempt: int = 0,
+    is_backfill: bool = False,
+) -> Holder:
+    """This process, with a token that no other attempt on a lock has."""
     worker, pid = this_worker(), os.getpid()
-    if (key := (pid, type(probe))) not in _start_times:
+    return Holder(
+        host=worker.host,
+        pid=pid,
+        started=_own_start_time(probe, pid),
+        since=int(time.time() * SECOND),
+        task_id=task_id,
+        token=new_token(),
+        host_id=host_id(),
+        worker=worker.id,
+        host_ttl=host_ttl,
+        attempt=attempt,
+        is_backfill=is_backfill,
+    )
+
+
+def _own_start_time(probe: ProcessProbe, pid: int) -> float | None:
+    key = (pid, type(probe))
+    if key not in _start_times:
         with suppress(Exception):  # A probe that fails costs a verdict, not the lock.
             _start_times[key] = probe.start_time(pid) if probe.is_usable() else None
-    since, token, started = int(time.time() * SECOND), new_token(), _start_times.get(key)
-    return Holder(
-        worker.host, pid, since, task_id, token, host_id(), started, worker.id, host_ttl, *marks
-    )
+    return _start_times.get(key)
 
 
 def read_holder(value: str | bytes) -> Holder | None:
@@ -54,7 +77,7 @@ def read_holder(value: str | bytes) -> Holder | None:
     try:
         fields = json.loads(value)
         holder = Holder(**{name: fields[name] for name in Holder._fields if name in fields})
-        holder.describe()
+        holder.summary()  # Raises if `since` is no time.
     except (ValueError, TypeError, OverflowError):
         return None
     return holder if isinstance(holder.pid, int) and holder.pid > 0 else None

@@ -8,11 +8,17 @@ import psutil
 
 @runtime_checkable
 class ProcessProbe(Protocol):
+    """Tells whether a lock's holder on this host still lives.
+
+    The default uses psutil. Give your own as the setting `crond_process_probe` where that can't
+    see the processes. If a probe raises, the verdict is `UNKNOWN`.
+    """
+
     def is_usable(self) -> bool:
-        """Whether this probe can see the processes of this host."""
+        """Return whether this probe can see the processes of this host."""
 
     def start_time(self, pid: int) -> float | None:
-        """A number that is the same throughout a process's life; None if no process has the pid."""
+        """Return a number that stays the same for a process's life, or None if the pid is free."""
 
 
 class PsutilProbe:

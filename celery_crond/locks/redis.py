@@ -12,7 +12,22 @@ from celery_crond.util.times import SECOND, Duration, parse_duration
 
 
 class RedisLocker:
-    """The default locker uses the app's store. Make one to keep locks in another Redis."""
+    """Keeps locks in a Redis other than the app's store, which the default locker uses.
+
+    Args:
+        url: In any form that `crond_redis_url` takes. It connects when it is first used.
+        namespace: Locks of the same name in different namespaces don't see each other.
+        options: Keywords for redis-py, as in `crond_redis_options`.
+        host_ttl: How long a worker may be silent before it counts as gone.
+
+    Raises:
+        ConfigError: The URL or an option can't be used. Its methods raise `StoreError` if Redis
+            can't be reached.
+
+    Example:
+        with hold_lock("import", locker=RedisLocker("redis://locks:6379/0", namespace="tools")):
+            ...
+    """
 
     def __init__(
         self,
@@ -27,21 +42,25 @@ class RedisLocker:
         lifetime = parse_duration(host_ttl, "host_ttl", least=SECOND)
         self.store = Store(StoreConnection(StoreAddress(url, options or {})), namespace, lifetime)
 
-    @classmethod
-    def _on(cls, store: Store) -> "RedisLocker":
-        locker = cls.__new__(cls)
-        locker.store = store
-        return locker
-
     def take(self, name: str, value: str) -> int | bool:
-        """Takes the lock with no lease. `locked` and `hold_lock` add one, and renew it."""
+        """Take the lock with no lease. `locked` and `hold_lock` add one, and renew it."""
         return locks.take(self.store, name, value, None, None) or False
 
     def release(self, name: str, value: str) -> bool:
+        """Free the lock if it still has this value, and return whether it had."""
         return locks.release(self.store, name, value)
 
     def holder(self, name: str) -> str | None:
-        return locks.read_holder(self.store, name)
+        """Return the lock's value, which names its holder, or None if it is free."""
+        return locks.read_value(self.store, name)
 
     def is_locked(self, name: str) -> bool:
+        """Return whether anyone holds the lock at this instant."""
         return self.holder(name) is not None
+
+
+def locker_on(store: Store) -> RedisLocker:
+    """A locker that shares the connections of a store that exists already."""
+    locker = RedisLocker.__new__(RedisLocker)
+    locker.store = store
+    return locker

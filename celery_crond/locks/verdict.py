@@ -1,20 +1,34 @@
 """Tells a live holder from a dead one. The age of a lock plays no part."""
 
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 from celery_crond.errors import StoreError
 from celery_crond.locks.holder import Holder, read_holder
 from celery_crond.locks.host import host_id
 from celery_crond.locks.probe import ProcessProbe
-from celery_crond.store.locks import find_worker
+from celery_crond.runs.ending import HolderSummary
+from celery_crond.store.locks import Presence, find_worker
 from celery_crond.store.store import Store
 
 
 class Verdict(StrEnum):
+    """Whether the holder of a lock lives. Each member equals its name as text.
+
+    On the holder's own host it comes from the process probe, and elsewhere from the host
+    registry. It never rests on the lock's age. Only `DEAD` lets `auto_release` or `crond unlock`
+    free a lock, and nothing acts on `UNKNOWN`.
+    """
+
     ALIVE = "ALIVE"
     DEAD = "DEAD"
     UNKNOWN = "UNKNOWN"
+
+
+class JudgementSummary(TypedDict):
+    verdict: str
+    reason: str
+    holder: HolderSummary | None
 
 
 class Judgement(NamedTuple):
@@ -22,8 +36,8 @@ class Judgement(NamedTuple):
     reason: str
     holder: Holder | None = None
 
-    def fields(self) -> dict[str, Any]:
-        holder = self.holder.describe() if self.holder else None
+    def summary(self) -> JudgementSummary:
+        holder = self.holder.summary() if self.holder else None
         return {"verdict": self.verdict.value, "reason": self.reason, "holder": holder}
 
     def __str__(self) -> str:
@@ -33,9 +47,9 @@ class Judgement(NamedTuple):
 
 
 _BY_PRESENCE = {
-    "present": (Verdict.ALIVE, "host_registered"),
-    "absent": (Verdict.DEAD, "host_gone"),
-    "unsettled": (Verdict.UNKNOWN, "registry_unsettled"),
+    Presence.PRESENT: (Verdict.ALIVE, "host_registered"),
+    Presence.ABSENT: (Verdict.DEAD, "host_gone"),
+    Presence.UNSETTLED: (Verdict.UNKNOWN, "registry_unsettled"),
 }
 
 

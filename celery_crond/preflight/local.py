@@ -1,24 +1,24 @@
-"""Names what would fail at each run here, but may be right on the machine that runs the job."""
+"""Warns of what this host and this app lack for a job."""
 
-import copy
 import inspect
-import logging
 import os
 import pkgutil
 import re
 import shutil
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from celery.schedules import crontab
 from kombu.serialization import registry
 
+from celery_crond.adapters.schedules import zone_of_fields
+from celery_crond.adapters.tasks import checks_its_arguments, overrides
 from celery_crond.errors import ConfigError
-from celery_crond.preflight.survey import LiveWorker
+from celery_crond.preflight.job_warning import JobWarning
 from celery_crond.schedule.actions import (
     Call,
     Command,
@@ -26,13 +26,10 @@ from celery_crond.schedule.actions import (
     refuse_unfit_arguments,
 )
 from celery_crond.schedule.job import Job
-from celery_crond.sources.message_check import MessageCheck, overrides
-from celery_crond.util.logs import log
+from celery_crond.sources.message_check import MessageCheck
 from celery_crond.util.platforms import IS_POSIX
 from celery_crond.util.text import describe_error
 
-_MOST_NAMED = 3
-_MOST_LOGGED = 50
 # A command's first word, if the shell takes it as it stands.
 _FIRST_WORD = re.compile(r"\s*([\w./+-]+)(?:\s+[^\s(]|\s*$)")
 _BUILT_INTO_SHELLS = frozenset(
@@ -42,28 +39,6 @@ _BUILT_INTO_SHELLS = frozenset(
 )
 
 
-class JobWarning(NamedTuple):
-    code: str
-    cause: str
-    jobs: list[str]
-
-    def __str__(self) -> str:
-        return f"{name_some(self.jobs)}: {self.cause}"
-
-
-def name_some(names: list[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return ", ".join(map(repr, names[:_MOST_NAMED])) + (f" and {more} more" if more > 0 else "")
-
-
-def log_warnings(warnings: list[JobWarning]) -> None:
-    for warning in warnings[:_MOST_LOGGED]:
-        fields = {"job": warning.jobs[0], "code": warning.code, "error": warning.cause}
-        log(logging.WARNING, "job_warning", "{text}", **fields, text=str(warning))
-    if (more := len(warnings) - _MOST_LOGGED) > 0:
-        log(logging.WARNING, "job_warning", "`crond check` names {more} more", more=more)
-
-
 def find_local_warnings(app: Any, jobs: Iterable[Job]) -> list[JobWarning]:
     """Imports the functions that `call` jobs name. Jobs with the same cause share a warning."""
     found, inspector = defaultdict(list), _Inspector(app)
@@ -71,21 +46,6 @@ def find_local_warnings(app: Any, jobs: Iterable[Job]) -> list[JobWarning]:
         for code_and_cause in inspector.inspect(job):
             found[code_and_cause].append(job.name)
     return [JobWarning(code, cause, names) for (code, cause), names in found.items()]
-
-
-def find_unknown_tasks(
-    app: Any, jobs: Iterable[Job], workers: Collection[LiveWorker]
-) -> list[JobWarning]:
-    known, found = set(app.tasks).union(*(worker.tasks for worker in workers)), defaultdict(list)
-    for job in jobs:
-        if job.task not in known:
-            found[job.task].append(job.name)
-    return [
-        JobWarning(
-            "unknown_task", f"neither this app nor a live worker has the task {task!r}", names
-        )
-        for task, names in found.items()
-    ]
 
 
 Findings = Iterator[tuple[str, str]]
@@ -126,7 +86,7 @@ class _Inspector:
         try:
             if self._overrides(task, "apply_async"):
                 self._messages.check_send(job, task)
-            is_unchecked = not (task.typing and hasattr(task, "__header__"))
+            is_unchecked = not checks_its_arguments(task)
             may_add_some = any(self._overrides(task, hook) for hook in ("__call__", "before_start"))
             if is_unchecked and not may_add_some:
                 inspect.signature(task.run, follow_wrapped=False).bind(*job.args, **job.kwargs)
@@ -161,9 +121,8 @@ class _Inspector:
     def _inspect_own_clock(self, schedule: Any) -> Findings:
         """Celery 5.7 reads a crontab's fields in the app's zone, whatever `nowfun` gives."""
         with suppress(Exception):  # Beat reports a schedule that raises.
-            schedule = copy.copy(schedule)
-            schedule.app, own_now = self._app, schedule.nowfun()
-            own, used = own_now.tzinfo, schedule.remaining_delta(own_now)[2].tzinfo
+            own_now = schedule.nowfun()
+            own, used = own_now.tzinfo, zone_of_fields(schedule, self._app, own_now)
             seasons = [datetime(own_now.year, month, 1, tzinfo=UTC) for month in (1, 7)]
             if own and any(
                 at.astimezone(own).utcoffset() != at.astimezone(used).utcoffset() for at in seasons
@@ -200,8 +159,7 @@ def _inspect_call(call: Call) -> Findings:
 
 def _programs(command: Command) -> Iterator[str]:
     yield command.argv[0]
-    is_script = len(command.argv) == 3 and command.argv[1] == "-c"
-    is_for_a_shell = is_script and command.argv[0].endswith("sh")
-    first = _FIRST_WORD.match(command.argv[2]) if is_for_a_shell else None
-    if first and first[1] not in _BUILT_INTO_SHELLS:
-        yield first[1]
+    if command.script is not None and command.argv[0].endswith("sh"):
+        first = _FIRST_WORD.match(command.script)
+        if first and first[1] not in _BUILT_INTO_SHELLS:
+            yield first[1]

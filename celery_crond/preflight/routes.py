@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from celery.app.routes import MapRoute
 from celery.beat import BeatLazyFunc
 
-from celery_crond.preflight.local import JobWarning
+from celery_crond.adapters.sending import has_router_function
+from celery_crond.preflight.job_warning import JobWarning
 from celery_crond.schedule.job import Job
 from celery_crond.schedule.timing import TimingKind
 from celery_crond.util.text import describe_error
@@ -23,24 +23,25 @@ class Routes(NamedTuple):
 
 
 def route_jobs(app: Any, jobs: Iterable[Job]) -> Routes:
-    queues, failures, known = defaultdict(list), defaultdict(list), dict[object, str | None]()
-    has_router_function = any(type(route) is not MapRoute for route in app.amqp.router.routes)
+    queues, failures = defaultdict(list), defaultdict(list)
+    # Unless a function routes them, jobs with the same task and options share a queue.
+    known_queues: dict[object, str | None] = {}
+    routes_by_function = has_router_function(app)
     for job in jobs:
         # Such a function is given the arguments, and a lazy one has no value yet.
-        if job.timing.kind == TimingKind.REBOOT or (
-            has_router_function and _has_lazy_argument(job)
-        ):
+        if job.timing.kind == TimingKind.REBOOT or (routes_by_function and _has_lazy_argument(job)):
             continue
-        kind = (job.task, *(repr(job.options.get(name)) for name in _ROUTING_OPTIONS))
+        route = (job.task, *(repr(job.options.get(name)) for name in _ROUTING_OPTIONS))
         try:
-            if has_router_function or kind not in known:
-                known[kind] = _find_queue(app, job)
+            if routes_by_function or route not in known_queues:
+                known_queues[route] = _find_queue(app, job)
         except Exception as error:
             failures[describe_error(error)].append(job.name)
         else:
-            if queue := known[kind]:
+            if queue := known_queues[route]:
                 queues[queue].append(job.name)
-    return Routes(dict(queues), [JobWarning("bad_route", *failure) for failure in failures.items()])
+    warnings = [JobWarning("bad_route", cause, names) for cause, names in failures.items()]
+    return Routes(dict(queues), warnings)
 
 
 def _has_lazy_argument(job: Job) -> bool:

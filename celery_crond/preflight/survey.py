@@ -1,12 +1,14 @@
 """Asks the live workers, through Celery's remote control, what they serve and have."""
 
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from celery_crond.broker.connection import open_connection
 from celery_crond.errors import BrokerError, ConfigError, StoreError
-from celery_crond.schedule.job import SHELL_TASK
+from celery_crond.preflight.job_warning import JobWarning
+from celery_crond.schedule.job import SHELL_TASK, Job
 from celery_crond.store.reading import read_overview
 from celery_crond.store.store import Store
 from celery_crond.util.text import describe_error
@@ -63,6 +65,22 @@ def without_gate(workers: Iterable[LiveWorker], queues: Iterable[str]) -> list[L
 
 def describe_missing_gate(worker: LiveWorker) -> str:
     return f"the worker {worker.name} has no gate that works: {worker.gate_problem}"
+
+
+def find_unknown_tasks(
+    app: Any, jobs: Iterable[Job], workers: Collection[LiveWorker]
+) -> list[JobWarning]:
+    known = set(app.tasks).union(*(worker.tasks for worker in workers))
+    found = defaultdict(list)
+    for job in jobs:
+        if job.task not in known:
+            found[job.task].append(job.name)
+    return [
+        JobWarning(
+            "unknown_task", f"neither this app nor a live worker has the task {task!r}", names
+        )
+        for task, names in found.items()
+    ]
 
 
 def _ask_gates(app: Any, connection: Any, names: list[str], store: Store) -> dict[str, str]:

@@ -1,86 +1,99 @@
-"""A run as its task sees it, and as its message carries it."""
+"""A run as its message carries it."""
 
 import hashlib
 from collections.abc import Mapping
-from contextvars import ContextVar
-from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
-from celery_crond.util.times import find_zone, to_datetime, to_iso, to_ms
+from celery_crond.runs.states import Cause
+from celery_crond.util.times import find_zone, to_iso, to_ms
 
-
-@dataclass(frozen=True, slots=True)
-class Run:
-    """One job at one slot. `id` is also the Celery task id."""
-
-    job_name: str
-    scheduled_at: datetime
-    id: str
-    late: bool
+_LATE_FLAG, _WAITS_FLAG = "l", "w"
 
 
 class Ticket(NamedTuple):
     """All that a worker needs to know about a run. It travels in the message's headers."""
 
     namespace: str
-    epoch: str
     job: str
     slot: int
     zone: str = "UTC"
+    # The store's epoch when the run was opened. In a later one, the store may have forgotten it.
+    epoch: str = ""
     late: bool = False
-    waits: bool = False
+    # If its lock is busy or earlier runs are open, it is requeued and never skipped.
+    waits_its_turn: bool = False
+    # How long after its slot it was due.
     jitter: int = 0
-    # "<cause>-<nonce>" for a run that no beat claimed: it is distinct from its slot's own run.
-    manual: str = ""
+    # Empty for the run that a beat claimed. `key_suffix` makes it for any other run of the slot.
+    suffix: str = ""
 
     @property
     def key(self) -> str:
         """Names the run among the runs of its job."""
-        return f"{self.slot}-{self.manual}" if self.manual else str(self.slot)
+        return f"{self.slot}-{self.suffix}" if self.suffix else str(self.slot)
 
     @property
     def id(self) -> str:
         return run_id(self.namespace, self.job, self.key)
 
-    def to_run(self) -> Run:
-        return Run(self.job, to_datetime(self.slot, find_zone(self.zone)), self.id, self.late)
+    @property
+    def cause(self) -> str:
+        """The value of a `Cause`, or of one that a newer release has."""
+        return self.suffix.partition("-")[0] or Cause.SCHEDULE.value
 
-    def log_fields(self) -> dict[str, Any]:
+    @property
+    def is_claimed_by_a_beat(self) -> bool:
+        return not self.suffix
+
+    @property
+    def due_at(self) -> int:
+        return self.slot + self.jitter
+
+    def log_fields(self) -> dict[str, str]:
         return {"job": self.job, "slot": to_iso(self.slot), "run_id": self.id}
 
     def to_headers(self) -> dict[str, str]:
-        # Workers of release 0.1.0 need exactly these five fields: put new facts in new headers.
-        flags = "l" * self.late + "w" * self.waits
+        flags = _LATE_FLAG if self.late else ""
+        if self.waits_its_turn:
+            flags += _WAITS_FLAG
         return {
             "crond_job": self.job,
             "crond_slot": to_iso(self.slot),
             "crond_namespace": self.namespace,
-            "crond_run": f"{self.epoch} {self.zone} {self.jitter} {flags} {self.manual}",
+            # Workers of release 0.1.0 need exactly these five fields: put new facts in new headers.
+            "crond_run": f"{self.epoch} {self.zone} {self.jitter} {flags} {self.suffix}",
         }
 
     @classmethod
-    def from_key(cls, namespace: str, job: str, key: str, zone: str) -> "Ticket":
-        end = (key + "-").index("-", 1)
-        return cls(namespace, "", job, int(key[:end]), zone, manual=key[end + 1 :])
+    def from_headers(cls, headers: Mapping[str, Any]) -> Self:
+        # A later release may add fields, and blanks at the end may have been trimmed.
+        epoch, zone, jitter, flags, suffix, *_ = f"{headers['crond_run']}  ".split(" ")
+        slot = to_ms(datetime.fromisoformat(headers["crond_slot"]))
+        find_zone(zone)  # Raises for a zone that this host does not know.
+        return cls(
+            namespace=str(headers["crond_namespace"]),
+            job=str(headers["crond_job"]),
+            slot=slot,
+            zone=zone,
+            epoch=epoch,
+            late=_LATE_FLAG in flags,
+            waits_its_turn=_WAITS_FLAG in flags,
+            jitter=int(jitter),
+            suffix=suffix,
+        )
 
     @classmethod
-    def from_headers(cls, headers: Mapping[str, Any]) -> "Ticket":
-        # A later release may add fields, and blanks at the end may have been trimmed.
-        epoch, zone, jitter, flags, manual, *_ = f"{headers['crond_run']}  ".split(" ")
-        slot = to_ms(datetime.fromisoformat(headers["crond_slot"]))
-        find_zone(zone)
-        return cls(
-            str(headers["crond_namespace"]),
-            epoch,
-            str(headers["crond_job"]),
-            slot,
-            zone,
-            "l" in flags,
-            "w" in flags,
-            int(jitter),
-            manual,
-        )
+    def from_key(cls, namespace: str, job: str, key: str, zone: str) -> Self:
+        """As much of a ticket as the store keeps."""
+        # The search starts at the second character, as a slot before 1970 has a minus sign.
+        slot_end = f"{key}-".index("-", 1)
+        return cls(namespace, job, int(key[:slot_end]), zone, suffix=key[slot_end + 1 :])
+
+
+def key_suffix(cause: Cause, nonce: str) -> str:
+    """Tells a run that no beat claimed from its slot's own run, and from others of that cause."""
+    return f"{cause}-{nonce}"
 
 
 def run_id(namespace: str, job: str, key: str) -> str:
@@ -89,12 +102,3 @@ def run_id(namespace: str, job: str, key: str) -> str:
     bits = hashlib.blake2b(name, digest_size=16).hexdigest()
     variant = "89ab"[int(bits[16], 16) & 3]
     return f"{bits[:8]}-{bits[8:12]}-8{bits[13:16]}-{variant}{bits[17:20]}-{bits[20:32]}"
-
-
-active_ticket: ContextVar[Ticket | None] = ContextVar("crond_ticket", default=None)
-
-
-def current_run() -> Run | None:
-    """The scheduled run that this code is part of, or None outside one."""
-    ticket = active_ticket.get()
-    return ticket.to_run() if ticket else None

@@ -7,8 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from celery_crond.errors import ConfigError, suggest
+from celery_crond.errors import ConfigError
 from celery_crond.schedule.lock_options import LockOptions, lock_options
+from celery_crond.util.suggest import suggest
 from celery_crond.util.times import parse_duration
 
 _LOCK_KEYS = ("name", "on_busy", "lease", "auto_release", "locker")
@@ -27,6 +28,11 @@ class Command:
     user: str | None
     # A crontab's command starts in its user's home, as under cron.
     starts_at_home: bool = False
+
+    @property
+    def script(self) -> str | None:
+        """The text that the program is given with `-c`, if that is all that it is given."""
+        return self.argv[2] if len(self.argv) == 3 and self.argv[1] == "-c" else None
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -57,11 +63,16 @@ def read_command(entry: Mapping[str, Any]) -> Command:
     stdin = entry.get("stdin")
     if not isinstance(stdin, str | None):
         raise ConfigError(f"stdin must be text, not a {type(stdin).__name__}")
-    output, cwd, user = (
-        None if entry.get(key) is None else _text(entry[key], key)
-        for key in ("output", "cwd", "user")
+    return Command(
+        argv=argv,
+        output=_optional_text(entry, "output"),
+        cwd=_optional_text(entry, "cwd"),
+        user=_optional_text(entry, "user"),
+        lock=_lock(entry),
+        timeout=_timeout(entry),
+        env=env,
+        stdin=stdin,
     )
-    return Command(argv, _lock(entry), _timeout(entry), output, env, cwd, stdin, user)
 
 
 def read_call(entry: Mapping[str, Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:
@@ -125,6 +136,10 @@ def _text(value: object, what: str) -> str:
     return text
 
 
+def _optional_text(entry: Mapping[str, Any], key: str) -> str | None:
+    return None if entry.get(key) is None else _text(entry[key], key)
+
+
 def _lock(entry: Mapping[str, Any]) -> LockOptions | None:
     options = entry.get("lock", True)
     if isinstance(options, bool):
@@ -141,4 +156,5 @@ def _lock(entry: Mapping[str, Any]) -> LockOptions | None:
 
 def _timeout(entry: Mapping[str, Any]) -> int | None:
     value = entry.get("timeout")
-    return None if value is None else parse_duration(value, "timeout") or None
+    limit = 0 if value is None else parse_duration(value, "timeout")
+    return limit or None

@@ -13,7 +13,20 @@ _QUIET = 3 * 86_400
 
 
 class Cron:
-    """Cron text as a trigger. In an entry it takes the entry's zone unless it has its own."""
+    """Cron text as an object, for an entry's `schedule` or for `add_periodic_task`.
+
+    Args:
+        text: Five fields as in Debian's cron, six with the seconds first, or a nickname such as
+            "@daily".
+        timezone: An IANA name or a tzinfo. Without one, the entry's zone applies, and
+            `next_after` uses UTC.
+
+    Raises:
+        ConfigError: The text or the zone can't be read. The message names the field.
+
+    Example:
+        app.add_periodic_task(Cron("0 6 * * mon", "Europe/Berlin"), report.s(), name="report")
+    """
 
     def __init__(self, text: str, timezone: str | tzinfo | None = None) -> None:
         self.text = text
@@ -21,6 +34,7 @@ class Cron:
         self._slots = cron_slots(normalise(text, ""), self.timezone or "UTC", False)
 
     def next_after(self, instant: datetime) -> datetime | None:
+        """Return the first slot strictly after an aware datetime, in this schedule's zone."""
         slot = self._slots.after(to_ms(instant))
         return None if slot == NEVER else to_datetime(slot, self._slots.zone)
 
@@ -29,6 +43,8 @@ class Cron:
 
 
 class CronSlots:
+    """Its private methods count in seconds, not milliseconds."""
+
     __slots__ = ("_pattern", "zone")
 
     def __init__(self, pattern: CronPattern, zone: tzinfo) -> None:

@@ -4,8 +4,9 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from celery_crond.errors import ConfigError, suggest
+from celery_crond.errors import ConfigError
 from celery_crond.util.fingerprint import digest
+from celery_crond.util.suggest import suggest
 
 LONGEST_CRON = 1000
 
@@ -63,7 +64,9 @@ def normalise(text: str, job_name: str) -> str:
             ",".join(_unhash(item, field, job_name) for item in part.split(","))
             for part, field in zip(parts, FIELDS[-len(parts) :], strict=True)
         ]
-    parts[-3], parts[-1] = ("*" if part == "?" else part for part in (parts[-3], parts[-1]))
+    for day_field in (-3, -1):
+        if parts[day_field] == "?":
+            parts[day_field] = "*"
     return " ".join(parts)
 
 
@@ -118,9 +121,11 @@ def _expand(item: str, field: Field) -> list[int]:
     first = _number(parsed[1], field) if parsed[1] else field.low
     if parsed[2]:
         last = _number(parsed[2], field)
-    else:
-        last = first if parsed[1] and not parsed[3] else max(first, field.high)
-    if last < first:
+    elif parsed[1] and not parsed[3]:
+        last = first
+    else:  # `*`, or a start with a step, goes on to the field's end.
+        last = max(first, field.high)
+    if last < first:  # A range such as `fri-mon` wraps round.
         last += field.size
     steps = range(first, last + 1, _step(parsed[3] or "1", field))
     return [(value - field.low) % field.size + field.low for value in steps]

@@ -30,7 +30,8 @@ class CronPattern:
     )
 
     def __init__(self, text: str, both_days: bool) -> None:
-        second, minute, hour, month_day, month, week_day = ["0", *text.split()][-6:]
+        *given_second, minute, hour, month_day, month, week_day = text.split()
+        second = given_second[0] if given_second else "0"
         self._seconds = fields.values(second, fields.SECONDS)
         self._minutes = fields.values(minute, fields.MINUTES)
         self._hours = fields.values(hour, fields.HOURS)
@@ -41,7 +42,7 @@ class CronPattern:
         )
         self._both_days = both_days or "*" in (month_day[0], week_day[0])
         self.follows_wall_clock = "*" in (minute[0], hour[0])
-        self.first_from(0)
+        self.first_from(0)  # Raises for a date that never comes.
 
     def first_from(self, wall: int) -> int:
         day, time_of_day = divmod(wall, _DAY)

@@ -71,8 +71,9 @@ def _read_job(line: str, where: str, settings: dict[str, str], has_users: bool) 
     if not is_nickname and not re.match(r"[\d*]|[hr]\b", line, re.IGNORECASE):
         raise ConfigError("this is neither a schedule nor a setting (NAME=value)")
     time_fields = 1 if is_nickname else 5
-    words = line.split(None, time_fields + has_users)
-    if len(words) <= time_fields + has_users:
+    fields_before_command = time_fields + 1 if has_users else time_fields
+    words = line.split(None, fields_before_command)
+    if len(words) <= fields_before_command:
         expected = "a user and a command" if has_users else "a command"
         raise ConfigError(f"the command is missing: a line has five time fields, then {expected}")
     schedule = " ".join(words[:time_fields]).lower()
@@ -93,14 +94,17 @@ def _read_job(line: str, where: str, settings: dict[str, str], has_users: bool) 
 
 
 def _split_at_percent(text: str) -> tuple[str, str | None]:
+    """A command ends at its first bare `%`. The rest is its input, with each `%` a line break."""
     parts = [""]
     for token in re.findall(r"\\.|%|[^\\%]+|\\", text):
         if token == "%":
             parts.append("")
         else:
             parts[-1] += "%" if token == "\\%" else token
-    stdin = "\n".join(parts[1:])
-    return parts[0], stdin.removesuffix("\n") + "\n" if stdin else None
+    command, stdin = parts[0], "\n".join(parts[1:])
+    if not stdin:
+        return command, None
+    return command, stdin.removesuffix("\n") + "\n"
 
 
 def _program(command: str) -> str:

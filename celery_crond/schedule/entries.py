@@ -6,14 +6,15 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any, get_args
 
-from celery_crond.errors import ConfigError, suggest
+from celery_crond.errors import ConfigError
 from celery_crond.schedule.actions import Call, Command, read_call, read_command
-from celery_crond.schedule.job import CALL_TASK, SHELL_TASK, Job, Policy
+from celery_crond.schedule.job import CALL_TASK, DEFAULT_CATCH_UP_LIMIT, SHELL_TASK, Job, Policy
 from celery_crond.schedule.options import KNOWN_OPTIONS
 from celery_crond.schedule.read_schedule import read_schedule
 from celery_crond.schedule.spec import CatchUp, JobSpec, ShellOptions
 from celery_crond.schedule.timing import Timing, TimingKind
 from celery_crond.util.fingerprint import digest
+from celery_crond.util.suggest import suggest
 from celery_crond.util.times import (
     NEVER,
     SECOND,
@@ -38,6 +39,9 @@ _SCHEDULING_KEYS = frozenset(
     {"timezone", "catch_up", "catch_up_window", "catch_up_limit", "jitter", "start", "end"}
 )
 _NOTHING: Mapping[str, Any] = {}
+_CATCH_UPS = get_args(CatchUp)
+# Most jobs have one of a few policies, and need no copy of their own.
+_shared_policy = lru_cache(maxsize=1024)(Policy)
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,23 +85,24 @@ def read_entry(name: object, entry: object, defaults: Defaults) -> Job:
         raise ConfigError("@reboot is for shell jobs")
     last_run_at = entry.get("last_run_at")
     job = Job(
-        name,
-        timing,
-        zone,
-        _read_policy(name, entry, timing, defaults),
-        str(task),
-        args,
-        kwargs,
-        options,
-        action,
-        entry["schedule"],
-        None if last_run_at is None else _last_run(last_run_at),
+        name=name,
+        timing=timing,
+        zone=zone,
+        policy=_read_policy(name, entry, timing, defaults),
+        task=str(task),
+        args=args,
+        kwargs=kwargs,
+        options=options,
+        action=action,
+        schedule=entry["schedule"],
+        last_run_at=None if last_run_at is None else _last_run(last_run_at),
     )
     defaults.check_message(job)
     return job
 
 
 def _check_keys(entry: Mapping[str, Any]) -> str:
+    """Returns which of `task`, `shell` and `call` the entry has."""
     if not _KEYS.issuperset(entry):
         unknown = (f"unknown key {key!r}{_hint(key)}" for key in entry if key not in _KEYS)
         raise ConfigError("; ".join(unknown))
@@ -106,8 +111,9 @@ def _check_keys(entry: Mapping[str, Any]) -> str:
         found = " and ".join(targets) or "none"
         raise ConfigError(f"an entry needs exactly one of task, shell and call; it has {found}")
     if misplaced := sorted(_FORBIDDEN[targets[0]].intersection(entry)):
-        hint = "; decorate the task with @locked() or @timeout()"
-        hint *= misplaced[0] in ("lock", "timeout")
+        hint = ""
+        if misplaced[0] in ("lock", "timeout"):
+            hint = "; decorate the task with @locked() or @timeout()"
         raise ConfigError(f"a {targets[0]} entry takes no {' or '.join(misplaced)}{hint}")
     schedule = entry.get("schedule")
     if schedule is None or (isinstance(schedule, str) and not schedule.strip()):
@@ -135,12 +141,11 @@ def _part(entry: Mapping[str, Any], key: str, types: tuple[type, ...], empty: An
 def _read_timing(name: str, entry: Mapping[str, Any], app_zone: str | None) -> tuple[Timing, str]:
     own_zone = entry.get("timezone")
     zone = app_zone if own_zone is None else name_zone(own_zone)
-    start, end = (
-        None
-        if entry.get(key) is None
-        else parse_instant(entry[key], key, zone, is_end=key == "end")
-        for key in ("start", "end")
-    )
+    start, end = entry.get("start"), entry.get("end")
+    if start is not None:
+        start = parse_instant(start, "start", zone)
+    if end is not None:
+        end = parse_instant(end, "end", zone, is_end=True)
     timing = read_schedule(entry["schedule"], name, zone, start, end, bool(entry.get("relative")))
     if timing.kind == TimingKind.IS_DUE:
         keys = sorted(_SCHEDULING_KEYS.intersection(entry) - {"start", "end"})
@@ -177,14 +182,10 @@ def _read_policy(name: str, entry: Mapping[str, Any], timing: Timing, defaults: 
     if "catch_up_window" in entry:
         given = entry["catch_up_window"]
         window = None if given is None else parse_duration(given, "catch_up_window", least=SECOND)
-    limit = entry.get("catch_up_limit", Policy._field_defaults["limit"])
+    limit = entry.get("catch_up_limit", DEFAULT_CATCH_UP_LIMIT)
     if type(limit) is not int or not 1 <= limit <= MOST_CAUGHT_UP:
         raise ConfigError(f"catch_up_limit must be a whole number from 1 to {MOST_CAUGHT_UP}")
     jitter = entry.get("jitter")
     span = 0 if jitter is None else parse_duration(jitter, "jitter")
     delay = int(digest(name), 16) % span if span else 0
     return _shared_policy(catch_up, window, limit, delay)
-
-
-_CATCH_UPS = get_args(CatchUp)
-_shared_policy = lru_cache(maxsize=1024)(Policy)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from celery_crond.schedule.actions import Call, Command
 from celery_crond.schedule.spec import CatchUp
@@ -10,6 +10,9 @@ from celery_crond.schedule.timing import Timing
 
 SHELL_TASK = "celery_crond.shell"
 CALL_TASK = "celery_crond.call"
+DEFAULT_CATCH_UP_LIMIT = 1000
+
+JobKind = Literal["task", "shell", "call"]
 
 
 class Policy(NamedTuple):
@@ -17,7 +20,8 @@ class Policy(NamedTuple):
 
     catch_up: CatchUp = "latest"
     window: int | None = None
-    limit: int = 1000
+    limit: int = DEFAULT_CATCH_UP_LIMIT
+    # The job's jitter: how long after its slot a run is due.
     delay: int = 0
 
 
@@ -41,7 +45,12 @@ class Job:
     added_entry: Mapping[str, Any] | None = None
 
     @property
-    def kind(self) -> str:
+    def carries_its_command(self) -> bool:
+        """No worker's configuration has an added shell job, so each message has it, signed."""
+        return self.added_entry is not None and self.action is not None
+
+    @property
+    def kind(self) -> JobKind:
         if self.action is None:
             return "task"
         return "shell" if isinstance(self.action, Command) else "call"

@@ -1,4 +1,4 @@
-"""The options of a lock, checked where they are written."""
+"""The options of a lock, as an entry or a decorator gives them. They are checked at once."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -5,25 +5,14 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import NamedTuple
 
+from celery_crond.runs.ending import Gap
+from celery_crond.runs.outcomes import Reason
 from celery_crond.schedule.job import Policy
 from celery_crond.schedule.slots import Slots, walk
 from celery_crond.util.times import MINUTE, NEVER
 
 # What `catch_up="none"` still counts as on time.
 ON_TIME = MINUTE
-
-
-class Gap(NamedTuple):
-    """Consecutive slots that are not sent."""
-
-    first: int
-    last: int
-    slots: int
-    reason: str
-
-    @property
-    def outcome(self) -> str:
-        return "skipped" if self.reason == "paused" else "missed"
 
 
 class Plan(NamedTuple):
@@ -44,7 +33,7 @@ def plan(
 ) -> Plan:
     """Deals with the slots after the checkpoint that are due, or with those up to `until`.
 
-    At `most` that many are sent; the rest stay after the new checkpoint.
+    No more than `most` are sent; the rest stay after the new checkpoint.
     """
     now -= policy.delay
     until = now if until is None else until
@@ -53,18 +42,19 @@ def plan(
         return Plan((), (), checkpoint, first)
     expired = _expired_until(policy, now)
     second = slots.after(first)
-    if second > until and first > expired:
+    if second > until and first > expired:  # The usual case: one slot, and it is on time.
         return Plan((first,), (), first, second)
 
     gaps = []
     if first <= expired:
-        reason = "too_late" if expired == now - ON_TIME and policy.catch_up == "none" else "window"
-        gaps.append(gap(slots, checkpoint, min(expired, until), reason))
+        is_too_late = policy.catch_up == "none" and expired == now - ON_TIME
+        reason = Reason.TOO_LATE if is_too_late else Reason.WINDOW
+        gaps.append(find_gap(slots, checkpoint, min(expired, until), reason))
         checkpoint = gaps[-1].last
-    keep = _kept(policy)
+    keep = _most_sent(policy)
     if slots.count(checkpoint, until, keep + 1) > keep:
         dropped_until = _nth_newest(slots, checkpoint, until, keep + 1)
-        gaps.append(gap(slots, checkpoint, dropped_until, _crowded_out(policy)))
+        gaps.append(find_gap(slots, checkpoint, dropped_until, _crowded_out(policy)))
         checkpoint = dropped_until
     send = tuple(islice(walk(slots, checkpoint, until), most))
     checkpoint = send[-1] if send else checkpoint
@@ -76,25 +66,25 @@ def replan(
 ) -> tuple[tuple[int, ...], tuple[Gap, ...]]:
     """Applies the policy again to slots that were claimed, but perhaps never sent."""
     now -= policy.delay
-    keep = _kept(policy)
+    keep = _most_sent(policy)
     room = keep - slots.count(pending[-1], now, keep)
     expired = _expired_until(policy, now)
     send = tuple(slot for slot in pending[max(len(pending) - room, 0) :] if slot > expired)
     dropped = tuple(
-        Gap(slot, slot, 1, "too_late" if slot <= expired else _crowded_out(policy))
+        Gap(slot, slot, 1, Reason.TOO_LATE if slot <= expired else _crowded_out(policy))
         for slot in pending[: len(pending) - len(send)]
     )
     return send, dropped
 
 
-def gap(slots: Slots, after: int, until: int, reason: str) -> Gap:
+def find_gap(slots: Slots, after: int, until: int, reason: Reason) -> Gap:
     """The slots in (after, until], of which there is at least one."""
     last = _nth_newest(slots, after, until, 1)
     return Gap(slots.after(after), last, slots.count(after, until), reason)
 
 
 def _nth_newest(slots: Slots, after: int, until: int, n: int) -> int:
-    # Found by halving, so that a long outage costs no more than a short one.
+    # Found by binary search, so that a long outage costs no more than a short one.
     instants = range(after, until)
     return after + bisect_left(instants, True, key=lambda at: slots.count(at, until, n) < n)
 
@@ -104,9 +94,9 @@ def _expired_until(policy: Policy, now: int) -> int:
     return max(expired, now - ON_TIME) if policy.catch_up == "none" else expired
 
 
-def _kept(policy: Policy) -> int:
+def _most_sent(policy: Policy) -> int:
     return policy.limit if policy.catch_up == "all" else 1
 
 
-def _crowded_out(policy: Policy) -> str:
-    return "limit" if policy.catch_up == "all" else "superseded"
+def _crowded_out(policy: Policy) -> Reason:
+    return Reason.LIMIT if policy.catch_up == "all" else Reason.SUPERSEDED

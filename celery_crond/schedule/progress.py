@@ -2,13 +2,15 @@
 
 from typing import NamedTuple
 
+from celery_crond.runs.ending import Gap
+from celery_crond.runs.outcomes import Reason
 from celery_crond.schedule.job import Job
-from celery_crond.schedule.planner import Gap, gap, plan, replan
+from celery_crond.schedule.planner import find_gap, plan, replan
 from celery_crond.schedule.slots import Once, Slots
 from celery_crond.schedule.timing import TimingKind, read_timing
 from celery_crond.util.times import NEVER, SECOND
 
-# How long a beat may keep a job in hand before another takes it over.
+# How long a beat has to send and confirm what it claimed, before another takes that over.
 CLAIM_TTL = 3 * SECOND
 # How overdue a slot may get before the beats that declare its timing count as not serving it.
 STARVED = 5 * SECOND
@@ -17,17 +19,22 @@ MOST_PER_CLAIM = 100
 
 
 class JobState(NamedTuple):
+    """What the store keeps about a job's progress."""
+
+    # The last slot that has been dealt with, and the first after it.
     checkpoint: int
     next: int
-    # Where an interval's grid begins; for an asked schedule, its `last_run_at`.
+    # Where an interval's grid begins; for a schedule with `is_due`, its `last_run_at`.
     anchor: int
     timing: str
-    # Slots that are claimed and not confirmed, and until when their beat has them in hand.
+    # Slots that are claimed and not confirmed, and until when that claim stands.
     pending: tuple[int, ...] = ()
     claimed_until: int = 0
 
 
 class Step(NamedTuple):
+    """A job's new state, and what a beat does to get it there."""
+
     state: JobState
     # When a beat should look at the job again.
     wake: int
@@ -91,7 +98,7 @@ def _claim(
     if situation.paused_until is not None:
         skip_until = min(situation.paused_until, now - job.policy.delay if until is None else until)
         if slots.after(checkpoint) <= skip_until:
-            paused = (gap(slots, checkpoint, skip_until, "paused"),)
+            paused = (find_gap(slots, checkpoint, skip_until, Reason.PAUSED),)
             checkpoint = paused[0].last
     send, gaps, checkpoint, upcoming = plan(
         slots, job.policy, checkpoint, now, until=until, most=MOST_PER_CLAIM
@@ -107,7 +114,7 @@ def _resend(job: Job, state: JobState, situation: Situation) -> Step:
     if now < state.claimed_until:
         return Step(state, min(state.claimed_until, now + RECHECK // 4))
     if state.pending[0] <= (situation.paused_until or 0):
-        send, dropped = (), tuple(Gap(slot, slot, 1, "paused") for slot in state.pending)
+        send, dropped = (), tuple(Gap(slot, slot, 1, Reason.PAUSED) for slot in state.pending)
         state = state._replace(pending=send, claimed_until=0)
     else:
         resend, dropped = replan(_stored_slots(job, state), job.policy, state.pending, now)
@@ -117,7 +124,7 @@ def _resend(job: Job, state: JobState, situation: Situation) -> Step:
 
 def _change_timing(job: Job, state: JobState, situation: Situation) -> Step:
     now = situation.now
-    # An asked schedule has no next slot by which to tell that it is starved.
+    # A schedule with `is_due` has no next slot by which to tell that it is starved.
     is_starved = now >= wake_for(job, state) + STARVED and not state.timing.startswith(
         TimingKind.IS_DUE
     )

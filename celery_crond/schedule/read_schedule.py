@@ -7,6 +7,7 @@ from typing import Any
 
 from celery import schedules
 
+from celery_crond.adapters.schedules import RUNTIME_ATTRIBUTES, field_as_written
 from celery_crond.errors import ConfigError
 from celery_crond.schedule import cron_fields as fields
 from celery_crond.schedule.cron import Cron
@@ -15,8 +16,14 @@ from celery_crond.schedule.triggers import Every, Trigger
 from celery_crond.util.fingerprint import approximate_digest, is_cached
 from celery_crond.util.times import MINUTE, parse_duration, to_modern_ms
 
-# What Celery attaches to a schedule object as it is used.
-_NOT_IDENTITY = ("_app", "tz", "utc_enabled", "_orig_kwargs", "nowfun")
+# The attributes of Celery's `crontab`, in the order of cron text.
+CRONTAB_FIELDS = {
+    "minute": fields.MINUTES,
+    "hour": fields.HOURS,
+    "day_of_month": fields.MONTH_DAYS,
+    "month_of_year": fields.MONTHS,
+    "day_of_week": fields.WEEK_DAYS,
+}
 
 
 def read_schedule(
@@ -83,16 +90,11 @@ def _cron(kind: str, text: str, zone: str | None, start: int | None, end: int | 
 
 
 def _crontab_text(crontab: Any) -> str:
-    return " ".join(
-        _write_field(frozenset(getattr(crontab, name)), field, str(original).startswith("*"))
-        for name, field, original in (
-            ("minute", fields.MINUTES, crontab._orig_minute),
-            ("hour", fields.HOURS, crontab._orig_hour),
-            ("day_of_month", fields.MONTH_DAYS, crontab._orig_day_of_month),
-            ("month_of_year", fields.MONTHS, crontab._orig_month_of_year),
-            ("day_of_week", fields.WEEK_DAYS, crontab._orig_day_of_week),
-        )
-    )
+    written = []
+    for name, field in CRONTAB_FIELDS.items():
+        is_starred = field_as_written(crontab, name).startswith("*")
+        written.append(_write_field(frozenset(getattr(crontab, name)), field, is_starred))
+    return " ".join(written)
 
 
 @lru_cache(maxsize=4096)
@@ -103,12 +105,13 @@ def _write_field(numbers: frozenset[int], field: fields.Field, starred: bool) ->
 
 
 def _identify(value: object) -> str:
+    """Its class's name and a digest of its attributes. If that changes, its timing was edited."""
     slots = [name for cls in type(value).__mro__ for name in getattr(cls, "__slots__", ())]
-    names = {*getattr(value, "__dict__", ()), *slots}.difference(_NOT_IDENTITY)
+    names = {*getattr(value, "__dict__", ()), *slots}.difference(RUNTIME_ATTRIBUTES)
     attributes = {
         name: getattr(value, name, None)
         for name in names
-        if name[:2] != "__" and not is_cached(value, name)
+        if not name.startswith("__") and not is_cached(value, name)
     }
     if isinstance(value, tuple):
         attributes["items"] = list(value)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta, tzinfo
+from itertools import islice
 from typing import Protocol
 
 from celery_crond.errors import ConfigError
@@ -66,8 +67,8 @@ class Stepped:
         return min(to_ms(found), NEVER)
 
     def count(self, after: int, until: int, cap: int = NEVER) -> int:
-        limit = range(MOST_COUNTED if cap == NEVER else cap)
-        return sum(1 for _ in zip(limit, walk(self, after, until), strict=False))
+        limit = MOST_COUNTED if cap == NEVER else cap
+        return sum(1 for _ in islice(walk(self, after, until), limit))
 
 
 def midnights(days: int, anchor: int, zone: tzinfo) -> Stepped:

@@ -11,6 +11,8 @@ CatchUp = Literal["latest", "all", "none"]
 
 
 class ShellOptions(TypedDict, total=False):
+    """The keys that a shell job has beside its command."""
+
     lock: bool | Mapping[str, Any]
     timeout: Duration | None
     output: str | os.PathLike[str]
@@ -21,7 +23,32 @@ class ShellOptions(TypedDict, total=False):
 
 
 class JobSpec(ShellOptions, total=False):
-    """One entry of `beat_schedule`. It has exactly one of `task`, `shell` and `call`."""
+    """One entry of `beat_schedule`, or of `Control.add`.
+
+    It has `schedule`, and exactly one of `task`, `shell` and `call`. A duration is seconds, a
+    timedelta, or text such as "90s".
+
+    Attributes:
+        task: The name of a Celery task. `args`, `kwargs`, `options` and `relative` are Celery's.
+        shell: A command: text for `/bin/sh -c`, or a list that runs with no shell. It takes
+            `lock`, `timeout`, `output`, `env`, `cwd`, `stdin` and `user`.
+        call: A function or "module:name", run on a worker. It takes `args`, `kwargs`, `lock` and
+            `timeout`.
+        schedule: Cron text, "every 90s", a number, a timedelta, an aware datetime, a Celery
+            schedule or a `Trigger`.
+        timezone: The zone of cron text. The default is the app's.
+        catch_up: Which missed slots are sent after an outage: the "latest" (the default), "all"
+            or "none".
+        catch_up_window: Slots older than this are never sent.
+        catch_up_limit: With "all", only the newest this many are sent. The default is 1000.
+        jitter: Each run is delayed by a fixed amount within this span.
+        start: No slot lies before it.
+        end: No slot lies after it.
+        last_run_at: Where a job starts that the store does not know yet. The default is now.
+
+    Example:
+        invoices: JobSpec = {"task": "shop.invoice", "schedule": "0 5 * * *", "catch_up": "all"}
+    """
 
     task: str
     shell: str | Sequence[str]

@@ -12,16 +12,16 @@ from kombu.utils import json as tagged_json
 from celery_crond.errors import ConfigError, CrondError
 from celery_crond.schedule.entries import read_entry
 from celery_crond.schedule.job import Job
+from celery_crond.schedule.read_schedule import CRONTAB_FIELDS
 from celery_crond.schedule.timing import TimingKind
 from celery_crond.settings import Settings
-from celery_crond.sources.catalog import entry_defaults
+from celery_crond.sources.configuration import entry_defaults
 from celery_crond.store.records import read_spec
 from celery_crond.util.signing import STORED_JOB, sign, to_json, verify
 from celery_crond.util.text import describe_error
 from celery_crond.util.times import to_datetime
 
 _MESSAGE_PARTS = ("args", "kwargs", "options")
-_CRONTAB_FIELDS = ("minute", "hour", "day_of_month", "month_of_year", "day_of_week")
 LARGEST_ENTRY = 256 * 1024
 DEEPEST_ENTRY = 100
 
@@ -30,10 +30,13 @@ def refuse_deep_nesting(entry: object) -> None:
     """Comes before all else, as most ways to read a value recurse."""
     level = [entry]
     for _ in range(DEEPEST_ENTRY + 1):
-        containers = {id(v): v for v in level if isinstance(v, Mapping | list | tuple)}.values()
+        # By id, so that a container that is used many times over is opened once.
+        containers = {id(item): item for item in level if isinstance(item, Mapping | list | tuple)}
         if not containers:
             return
-        level = [v for c in containers for v in (c.values() if isinstance(c, Mapping) else c)]
+        level = []
+        for container in containers.values():
+            level += container.values() if isinstance(container, Mapping) else container
     raise ConfigError(f"the entry is nested more than {DEEPEST_ENTRY} levels deep")
 
 
@@ -112,7 +115,7 @@ def revive_entry(stored: Mapping[str, Any]) -> dict[str, Any]:
         if "at" in schedule:
             entry["schedule"] = to_datetime(schedule["at"])
         else:
-            fields = zip(_CRONTAB_FIELDS, schedule["crontab"].split(), strict=True)
+            fields = zip(CRONTAB_FIELDS, schedule["crontab"].split(), strict=True)
             entry["schedule"] = schedules.crontab(**dict(fields))
     return entry
 

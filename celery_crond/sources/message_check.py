@@ -7,6 +7,7 @@ from celery.beat import BeatLazyFunc
 from kombu.exceptions import EncodeError, SerializerNotInstalled
 from kombu.serialization import dumps
 
+from celery_crond.adapters.tasks import check_arguments, function_of, has_own_send, overrides
 from celery_crond.errors import ConfigError
 from celery_crond.schedule.actions import Call, is_lazy_function, refuse_unfit_arguments
 from celery_crond.schedule.job import Job
@@ -44,9 +45,9 @@ class MessageCheck:
         """Raises ConfigError for what Celery's own `apply_async` would fail on."""
         if job.options:
             check_options(job.options, is_amqp=self._is_amqp)
-        if task and task.typing and hasattr(task, "__header__"):
+        if task:
             try:
-                task.__header__(*job.args, **job.kwargs)  # As `apply_async` checks them.
+                check_arguments(task, job.args, job.kwargs)
             except TypeError as error:
                 raise ConfigError(f"the arguments don't fit the task: {error}") from None
         self._check_serializable(job, task)
@@ -83,21 +84,5 @@ class MessageCheck:
             raise ConfigError(f"the arguments can't be serialised: {error}") from None
 
 
-def has_own_send(task: Any) -> bool:
-    """Whether anything but Celery's own code shapes this task's messages."""
-    takes_models = getattr(task, "_dump_pydantic_arguments", None) is not None
-    return takes_models or overrides(task, "apply_async") or overrides(task, "shadow_name")
-
-
-def overrides(task: Any, attribute: str) -> bool:
-    """Whether the task, or a base class of the user's, has its own."""
-    return task is not None and any(
-        attribute in vars(owner) and getattr(owner, "__module__", "") != "celery.app.task"
-        for owner in (task, *type(task).__mro__)
-    )
-
-
 def _runs_later(task: Any) -> bool:
-    # `autoretry_for` wraps the task's function, and keeps the original under this name.
-    function = getattr(task, "_orig_run", task.run)
-    return is_lazy_function(function) and not overrides(task, "__call__")
+    return is_lazy_function(function_of(task)) and not overrides(task, "__call__")

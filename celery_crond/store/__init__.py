@@ -1,1 +1,11 @@
-"""The only code that knows Redis keys. Each atomic step is one file in `lua/`."""
+"""The only code that knows Redis.
+
+Each atomic step is one script in `lua/`, with one typed function here that calls it:
+
+- `lua/beat/`: `beat_session.py` and `maintenance.py`
+- `lua/run/`: `runs.py`
+- `lua/lock/`: `locks.py`
+- `lua/admin/`: `admin.py` and `reading.py`
+
+A script's `Uses:` line names the files of `lua/shared/` that are put in front of it.
+"""

@@ -21,6 +21,7 @@ def add_jobs(
         for job, entry, first in jobs
     ]
     batches = [rows[at : at + _BATCH] for at in range(0, len(rows), _BATCH)]
+    # One batch is all or nothing by itself. Several are first tried without storing any.
     for dry in (True, False) if len(batches) > 1 else (False,):
         refused = [
             (name, other)

@@ -1,12 +1,18 @@
-"""The steps that a beat takes in the store, as one of its registered members."""
+"""The steps that a beat takes in the store.
+
+Each call says what this beat last heard from the store. If the store knows less than that, it has
+lost data, and the beat must join again.
+"""
 
 import os
 import secrets
 import socket
 import time
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
+from celery_crond.runs.ending import Ending
+from celery_crond.runs.ticket import Ticket
 from celery_crond.schedule.progress import CLAIM_TTL, Step
 from celery_crond.schedule.timing import TimingKind
 from celery_crond.store.records import write_state
@@ -39,17 +45,57 @@ class Poll(NamedTuple):
     # Whether every configured job is dealt with up to `now`.
     settled: bool
     peers: frozenset[str]
+    # When a beat with another roster was last seen.
     rivals_seen: int
+    # Changes whenever a job is paused or resumed.
     pauses_revision: str
     has_overdue: bool
 
 
-class Claimed(NamedTuple):
-    """Jobs are given by their place in the claim."""
+class Offer(NamedTuple):
+    """A job that a beat declares, with the state that it gets if the store has none."""
 
+    name: str
+    delay: int
+    state: str
+
+
+class Claim(NamedTuple):
+    """A step, which applies only if the job's state and spec are still those that it rests on."""
+
+    name: str
+    expected_state: str
+    step: Step
+    spec_stamp: str = ""
+
+
+class ClaimResult(NamedTuple):
+    """A job is given by its index among the claims, and a run by that and its slot."""
+
+    # Jobs that another beat has moved first.
     refused: frozenset[int]
+    # Runs that need no sending, because a worker has had them already.
     withheld: frozenset[tuple[int, int]]
+    # Runs that were claimed earlier, and that the catch-up policy has now given up.
     dropped: frozenset[tuple[int, int]]
+
+
+class MessageTimes(TypedDict, total=False):
+    """When a message with a countdown is due, and when one with `expires` expires."""
+
+    due: int
+    expires: int
+
+
+class Confirmation(NamedTuple):
+    """A job none of whose claimed runs needs sending again."""
+
+    name: str
+    # Without the pending part.
+    state: str
+    # As text, which Lua passes on with no conversion.
+    wake: str
+    spec_stamp: str = ""
 
 
 class BeatSession:
@@ -75,69 +121,72 @@ class BeatSession:
         return bool(reply["forgot"])
 
     def declare(
-        self,
-        jobs: Sequence[tuple[str, int, str]],
-        pauses: Mapping[str, str] | None = None,
-        *,
-        restoring: bool,
+        self, offers: Sequence[Offer], pauses: Mapping[str, str] | None = None, *, restoring: bool
     ) -> list[str]:
-        """Takes each job's name, delay and state. Returns the states that are now in effect."""
-        flat = [part for pause in (pauses or {}).items() for part in pause]
-        stored = self._run("beat/declare", jobs=jobs, pauses=flat, restoring=restoring)["states"]
-        return [text or job[2] for text, job in zip(stored, jobs, strict=True)]
+        """Returns the states that are now in effect."""
+        flat_pauses = [part for pause in (pauses or {}).items() for part in pause]
+        reply = self._run("beat/declare", jobs=offers, pauses=flat_pauses, restoring=restoring)
+        return [text or offer.state for text, offer in zip(reply["states"], offers, strict=True)]
 
     def poll(self, limit: int) -> Poll:
-        reply = self._run("beat/poll", limit=limit, hold=CLAIM_TTL)
+        reply = self._run("beat/poll", limit=limit, claim_ttl=CLAIM_TTL)
         names = reply.get("names", ())
         blank = [""] * len(names)
         columns = (reply.get(column, blank) for column in ("states", "specs", "paused"))
         return Poll(
-            reply["now"],
-            [
+            now=reply["now"],
+            due=[
                 DueJob(name, state or "", spec or "", pause or "")
                 for name, state, spec, pause in zip(names, *columns, strict=True)
             ],
-            "specs" in reply,
-            reply["earliest"],
-            reply["wake"],
-            frozenset(reply.get("contested", ())),
-            reply["settled"],
-            frozenset(reply["peers"]),
-            reply["rivals_seen"],
-            reply["pauses_at"] or "",
-            reply["has_overdue"],
+            are_added="specs" in reply,
+            earliest=reply["earliest"],
+            wake=reply["wake"],
+            contested=frozenset(reply.get("contested", ())),
+            settled=reply["settled"],
+            peers=frozenset(reply["peers"]),
+            rivals_seen=reply["rivals_seen"],
+            pauses_revision=reply["pauses_at"] or "",
+            has_overdue=reply["has_overdue"],
         )
 
-    def claim(self, jobs: Sequence[tuple[str, str, Step, str]], *, are_added: bool) -> Claimed:
-        """Takes each job's name, the state that was read, its step, and its spec's stamp."""
-        numbers: dict[int, int] = {}
+    def claim(self, claims: Sequence[Claim], *, are_added: bool) -> ClaimResult:
+        # Like jobs share a step, which is sent once. Lua counts from 1.
+        step_numbers: dict[int, int] = {}
         steps, rows = [], []
-        for name, expected, step, stamp in jobs:
-            if (number := numbers.get(id(step))) is None:
+        for name, expected_state, step, spec_stamp in claims:
+            if id(step) not in step_numbers:
                 steps.append(_write_step(step))
-                number = numbers[id(step)] = len(steps)
-            rows.append((name, expected, number, stamp))
+                step_numbers[id(step)] = len(steps)
+            rows.append((name, expected_state, step_numbers[id(step)], spec_stamp))
         reply = self._run("beat/claim", added=are_added, steps=steps, jobs=rows)
-        return Claimed(
-            frozenset(number - 1 for number in reply["refused"]),
-            frozenset((number - 1, int(slot)) for number, slot in reply["withheld"]),
-            frozenset((number - 1, int(slot)) for number, slot in reply["dropped"]),
+        return ClaimResult(
+            refused=frozenset(number - 1 for number in reply["refused"]),
+            withheld=frozenset((number - 1, int(slot)) for number, slot in reply["withheld"]),
+            dropped=frozenset((number - 1, int(slot)) for number, slot in reply["dropped"]),
         )
 
     def confirm(
         self,
-        jobs: Sequence[tuple[str, str, str, str]],
-        timed: Sequence[tuple[str, str, Mapping[str, int]]],
-        ended: Sequence[tuple[str, str, Mapping[str, str]]],
+        jobs: Sequence[Confirmation],
+        timed: Sequence[tuple[Ticket, MessageTimes]] = (),
+        ended: Sequence[tuple[Ticket, Ending]] = (),
         *,
         are_added: bool,
     ) -> None:
-        self._run("beat/confirm", added=are_added, jobs=jobs, timed=timed, ended=ended)
+        """`ended` are the runs that no worker will see: they can't be sent, or ran eagerly."""
+        self._run(
+            "beat/confirm",
+            added=are_added,
+            jobs=jobs,
+            timed=[(ticket.job, ticket.key, times) for ticket, times in timed],
+            ended=[(ticket.job, ticket.key, ending.to_json_data()) for ticket, ending in ended],
+        )
 
     def leave(self) -> None:
         self.store.run("beat/leave", beat=self.id)
 
-    def _run(self, script: str, /, **given: Any) -> Any:
+    def _run(self, script: str, /, **given: object) -> Any:
         reply = self.store.run(script, beat=self.id, epoch=self.epoch, seen=self._seen, **given)
         if "rejoin" in reply:
             raise NotRegistered
@@ -145,15 +194,14 @@ class BeatSession:
         return reply
 
 
-def _write_step(step: Step) -> dict[str, Any]:
-    written: dict[str, Any] = {"state": write_state(step.state), "wake": str(step.wake)}
+def _write_step(step: Step) -> dict[str, object]:
+    written: dict[str, object] = {"state": write_state(step.state), "wake": str(step.wake)}
     if step.sends:
         written["slots"] = [str(slot) for slot in step.state.pending]
-        # Should this beat die, another must look when the hold ends. The poll has seen to that,
-        # unless the job was asked since.
-        written["wake"] = step.state.timing.startswith(TimingKind.IS_DUE) and str(
-            step.state.claimed_until
-        )
+        # Should this beat die, another must look when the claim ends. The poll has seen to that,
+        # unless the job's `is_due` was asked since.
+        was_asked = step.state.timing.startswith(TimingKind.IS_DUE)
+        written["wake"] = str(step.state.claimed_until) if was_asked else False
     if step.gaps:
         written["gaps"] = [
             {"key": str(gap.first), "last": gap.last, "slots": gap.slots}

@@ -20,7 +20,7 @@ _SENTINEL_PORT = 26379
 _REDIS_PORT = 6379
 # What a broker's URL or options may hold that is not for redis-py.
 _NOT_FOR_THE_CLIENT = ("global_keyprefix", "heartbeat")
-# The connection bounds the connections, and makes callers wait where redis-py would refuse them.
+# `StoreConnection` bounds the pool, and makes callers wait where redis-py would refuse them.
 _UNBOUNDED = 100_000
 
 

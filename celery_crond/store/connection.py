@@ -22,21 +22,20 @@ from celery_crond.util.platforms import after_fork
 from celery_crond.util.text import redact
 
 TIMEOUT = 2.0
-# A gevent pool may run thousands of tasks at once. Their calls are short, so they take turns.
+# A gevent pool may run thousands of tasks at once. Their calls are short, so they can share.
 DEFAULT_MAX_CONNECTIONS = 32
-_LONGEST_WAIT_FOR_A_TURN = 10.0
+_LONGEST_WAIT_FOR_A_CONNECTION = 10.0
 
 _CONNECTION_ERRORS = (redis.exceptions.ConnectionError, redis.exceptions.TimeoutError, OSError)
 _REDIS_ERRORS = (redis.exceptions.RedisError, redis.exceptions.RedisClusterException, OSError)
 
 T = TypeVar("T")
 
-# Every connection that this process has.
 open_connections: WeakSet["StoreConnection"] = WeakSet()
 
 
 class StoreConnection:
-    """Threads and namespaces share it. It connects when it is first used."""
+    """A bounded pool, which threads and namespaces share. It connects when it is first used."""
 
     def __init__(self, address: StoreAddress, timeout: float = TIMEOUT) -> None:
         self.providers = find_providers(address)
@@ -51,14 +50,14 @@ class StoreConnection:
 
     def reset(self) -> None:
         self._client: Any = None
-        self._turns = threading.Semaphore(self._max_connections)
+        self._free_connections = threading.Semaphore(self._max_connections)
 
     def use(self, action: Callable[[Any], T], *, may_repeat: bool = True) -> T:
         """Calls `action` with a redis-py client. Raises StoreError."""
         if not may_repeat:
             self.use(lambda client: client.ping())  # Finds a dead connection in its place.
-        turns = self._turns
-        if not turns.acquire(timeout=_LONGEST_WAIT_FOR_A_TURN):
+        free = self._free_connections
+        if not free.acquire(timeout=_LONGEST_WAIT_FOR_A_CONNECTION):
             raise StoreError(f"Redis: all {self._max_connections} connections are waiting for it")
         try:
             if may_repeat and self._client is not None:
@@ -76,7 +75,7 @@ class StoreConnection:
             notice = f" ({self.address.notice})" if self.address.notice else ""
             raise StoreError(f"Redis: {cause or type(error).__name__}{notice}") from None
         finally:
-            turns.release()
+            free.release()
 
     def address_for_keeper(self) -> StoreAddress:
         """The keeper runs none of the user's code, so it is told what the providers answer."""

@@ -1,11 +1,30 @@
 """The steps of locks and of the host registry."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import NamedTuple
 
 from celery_crond.store.store import Store
 
-Renewal = Literal["held", "forgotten", "retaken", "lost"]
+
+class Lease(NamedTuple):
+    """A lock as its keeper renews it."""
+
+    name: str
+    value: str
+    fence: int
+    # In milliseconds. None is for ever.
+    duration: int | None
+
+
+class Renewal(StrEnum):
+    HELD = "held"
+    # The store has lost the lock, and no one else has taken it.
+    FORGOTTEN = "forgotten"
+    # It was forgotten, and has been written again with its old fencing token.
+    RETAKEN = "retaken"
+    # Another has it, or it was released for its holder.
+    LOST = "lost"
 
 
 class WorkerIdentity(NamedTuple):
@@ -16,15 +35,25 @@ class WorkerIdentity(NamedTuple):
     pid: int
 
 
-class Presence(NamedTuple):
-    presence: Literal["present", "absent", "unsettled"]
+class Presence(StrEnum):
+    """Whether a worker has a marker in the host registry."""
+
+    PRESENT = "present"
+    ABSENT = "absent"
+    # It has none, but the store has not been reachable for long enough to tell by that.
+    UNSETTLED = "unsettled"
+
+
+class Sighting(NamedTuple):
+    presence: Presence
+    # The time of the worker's last heartbeat, if it is present.
     seen: int
 
 
 def take(
     store: Store, name: str, value: str, lease: int | None, worker: WorkerIdentity | None
 ) -> int | None:
-    """The fencing number, or None if the lock is another's."""
+    """The fencing token, or None if the lock is another's."""
     fence = store.run(
         "lock/take", name=name, value=value, lease=lease, worker=worker and worker._asdict()
     )
@@ -32,22 +61,30 @@ def take(
 
 
 def release(store: Store, name: str, value: str, *, evict: bool = False) -> bool:
+    """Frees the lock if it has this value. With `evict`, the value can never take it again."""
     return bool(store.run("lock/release", name=name, value=value, evict=evict))
 
 
-def read_holder(store: Store, name: str) -> str | None:
+def read_value(store: Store, name: str) -> str | None:
     return store.run("lock/holder", name=name) or None
 
 
 def renew(
-    store: Store,
-    worker: WorkerIdentity,
-    locks: Sequence[Mapping[str, Any]],
-    *,
-    leaving: bool = False,
+    store: Store, worker: WorkerIdentity, leases: Sequence[Lease] = (), *, retake: bool = False
 ) -> list[Renewal]:
-    return list(store.run("lock/renew", worker=worker._asdict(), locks=locks, leaving=leaving))
+    """The worker's heartbeat: renews its marker, and each lease."""
+    locks = [
+        {"name": name, "value": value, "fence": str(fence), "lease": duration or False}
+        for name, value, fence, duration in leases
+    ]
+    answers = store.run("lock/renew", worker=worker._asdict(), locks=locks, retake=retake)
+    return [Renewal(answer) for answer in answers]
 
 
-def find_worker(store: Store, worker_id: str, lifetime: int) -> Presence:
-    return Presence(**store.run("lock/presence", id=worker_id, lifetime=lifetime))
+def remove_marker(store: Store, worker: WorkerIdentity) -> None:
+    store.run("lock/renew", worker=worker._asdict(), locks=(), leaving=True)
+
+
+def find_worker(store: Store, worker_id: str, lifetime: int) -> Sighting:
+    reply = store.run("lock/presence", id=worker_id, lifetime=lifetime)
+    return Sighting(Presence(reply["presence"]), reply["seen"])

@@ -2,19 +2,25 @@
 
 from typing import NamedTuple
 
+from celery_crond.runs.ending import Ending
+from celery_crond.runs.outcomes import Outcome, Reason
 from celery_crond.store.store import Store
 
 
-class Closed(NamedTuple):
+class ClosedRun(NamedTuple):
     job: str
     key: str
-    outcome: str
-    reason: str
+    ending: Ending
 
 
-def close_overdue_runs(store: Store) -> tuple[list[Closed], bool]:
+def close_overdue_runs(store: Store) -> tuple[list[ClosedRun], bool]:
+    """Gives up the runs whose message or worker is gone."""
     reply = store.run("beat/close_overdue", limit=100)
-    return [Closed(*closed) for closed in reply["closed"]], reply["more"]
+    closed = [
+        ClosedRun(job, key, Ending(Outcome(outcome), Reason(reason)))
+        for job, key, outcome, reason in reply["closed"]
+    ]
+    return closed, reply["more"]
 
 
 def sweep_beats(store: Store) -> bool:

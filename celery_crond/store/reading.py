@@ -8,7 +8,17 @@ from redis.exceptions import ResponseError
 
 from celery_crond.schedule.progress import JobState
 from celery_crond.store.connection import StoreConnection
-from celery_crond.store.records import Pause, read_pause, read_record, read_state
+from celery_crond.store.records import (
+    BeatRecord,
+    JobStats,
+    Marker,
+    Pause,
+    RunRecord,
+    TimingEdit,
+    read_pause,
+    read_record,
+    read_state,
+)
 from celery_crond.store.store import Store
 from celery_crond.util.times import NEVER
 
@@ -20,7 +30,7 @@ _JOBS_PER_CALL = 200
 class Overview(NamedTuple):
     now: int
     polled_at: int | None
-    beats: list[dict[str, Any]]
+    beats: list[BeatRecord]
     recent: list[str]
     # None until a beat has used the store.
     epoch: str | None
@@ -33,10 +43,10 @@ class StoredJob(NamedTuple):
     state: JobState | None
     spec: str
     pause: Pause | None
-    stats: dict[str, Any]
-    edit: dict[str, Any]
-    open: list[dict[str, Any]]
-    history: list[dict[str, Any]]
+    stats: JobStats
+    edit: TimingEdit | None
+    open: list[RunRecord]
+    history: list[RunRecord]
     # By a live beat's configuration.
     is_declared: bool
     open_count: int
@@ -51,35 +61,45 @@ class StoredLock(NamedTuple):
 
 def read_overview(store: Store, recent: int = 0) -> Overview:
     reply = store.run("admin/overview", recent=recent)
-    # A beat of release 0.1.0 names its schedule's version by its roster alone.
-    beats = [{"version": beat["roster"], **beat} for beat in reply["beats"]]
+    for beat in reply["beats"]:
+        # A beat of release 0.1.0 names its schedule's version by its roster alone.
+        beat.setdefault("version", beat["roster"])
     return Overview(
-        reply["now"], reply.get("polled_at"), beats, [*reply["recent"]], reply.get("epoch")
+        now=reply["now"],
+        polled_at=reply.get("polled_at"),
+        beats=list(reply["beats"]),
+        recent=list(reply["recent"]),
+        epoch=reply.get("epoch"),
     )
 
 
 def read_jobs(
     store: Store, names: Sequence[str], runs: int, *, brief: bool = False
 ) -> Iterator[StoredJob]:
+    """With each job's newest `runs`. If `brief`, those may have no more than their outcomes."""
     size = max(min(_RUNS_PER_CALL // runs, _JOBS_PER_CALL), 1)
     at = 0
     while batch := names[at : at + size]:
         rows = store.run("admin/inspect", jobs=batch, runs=runs, brief=brief)
         at += len(rows)
         for name, row in zip(batch, rows, strict=False):
-            state, spec, pause, stats, edit, flat, history, is_declared, open_count = row
-            yield StoredJob(
-                name,
-                read_state(state) if state else None,
-                spec or "",
-                read_pause(pause) if pause else None,
-                read_record(stats),
-                read_record(edit),
-                [{**read_record(run), "key": key} for key, run in _pairs(flat)],
-                [entry for entry in map(read_record, history) if "key" in entry],
-                is_declared,
-                open_count,
-            )
+            yield _read_job(name, row)
+
+
+def _read_job(name: str, row: Sequence[Any]) -> StoredJob:
+    state, spec, pause, stats, edit, open_runs, history, is_declared, open_count = row
+    return StoredJob(
+        name=name,
+        state=read_state(state) if state else None,
+        spec=spec or "",
+        pause=read_pause(pause) if pause else None,
+        stats=read_record(stats),
+        edit=read_record(edit) or None,
+        open=[read_record(run) | {"key": key} for key, run in _pairs(open_runs)],
+        history=[record for record in map(read_record, history) if "key" in record],
+        is_declared=is_declared,
+        open_count=open_count,
+    )
 
 
 def read_pauses(store: Store) -> dict[str, str]:
@@ -102,7 +122,7 @@ def read_locks(store: Store) -> list[StoredLock]:
     return locks
 
 
-def read_markers(store: Store) -> list[dict[str, Any]]:
+def read_markers(store: Store) -> list[Marker]:
     found, now = _read_hash(store, "hosts")
     return [marker for marker in map(read_record, found.values()) if marker.get("expires", 0) > now]
 

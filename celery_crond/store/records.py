@@ -1,13 +1,15 @@
-"""The texts in which the store keeps a job's state, its spec and its pause."""
+"""The records that the store keeps, and the texts in which it keeps them."""
 
 import json
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NotRequired, Required, TypedDict
 
+from celery_crond.runs.ending import HolderSummary
 from celery_crond.schedule.progress import JobState
 from celery_crond.schedule.timing import TimingKind, read_timing
 from celery_crond.util.times import NEVER
 
-_KINDS = {
+# The timings whose slots any process can work out from their text.
+_SELF_CONTAINED_KINDS = {
     TimingKind.CRON,
     TimingKind.CELERY_CRONTAB,
     TimingKind.EVERY,
@@ -35,6 +37,68 @@ class Pause(NamedTuple):
         return NEVER if self.resumed is None else self.resumed
 
 
+class RunRecord(TypedDict, total=False):
+    """An open run, which has `state`, or an entry of a job's history, which has `outcome`."""
+
+    key: Required[str]
+    state: str
+    outcome: str
+    reason: str | None
+    # Of a range of slots that were not sent.
+    last: int
+    slots: int
+    sent: int
+    due: int
+    started: int
+    ended: int
+    duration: int
+    retries: int
+    host: str
+    pid: int
+    error: str
+    exit_code: int
+    signal: str
+    output: str
+    verdict: str
+    holder: HolderSummary
+
+
+class JobStats(TypedDict, total=False):
+    """What outlasts a job's history. The scripts keep more in it, for themselves."""
+
+    counts: dict[str, int]
+    succeeded_at: int
+    busy_streak: int
+
+
+class TimingEdit(TypedDict):
+    at: int
+    old: str
+    new: str
+
+
+class BeatRecord(TypedDict):
+    host: str
+    pid: int
+    seen: int
+    live: bool
+    # The id of its schedule's index, and a digest of that schedule's timings.
+    roster: str
+    version: str
+    jobs: int
+    # Set once it has polled.
+    ready: NotRequired[bool]
+
+
+class Marker(TypedDict):
+    """A worker in the host registry."""
+
+    host: str
+    pid: int
+    seen: int
+    expires: int
+
+
 def write_state(state: JobState) -> str:
     text = f"{state.checkpoint} {state.next} {state.anchor} {state.timing}"
     if not state.pending:
@@ -45,16 +109,16 @@ def write_state(state: JobState) -> str:
 def read_state(text: str, trusted_timing: str | None = None) -> JobState | None:
     """None for a missing or damaged state."""
     try:
-        settled, *in_hand = text.split("\t")
+        settled, *claimed = text.split("\t")
         checkpoint, upcoming, anchor, timing = settled.split(" ", 3)
-        claimed_until, slots = in_hand or ("0", "")
+        claimed_until, slots = claimed or ("0", "")
         pending = tuple(map(int, slots.split()))
         state = JobState(
             int(checkpoint), int(upcoming), int(anchor), timing, pending, int(claimed_until)
         )
         if timing != trusted_timing:
             stored = read_timing(timing)
-            if stored.kind in _KINDS:
+            if stored.kind in _SELF_CONTAINED_KINDS:
                 stored.slots(state.anchor).after(state.checkpoint)
             elif stored.kind not in (TimingKind.TRIGGER, TimingKind.IS_DUE):
                 return None
@@ -80,7 +144,8 @@ def read_pause(text: str) -> Pause:
     return Pause(**{name: record[name] for name in Pause._fields if name in record})
 
 
-def read_record(text: str | bool) -> dict[str, Any]:
+def read_record(text: str | bool) -> Any:
+    """A JSON object. One that is missing or damaged reads as empty."""
     try:
         record = json.loads(text) if isinstance(text, str) else None
     except ValueError:

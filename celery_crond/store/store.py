@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections.abc import Callable
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -24,8 +25,15 @@ _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circ
 
 class Store:
     def __init__(
-        self, connection: StoreConnection, namespace: str, host_ttl: int = DEFAULT_HOST_TTL
+        self,
+        connection: StoreConnection,
+        namespace: str,
+        host_ttl: int = DEFAULT_HOST_TTL,
+        *,
+        clock: Callable[[], int] | None = None,
     ) -> None:
+        """With `clock`, a test tells the scripts what time it is. Otherwise they ask Redis."""
+        self._clock = clock
         self.connection = connection
         self.namespace = namespace
         self.host_ttl = host_ttl
@@ -39,12 +47,14 @@ class Store:
     def of(cls, settings: Settings) -> "Store":
         return cls(StoreConnection(settings.address()), settings.namespace(), settings.host_ttl)
 
-    def run(self, script: str, /, **given: Any) -> Any:
+    def run(self, script: str, /, **given: object) -> Any:
         """Runs `lua/<script>.lua`. Lua writes an empty list as {}, so only iterate over lists."""
         source, sha = _load(script)
         given = {name: value for name, value in given.items() if value is not None}
         text = _encode(given).encode(errors="surrogateescape")
-        arguments = (len(self._keys), *self._keys, text, self.host_ttl)
+        arguments = [len(self._keys), *self._keys, text, self.host_ttl]
+        if self._clock:
+            arguments.append(self._clock())
 
         def evaluate(client: Any) -> Any:
             try:

@@ -1,4 +1,7 @@
-"""Digests of Python values that are the same in every process, which `repr` and `hash` are not."""
+"""Digests of Python values that are the same in every process, which `repr` and `hash` are not.
+
+They name locks, jobs and timings in the store, so a value's digest must not change in a release.
+"""
 
 import dataclasses
 import hashlib

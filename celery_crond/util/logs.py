@@ -1,14 +1,13 @@
 """Log records with a stable `event` name and fields, so that no one parses messages."""
 
 import logging
-from typing import Any
 
 from celery_crond.util.text import printable
 
 logger = logging.getLogger("celery_crond")
 
 
-def log(level: int, event: str, message: str, **fields: Any) -> None:
+def log(level: int, event: str, message: str, **fields: object) -> None:
     """`message` is a template for the fields; users' text must come in as a field."""
     if logger.isEnabledFor(level):
         line = printable(message.format(**fields))

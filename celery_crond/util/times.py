@@ -6,7 +6,8 @@ from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from functools import lru_cache
 from zoneinfo import ZoneInfo, available_timezones
 
-from celery_crond.errors import ConfigError, suggest
+from celery_crond.errors import ConfigError
+from celery_crond.util.suggest import suggest
 
 Duration = float | timedelta | str
 
@@ -18,6 +19,7 @@ DAY = 24 * HOUR
 NEVER = 10**14 - 1
 
 _LONGEST = 100 * 366 * DAY
+_LONGEST_DURATION_TEXT = 200
 _FIRST_YEAR = 1900
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _UNITS = {
@@ -61,12 +63,17 @@ def to_iso(instant: int, zone_name: str = "UTC") -> str:
     return to_datetime(instant, find_zone(zone_name)).isoformat(timespec=precision)
 
 
+def to_iso_if_any(instant: int | None, zone_name: str = "UTC") -> str | None:
+    return None if instant is None else to_iso(instant, zone_name)
+
+
 def parse_instant(value: object, what: str, zone_name: str | None, *, is_end: bool = False) -> int:
     """A time with no offset is in the zone. A bare date is its first instant, or its last."""
     if isinstance(value, str):
         text = value.strip().upper()
+        is_date_only = len(text) <= len("2030-01-31")
         try:
-            value = (date if len(text) <= 10 else datetime).fromisoformat(text)
+            value = date.fromisoformat(text) if is_date_only else datetime.fromisoformat(text)
         except ValueError:
             raise ConfigError(f"{what} is not an ISO 8601 time: {value!r:.80}") from None
     if not isinstance(value, date):
@@ -85,7 +92,7 @@ def parse_duration(value: object, what: str, *, least: int = 0) -> int:
         span = value * SECOND
     else:
         span = _read_duration(value) if isinstance(value, str) else math.nan
-    if span != span:
+    if isinstance(span, float) and math.isnan(span):
         raise ConfigError(
             f"{what} must be seconds, a timedelta or text like '90s' or '1h30m', not {value!r:.80}"
         )
@@ -97,11 +104,14 @@ def parse_duration(value: object, what: str, *, least: int = 0) -> int:
 
 
 def _read_duration(text: str) -> float:
+    """NaN for text that is no duration."""
     text = text.strip().lower()
     if re.fullmatch(r"-?\d+(\.\d+)?", text):
         return float(text) * SECOND
-    terms = _TERM.findall(text[:200])
-    if not terms or _TERM.sub("", text[:200]) or len(text) > 200:
+    if len(text) > _LONGEST_DURATION_TEXT:
+        return math.nan
+    terms, unread = _TERM.findall(text), _TERM.sub("", text)
+    if not terms or unread:
         return math.nan
     return sum(float(number) * _UNITS.get(unit, math.nan) for number, unit in terms)
 

@@ -6,6 +6,7 @@ from typing import Any
 
 
 def unpatched(module: str, name: str) -> Any:
+    """The standard library's own function of that name."""
     if monkey := sys.modules.get("gevent.monkey"):
         return monkey.get_original(module, name)
     return getattr(import_module(module), name)

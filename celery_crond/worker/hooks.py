@@ -2,38 +2,68 @@
 
 import logging
 import os
-import re
 import sys
 from typing import Any
 
 from celery import Task, current_task, shared_task, signals
-from celery.app import utils
 from celery.exceptions import WorkerLostError
 
+from celery_crond.adapters.apps import hide_settings
+from celery_crond.adapters.requests import hard_time_limit, request_dict_of
+from celery_crond.adapters.tracer import Tracer, has_wrapped_tracer, wrap_all_tracers
 from celery_crond.errors import CommandFailed, ConfigError, JobRefused
-from celery_crond.runs.ticket import active_ticket
+from celery_crond.runs import announce
+from celery_crond.runs.current import active_ticket
+from celery_crond.runs.ending import Ending
+from celery_crond.runs.outcomes import Outcome, Reason
 from celery_crond.settings import Settings
 from celery_crond.util.logs import log
 from celery_crond.util.pool_process import join_parent_worker
 from celery_crond.worker.gate.headers import HOPS_HEADER, expose_headers, has_ticket, read_ticket
+from celery_crond.worker.marks import wrappers_of
 
-_TRACER = "_crond_tracer"
 # The key in a run's request by which its worker tells the gate of Celery's hard time limit.
 _TIME_LIMIT = "_crond_time_limit"
-_POOLS_WITH_TIME_LIMITS = ("celery.concurrency.prefork", "celery.concurrency.gevent")
-
 _worker_pid = 0
 
 
-def _get_tracer(task: Any) -> Any:
-    if _TRACER not in vars(task):
-        # A worker that started before this module was imported has stored its tracers here.
-        _set_tracer(task, vars(task).get("__trace__"))
-    return vars(task)[_TRACER]
+def install() -> None:
+    """All that importing the package does to Celery. A process that is no worker notices little."""
+    wrap_all_tracers(_put_gate_around)
+    hide_settings("CROND_REDIS_")  # The store's URL and options can hold a password.
+    for name, function in (("celery_crond.shell", shell), ("celery_crond.call", call)):
+        shared_task(
+            name=name,
+            bind=True,
+            base=Task,
+            throws=(CommandFailed, JobRefused),
+            resultrepr_maxsize=16,  # Keeps a command's output out of Celery's log.
+        )(function)
+    signals.worker_init.connect(_on_worker_init)
+    signals.worker_process_init.connect(_on_process_init)
+    signals.worker_ready.connect(_on_worker_ready)
+    signals.task_received.connect(_on_received)
+    signals.task_revoked.connect(_on_revoked)
+    signals.task_unknown.connect(_on_unknown)
+    signals.task_failure.connect(_on_failure)
+    if current_task and not (current_task.request.called_directly or current_task.request.is_eager):
+        _join_running_task(current_task.request)
 
 
-def _set_tracer(task: Any, trace: Any) -> None:
-    may_requeue = hasattr(task.run, "_crond_wrappers")
+def shell(self: Any, *args: Any, **kwargs: Any) -> Any:
+    from celery_crond.worker.jobs.perform import run_job
+
+    return run_job(self, args, kwargs, "shell")
+
+
+def call(self: Any, *args: Any, **kwargs: Any) -> Any:
+    from celery_crond.worker.jobs.perform import run_job
+
+    return run_job(self, args, kwargs, "call")
+
+
+def _put_gate_around(task: Any, trace: Tracer) -> Tracer:
+    may_requeue = bool(wrappers_of(task.run))
 
     def gated(task_id: str, args: Any, kwargs: Any, request: Any = None) -> Any:
         if not has_ticket(request):
@@ -46,33 +76,7 @@ def _set_tracer(task: Any, trace: Any) -> None:
         expose_headers(request)
         return pass_through(task, trace, task_id, args, kwargs, request, time_limit)
 
-    vars(task)[_TRACER] = trace and gated
-
-
-# Every pool runs a message through its task's tracer. Around that, a duplicate fires no signal and
-# stores no state, and no base class can get in the way.
-Task.__trace__ = _GATE = property(_get_tracer, _set_tracer)
-
-# `celery report` and `inspect conf` would show the password in the store's URL.
-utils.HIDDEN_SETTINGS = re.compile(f"{utils.HIDDEN_SETTINGS.pattern}|CROND_REDIS_", re.IGNORECASE)
-
-# The short repr keeps a command's output out of Celery's log.
-_JOB_TASK = {"bind": True, "base": Task, "resultrepr_maxsize": 16}
-_JOB_TASK["throws"] = (CommandFailed, JobRefused)
-
-
-@shared_task(name="celery_crond.shell", **_JOB_TASK)  # type: ignore[untyped-decorator]
-def shell(self: Any, *args: Any, **kwargs: Any) -> Any:
-    from celery_crond.worker.jobs.perform import run_job
-
-    return run_job(self, args, kwargs, "shell")
-
-
-@shared_task(name="celery_crond.call", **_JOB_TASK)  # type: ignore[untyped-decorator]
-def call(self: Any, *args: Any, **kwargs: Any) -> Any:
-    from celery_crond.worker.jobs.perform import run_job
-
-    return run_job(self, args, kwargs, "call")
+    return gated
 
 
 def _on_worker_init(sender: Any, **_: Any) -> None:
@@ -89,7 +93,7 @@ def _on_worker_init(sender: Any, **_: Any) -> None:
 
 def _check_gate(app: Any) -> None:
     for name, task in app.tasks.items():
-        if getattr(type(task), "__trace__", None) is not _GATE:
+        if not has_wrapped_tracer(task):
             raise ConfigError(
                 f"the gate can't guard the task {name!r}, so its scheduled runs could double: "
                 "its class, or another library, has replaced Task.__trace__"
@@ -108,40 +112,34 @@ def _on_worker_ready(sender: Any, **_: Any) -> None:
 
 
 def _on_received(sender: Any, request: Any, **_: Any) -> None:
-    """Only the worker's main process knows a limit from its command line or its remote control."""
-    if has_ticket(request.request_dict) and _has_time_limits(sender.pool):
-        limit = request.time_limits[0] or request.task.time_limit or sender.controller.time_limit
-        request.request_dict[_TIME_LIMIT] = limit
-
-
-def _has_time_limits(pool: Any) -> bool:
-    return any(base.__module__ in _POOLS_WITH_TIME_LIMITS for base in type(pool).__mro__)
+    request_dict = request_dict_of(request)
+    if has_ticket(request_dict):
+        request_dict[_TIME_LIMIT] = hard_time_limit(sender, request)
 
 
 def _on_revoked(sender: Any, request: Any, terminated: bool, expired: bool, **_: Any) -> None:
     if not terminated and has_ticket(vars(request)):
-        from celery_crond.worker.gate.admission import close_discarded
+        from celery_crond.worker.gate.discarded import close_discarded
 
-        outcome, reason = ("expired", "expired") if expired else ("skipped", "revoked")
-        ending = {"outcome": outcome, "reason": reason}
+        if expired:
+            ending = Ending(Outcome.EXPIRED, Reason.EXPIRED)
+        else:
+            ending = Ending(Outcome.SKIPPED, Reason.REVOKED)
         close_discarded(sender.app, vars(request), ending, final=True)
 
 
 def _on_unknown(sender: Any, message: Any, name: str, id: str, **_: Any) -> None:
     if has_ticket(message.headers):
-        from celery_crond.worker.gate.admission import close_discarded
+        from celery_crond.worker.gate.discarded import close_discarded
 
-        error = f"a worker has no task {name!r}"
-        ending = {"outcome": "failed", "reason": "unknown_task", "error": error}
+        ending = Ending(Outcome.FAILED, Reason.UNKNOWN_TASK, f"a worker has no task {name!r}")
         close_discarded(sender.app, {**message.headers, "id": id}, ending, final=False)
 
 
 def _on_failure(sender: Any, exception: BaseException, **_: Any) -> None:
     """The keeper records a pool process's death, but has no listeners to tell."""
     if isinstance(exception, WorkerLostError) and (ticket := read_ticket(vars(sender.request))):
-        from celery_crond.runs import announce
-
-        announce.ended(ticket, {"outcome": "lost", "reason": "worker_died"}, exception)
+        announce.ended(ticket, Ending(Outcome.LOST, Reason.WORKER_DIED), exception)
 
 
 def _join_running_task(request: Any) -> None:
@@ -159,15 +157,3 @@ def _join_running_task(request: Any) -> None:
             signals.task_postrun.disconnect(leave)
 
     signals.task_postrun.connect(leave, weak=False)
-
-
-signals.worker_init.connect(_on_worker_init)
-signals.worker_process_init.connect(_on_process_init)
-signals.worker_ready.connect(_on_worker_ready)
-signals.task_received.connect(_on_received)
-signals.task_revoked.connect(_on_revoked)
-signals.task_unknown.connect(_on_unknown)
-signals.task_failure.connect(_on_failure)
-
-if current_task and not (current_task.request.called_directly or current_task.request.is_eager):
-    _join_running_task(current_task.request)

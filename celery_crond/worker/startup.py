@@ -18,8 +18,9 @@ from celery_crond.util.platforms import IS_POSIX
 from celery_crond.util.tokens import new_token
 from celery_crond.worker.jobs.declared import declared_jobs
 from celery_crond.worker.jobs.reboot import start_reboot_jobs
-from celery_crond.worker.keeper.journal import Hold, journal
-from celery_crond.worker.keeper.protocol import STANDING
+from celery_crond.worker.keeper.journal import TrackedResource, journal, log_keeper_failure
+from celery_crond.worker.keeper.protocol import MarkerResource, Phase, StoreRef
+from celery_crond.worker.marks import uses_store
 
 _KEEPER_CHECK_INTERVAL = 0.5
 
@@ -36,7 +37,7 @@ def prepare_worker(app: Any, timer: Any) -> None:
     has_jobs = _has_shell_or_call_jobs(app, context)
     if has_jobs:
         _load_jobs(app)
-    has_locks = any(hasattr(task.run, "_crond_uses_store") for task in app.tasks.values())
+    has_locks = any(uses_store(task.run) for task in app.tasks.values())
     if has_jobs or (has_locks and not context.has_file_locker):
         _start_keeper(context)
 
@@ -79,9 +80,10 @@ def _start_keeper(context: AppContext) -> None:
     try:
         journal.attach(context.connection_if_any, wait=False)
     except KeeperError as error:
-        log(logging.ERROR, "keeper_failed", "{error}", error=str(error))
+        log_keeper_failure(error)
     if context.registry:
-        journal.put(Hold(new_token(), "marker", context.registry), STANDING)
+        marker = MarkerResource(StoreRef.of(context.registry))
+        journal.put(TrackedResource(new_token(), marker), Phase.PERMANENT)
 
 
 def _look_after_keepers() -> None:

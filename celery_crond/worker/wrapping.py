@@ -5,14 +5,13 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from celery import Task, current_app
+from celery import Task
 from celery.local import Proxy
 
+from celery_crond.adapters.apps import resolve_current_app
 from celery_crond.errors import ConfigError
 from celery_crond.schedule.actions import refuse_lazy_function
-
-# `functools.wraps` copies it outwards, through whatever wraps the function next.
-_MARKS = "_crond_wrappers"
+from celery_crond.worker.marks import mark_as_wrapper, wrappers_of
 
 
 def check_decorated(function: Any, decorator: str) -> None:
@@ -26,13 +25,13 @@ def check_decorated(function: Any, decorator: str) -> None:
 def wrap(wrapper: Any, function: Callable[..., Any]) -> None:
     functools.update_wrapper(wrapper, function)
     wrapper.__signature__ = inspect.signature(function)
-    setattr(wrapper, _MARKS, (*getattr(function, _MARKS, ()), wrapper))
+    mark_as_wrapper(wrapper)
 
 
 def find_task(wrapper: Any) -> tuple[Any, bool]:
     """The task whose function this is, if any, and whether that task is the one now running."""
-    app = current_app._get_current_object()
-    if (task := app.current_task) is not None and wrapper in getattr(task.run, _MARKS, ()):
+    app = resolve_current_app()
+    if (task := app.current_task) is not None and wrapper in wrappers_of(task.run):
         return task, True
     tasks = app.tasks.values() if app.finalized or app.autofinalize else ()
-    return next((t for t in tasks if wrapper in getattr(t.run, _MARKS, ())), None), False
+    return next((t for t in tasks if wrapper in wrappers_of(t.run)), None), False

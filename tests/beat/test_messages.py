@@ -16,7 +16,7 @@ from celery.result import AsyncResult
 from kombu import Exchange, Queue
 
 from celery_crond import Scheduler
-from celery_crond.beat.fast_send import Patterns
+from celery_crond.beat.fast_send import FastSender
 from tests.support.store import tick_until
 from tests.support.tasks import work
 
@@ -101,8 +101,8 @@ def test_each_message_equals_that_of_apply_async(fleet, monkeypatch, listener):
                 args, kwargs = chance.choice(ARGUMENTS)
                 entry = due_now(task=task, args=args, kwargs=kwargs, options=options)
                 entries[f"{task}-{number}-{copy}"] = entry
-    repeats, repeat = [], Patterns.repeat
-    monkeypatch.setattr(Patterns, "repeat", lambda *a: repeats.append(repeat(*a)))
+    repeats, repeat = [], FastSender.repeat
+    monkeypatch.setattr(FastSender, "repeat", lambda *a: repeats.append(repeat(*a)))
     send_all(fleet, entries)
     ours = take_messages(fleet)
     assert len({tag for *_, tag in ours.values()}) == len(entries)

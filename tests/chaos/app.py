@@ -7,7 +7,8 @@ import time
 from celery import signals
 
 from celery_crond import current_run, locked
-from celery_crond.runs.ticket import Ticket, active_ticket
+from celery_crond.runs.current import active_ticket
+from celery_crond.runs.ticket import Ticket
 from celery_crond.worker.gate.admission import admission
 from tests.support.tasks import STEADY_CONSUMER, log_events, make_app, note, work
 from tests.support.wrong_clock import shift_clock

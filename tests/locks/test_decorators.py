@@ -276,7 +276,7 @@ def test_the_grace_counts_from_when_a_stop_lands_and_then_the_stop_comes_again()
 def test_the_watchdog_goes_on_after_an_error(monkeypatch, caplog):
     monkeypatch.setattr(type(journal), "is_empty", False)
     monkeypatch.setattr(journal, "poll", lambda: 1 / 0)
-    watchdog.left_undone.append(lambda: [][0])
+    watchdog.pending_cleanups.append(lambda: [][0])
     for _ in range(2):
         with pytest.raises(TimedOut):
             timeout(0.1)(lambda: time.sleep(30))()

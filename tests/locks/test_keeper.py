@@ -11,7 +11,13 @@ import pytest
 
 from celery_crond import RedisLocker
 from celery_crond.worker.keeper.channel_files import create_files
-from celery_crond.worker.keeper.protocol import HELD, KeeperStatus
+from celery_crond.worker.keeper.protocol import (
+    KeeperStatus,
+    Phase,
+    TimerResource,
+    write_journal_entry,
+    write_resource,
+)
 from celery_crond.worker.keeper.record_file import RecordFile
 from celery_crond.worker.keeper.watched_process import WatchedProcess
 from tests.support.fleet import keeper_home
@@ -194,7 +200,8 @@ def test_a_hold_that_is_written_just_before_its_journal_is_deleted_is_kept(tmp_p
 
     def read_a_moment_too_soon():
         entries = WatchedProcess.read(watched)
-        written.rewrite_journal([json.dumps(["token", HELD, 1, {"kind": "lock"}])])
+        timer = write_resource(TimerResource(kill_at=0), is_killable=False)
+        written.rewrite_journal([write_journal_entry("token", Phase.ACTIVE, None, timer)])
         written.journal.path.unlink()
         return entries
 

@@ -15,7 +15,7 @@ from kombu import Exchange, Queue
 from celery_crond import ConfigError, ScheduleError, Scheduler
 from celery_crond.schedule.entries import Defaults, read_entry
 from celery_crond.settings import Settings
-from celery_crond.sources.catalog import load_catalog
+from celery_crond.sources.configuration import load_catalog
 from tests.support.fleet import every
 from tests.support.store import state_of
 

@@ -10,7 +10,7 @@ from celery.schedules import schedule
 
 from celery_crond import ConfigError, Cron, ScheduleError
 from celery_crond.settings import Settings
-from celery_crond.sources.catalog import load_catalog
+from celery_crond.sources.configuration import load_catalog
 from celery_crond.util.times import parse_duration, to_iso, to_ms
 
 

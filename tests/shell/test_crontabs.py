@@ -10,7 +10,7 @@ from celery import Celery
 
 from celery_crond import ScheduleError
 from celery_crond.settings import Settings
-from celery_crond.sources.catalog import load_catalog
+from celery_crond.sources.configuration import load_catalog
 
 HERE = Path(__file__).parent
 SAVED_AS = {

@@ -14,7 +14,7 @@ from celery import Celery, current_task
 from .ledger import Ledger
 
 # Celery's own consumer can crash when a Redis broker goes away.
-STEADY_CONSUMER = "celery_crond.cli.serve:SteadyConsumer"
+STEADY_CONSUMER = "celery_crond.adapters.consumer:SteadyConsumer"
 
 
 class _EventLog(logging.Handler):

@@ -10,7 +10,7 @@ import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Any
+from typing import Any, TypedDict
 
 from celery_crond.errors import (
     CommandExited,
@@ -20,6 +20,7 @@ from celery_crond.errors import (
     LockLost,
 )
 from celery_crond.locks.file import held_descriptors
+from celery_crond.runs.outcomes import Reason
 from celery_crond.schedule.actions import Command
 from celery_crond.settings import Settings
 from celery_crond.util.logs import log
@@ -27,11 +28,12 @@ from celery_crond.util.times import SECOND, format_duration
 from celery_crond.util.tokens import new_token
 from celery_crond.worker.jobs.command_setup import spawn_options
 from celery_crond.worker.jobs.output import Output
-from celery_crond.worker.keeper.journal import Hold, journal
+from celery_crond.worker.keeper.journal import TrackedResource, journal
 from celery_crond.worker.keeper.processes import ProcessTree
-from celery_crond.worker.keeper.protocol import HELD
-from celery_crond.worker.locking.acquisition import locks_held
-from celery_crond.worker.stopping.watchdog import shielded, watchdog
+from celery_crond.worker.keeper.protocol import CommandResource, Phase
+from celery_crond.worker.locking.current import locks_held
+from celery_crond.worker.stopping.shield import shielded
+from celery_crond.worker.stopping.watchdog import watchdog
 
 GRACE = 5.0
 _POLL = 0.05
@@ -43,28 +45,37 @@ _WATCHER = 'trap "" HUP INT QUIT TERM; read group || exit; read over || kill -s 
 shutdown = threading.Event()
 
 
-def run_command(command: Command, run: Mapping[str, str], settings: Settings) -> dict[str, Any]:
+class CommandResult(TypedDict):
+    """The result of a shell job's task, and the details of a `CommandFailed`."""
+
+    exit_code: int | None
+    signal: str | None
+    duration: float
+    output: str
+
+
+def run_command(command: Command, run: Mapping[str, str], settings: Settings) -> CommandResult:
     """`run` is the command's CROND_… variables. Raises a `CommandFailed` unless it exits with 0."""
-    started, running = time.monotonic(), _Running(command, run, settings)
+    started, running = time.monotonic(), _RunningCommand(command, run, settings)
     deadline = started + command.timeout / SECOND if command.timeout else math.inf
     with running:
-        cause = running.wait(deadline)
-    if cause is None and running.process.returncode == -signal.SIGKILL:
+        stop_reason = running.wait(deadline)
+    if stop_reason is None and running.process.returncode == -signal.SIGKILL:
         # If the keeper did that because the lock is lost, `LockLost` is about to be raised here.
         time.sleep(2 * _POLL)
     code, secrets = running.process.returncode, [settings.signing_key or b""]
-    result = {
+    result: CommandResult = {
         "exit_code": code if code >= 0 else None,
         "signal": _name_signal(-code) if code < 0 else None,
         "duration": round(time.monotonic() - started, 3),
         "output": running.output.tail(filter(None, secrets)),
     }
-    if cause == "timeout":
+    if stop_reason is Reason.TIMEOUT:
         limit = format_duration(command.timeout or 0)
         raise CommandTimedOut(f"the command was stopped after {limit}", result)
-    if cause == "shutdown":
+    if stop_reason is Reason.SHUTDOWN:
         message = "the command was stopped, as its worker was shutting down"
-        raise CommandKilled(message, {**result, "reason": cause})
+        raise CommandKilled(message, {**result, "reason": stop_reason.value})
     if code < 0:
         raise CommandKilled(f"the command was killed by {result['signal']}", result)
     if code > 0:
@@ -72,7 +83,7 @@ def run_command(command: Command, run: Mapping[str, str], settings: Settings) ->
     return result
 
 
-class _Running:
+class _RunningCommand:
     def __init__(self, command: Command, run: Mapping[str, str], settings: Settings) -> None:
         self._command, self._run, self._settings = command, run, settings
         self._cleanup = ExitStack()
@@ -99,13 +110,13 @@ class _Running:
                 self._stop(0 if is_urgent else GRACE)
             self._tell_watcher("over")
 
-    def wait(self, deadline: float) -> str | None:
+    def wait(self, deadline: float) -> Reason | None:
         """Returns why the command was stopped, if it did not end by itself."""
         while self.process.poll() is None:
             if shutdown.is_set() or time.monotonic() >= deadline:
-                cause = "timeout" if time.monotonic() >= deadline else "shutdown"
+                stop_reason = Reason.TIMEOUT if time.monotonic() >= deadline else Reason.SHUTDOWN
                 self._stop(GRACE)
-                return cause
+                return stop_reason
             self.output.drain(_POLL)
         return None
 
@@ -126,11 +137,12 @@ class _Running:
                 start_new_session=True,
             )
         cleanup.enter_context(self._watcher)
-        marker = ["CROND_RUN_ID", self._run["CROND_RUN_ID"]]
-        locks = [lock.token for lock in locks_held()]
-        hold = Hold(new_token(), "command", marker=marker, locks=locks)
-        journal.put(hold, HELD)
-        cleanup.callback(journal.drop, hold)
+        lock_tokens = [lock.token for lock in locks_held()]
+        resource = TrackedResource(
+            new_token(), CommandResource(self._run["CROND_RUN_ID"], lock_tokens)
+        )
+        journal.put(resource, Phase.ACTIVE)
+        cleanup.callback(journal.remove, resource)
         watchdog.wake()
         with _standard_input(command.stdin) as stdin, _default_signals():
             self.process = subprocess.Popen(
@@ -142,7 +154,7 @@ class _Running:
                 **options,
             )
             self._tell_watcher(self.process.pid)
-        journal.put(hold, HELD, str(self.process.pid))
+        journal.put(resource, Phase.ACTIVE, self.process.pid)
         self.output.close_writer()
 
     def _tell_watcher(self, word: object) -> None:
@@ -151,13 +163,13 @@ class _Running:
             self._watcher.stdin.write(f"{word}\n".encode())
 
     def _stop(self, grace: float) -> None:
-        session, kill_at = ProcessTree(self.process.pid), time.monotonic() + grace
-        session.send(signal.SIGTERM, signal.SIGCONT)
-        while time.monotonic() < kill_at and session.members():
+        tree, kill_at = ProcessTree(self.process.pid), time.monotonic() + grace
+        tree.send(signal.SIGTERM, signal.SIGCONT)
+        while time.monotonic() < kill_at and tree.members():
             look_at = min(time.monotonic() + _POLL, kill_at)
             while time.monotonic() < look_at:
                 self.output.drain(_POLL / 5)
-        while session.send(signal.SIGKILL):
+        while tree.send(signal.SIGKILL):
             time.sleep(0.005)
         self.process.wait()
 

@@ -33,7 +33,8 @@ def spawn_options(command: Command, run: Mapping[str, str], key: bytes | None) -
         env = {name: env[name] for name in _SHARED if name in env}
     if account:
         identity = {"HOME": account.pw_dir, "USER": account.pw_name, "LOGNAME": account.pw_name}
-        env = env | identity if command.user is not None else identity | env
+        # For the worker's own user, these only fill in what its environment lacks.
+        env = identity | env if command.user is None else env | identity
     if command.starts_at_home:
         env["SHELL"] = command.argv[0]
     env |= {**command.env, **run}

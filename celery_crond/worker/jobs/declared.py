@@ -5,7 +5,8 @@ from typing import Any
 
 from celery_crond.locks.app_context import AppContext
 from celery_crond.schedule.job import Job
-from celery_crond.sources.catalog import Catalog, load_catalog
+from celery_crond.sources.catalog import Catalog
+from celery_crond.sources.configuration import load_catalog
 
 _REREAD_INTERVAL = 2.0
 # The app keeps its catalog, with the time at which it was read.

@@ -12,9 +12,14 @@ from celery.exceptions import Ignore
 
 from celery_crond.errors import ConfigError, JobRefused, KeeperError
 from celery_crond.locks.app_context import AppContext
-from celery_crond.runs.ticket import Run, Ticket, active_ticket
+from celery_crond.runs.current import Run, active_ticket, run_of
+from celery_crond.runs.outcomes import Reason
+from celery_crond.runs.states import RunState
+from celery_crond.runs.ticket import Ticket
 from celery_crond.schedule.actions import Call, Command, read_command, wants_run
-from celery_crond.store.runs import spend_nonce
+from celery_crond.schedule.job import JobKind
+from celery_crond.store.runs import NonceStatus, spend_nonce
+from celery_crond.store.waiting import wait_for_store
 from celery_crond.util.fingerprint import exact_digest
 from celery_crond.util.logs import log
 from celery_crond.util.platforms import require_posix
@@ -22,19 +27,20 @@ from celery_crond.util.signing import MESSAGE, verify
 from celery_crond.util.times import SECOND, to_iso
 from celery_crond.util.tokens import new_token
 from celery_crond.worker.gate.attempt import active_attempt
-from celery_crond.worker.gate.requeue import backoff, requeue, wait_for_store
-from celery_crond.worker.jobs.command import run_command, shutdown
+from celery_crond.worker.gate.requeue import backoff, requeue
+from celery_crond.worker.jobs.command import CommandResult, run_command, shutdown
 from celery_crond.worker.jobs.declared import declared_jobs, find_declared
 from celery_crond.worker.keeper.journal import journal
-from celery_crond.worker.locking.exclusive import run_exclusively
+from celery_crond.worker.locking.run_locked import run_task_locked
+from celery_crond.worker.stopping.shield import call_stoppably
 from celery_crond.worker.stopping.timeout import TimeLimit
-from celery_crond.worker.stopping.watchdog import call_stoppably
 
+# A job that this worker does not know is requeued for this many seconds, in case of a deploy.
 UNKNOWN_JOB_PATIENCE = 600.0
 UNKNOWN_SINCE_HEADER = "crond_unknown_since"
 
 
-def run_job(task: Any, args: Sequence[Any], kwargs: Mapping[str, Any], kind: str) -> Any:
+def run_job(task: Any, args: Sequence[Any], kwargs: Mapping[str, Any], kind: JobKind) -> Any:
     ticket = active_ticket.get()
     try:
         if kind == "shell" and not args and list(kwargs) == ["command"]:
@@ -52,7 +58,9 @@ def run_job(task: Any, args: Sequence[Any], kwargs: Mapping[str, Any], kind: str
     return _perform(task, ticket.job, job.action, ticket, lambda: None)
 
 
-def execute_command(app: Any, command: Command, ticket: Ticket | None, run_id: str) -> Any:
+def execute_command(
+    app: Any, command: Command, ticket: Ticket | None, run_id: str
+) -> CommandResult:
     require_posix("a shell job")
     context = AppContext.of(app)
     with suppress(KeeperError):  # The command's own watcher still ends it with its worker.
@@ -63,52 +71,57 @@ def execute_command(app: Any, command: Command, ticket: Ticket | None, run_id: s
         command, {**variables, "CROND_SCHEDULED_AT": to_iso(*slot)}, context.settings
     )
     if attempt := active_attempt.get():
-        attempt.details |= {"exit_code": 0, "output": result["output"]}
+        attempt.note_command_success(result["output"])
     return result
 
 
 def _run_signed(task: Any, ticket: Ticket | None, envelope: object) -> Any:
     context = AppContext.of(task.app)
     content = verify(context.settings.signing_key, MESSAGE, envelope)
-    if content.get("run") != (ticket and [ticket.namespace, ticket.job, ticket.key]):
+    this_run = [ticket.namespace, ticket.job, ticket.key] if ticket else None
+    if content.get("run") != this_run:
         raise JobRefused("the command was signed for another run")
     command, token = read_command(content["entry"]), new_token()
     store = context.store_for(ticket.namespace if ticket else content["namespace"])
 
     # Only once the lock is settled: a message that has to wait comes round again.
-    def spend() -> None:
-        verdict = wait_for_store(
+    def spend_signature() -> None:
+        status = wait_for_store(
             lambda: spend_nonce(store, content["nonce"], token, content["expires"])
         )
-        if verdict != "fresh":
-            cause = "has expired" if verdict == "expired" else "was used before (a replay)"
+        if status is not NonceStatus.FRESH:
+            cause = "has expired" if status is NonceStatus.EXPIRED else "was used before (a replay)"
             raise JobRefused(f"the command's signature {cause}")
 
     identity = [command.argv, command.env, command.cwd, command.stdin, command.user]
     name = ticket.job if ticket else f"shell:{exact_digest(identity)}"
-    result = _perform(task, name, command, ticket, spend)
+    result = _perform(task, name, command, ticket, spend_signature)
     if "skipped" in result:
-        spend()
+        spend_signature()
     return result
 
 
 def _perform(
-    task: Any, name: str, action: Command | Call, ticket: Ticket | None, check: Callable[[], None]
+    task: Any,
+    name: str,
+    action: Command | Call,
+    ticket: Ticket | None,
+    before_body: Callable[[], None],
 ) -> Any:
     if shutdown.is_set():
-        _come_back(task, 0)
+        _put_back(task, 0, Reason.SHUTDOWN)
 
     def body() -> Any:
-        check()
+        before_body()
         if isinstance(action, Command):
             return execute_command(task.app, action, ticket, task.request.id)
         assert ticket is not None
         with TimeLimit(action.timeout) if action.timeout else nullcontext():
-            return call_stoppably(lambda: _call(action, ticket.to_run()))
+            return call_stoppably(lambda: _call(action, run_of(ticket)))
 
     if action.lock is None:
         return body()
-    return run_exclusively(task, action.lock.name or name, action.lock, body)
+    return run_task_locked(task, action.lock.name or name, action.lock, body)
 
 
 def _call(action: Call, run: Run) -> None:
@@ -135,11 +148,11 @@ def _await_deploy(task: Any, ticket: Ticket) -> NoReturn:
             **ticket.log_fields(),
             error=cause,
         )
-    _come_back(task, backoff(task.request), **{UNKNOWN_SINCE_HEADER: since})
+    _put_back(task, backoff(task.request), Reason.JOB_UNKNOWN, **{UNKNOWN_SINCE_HEADER: since})
 
 
-def _come_back(task: Any, wait: float, **headers: Any) -> NoReturn:
+def _put_back(task: Any, wait: float, reason: Reason, **headers: float) -> NoReturn:
     requeue(task, task.request, wait, is_new_attempt=True, **headers)
     if attempt := active_attempt.get():
-        attempt.postpone("waiting", wait, reason="job_unknown" if headers else "shutdown")
+        attempt.postpone(RunState.WAITING, wait, reason=reason)
     raise Ignore

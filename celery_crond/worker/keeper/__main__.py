@@ -11,7 +11,6 @@ import time
 import traceback
 from contextlib import suppress
 
-from celery_crond.worker.keeper import protocol as files
 from celery_crond.worker.keeper.home import (
     lock_if_vacant,
     make_home,
@@ -25,40 +24,43 @@ from celery_crond.worker.keeper.launch import (
     KeeperConfig,
 )
 from celery_crond.worker.keeper.processes import find_process, is_alive
+from celery_crond.worker.keeper.protocol import JOURNAL
 from celery_crond.worker.keeper.store_sync import StoreSync
 from celery_crond.worker.keeper.watched_process import WatchedProcess
 
 _INTERVAL = 0.1
-_LAST_WORDS = 1.5
+# Once its worker is gone, the seconds that it has to free and record what that left.
+_SHUTDOWN_PATIENCE = 1.5
 _MOST_INHERITED_DESCRIPTORS = 65_536
 
 
 class Keeper:
-    """Force is used from the main thread, so that a store that hangs can't delay it."""
+    """The main thread kills, and another calls the store, so a store that hangs delays no kill."""
 
     def __init__(self, config: KeeperConfig) -> None:
         self._config = config
-        self._errands = StoreSync(config)
-        self._wards: dict[str, WatchedProcess] = {}
+        self._store_sync = StoreSync(config)
+        self._processes: dict[str, WatchedProcess] = {}
         self._worker = find_process(config.worker.pid, config.worker.id.rpartition("-")[2])
         self._wakeup_pipes = open_wakeup_pipes(config.home)
-        self._has_news = threading.Event()
+        self._has_changes = threading.Event()
         self._is_leaving = False
 
     def run(self) -> None:
-        errands = threading.Thread(target=self._run_errands, daemon=True)
-        errands.start()
+        sync_thread = threading.Thread(target=self._sync_with_store, daemon=True)
+        sync_thread.start()
         while is_alive(self._worker):
-            # Asked first, so that the look finds all that was held when the home was deleted.
+            # Asked first, so that the check finds all that was held when the home was deleted.
             has_home = self._has_home() or self._rebuild_home()
-            if not self._look(_INTERVAL, is_orphan=False) and not has_home:
+            has_resources = self._check_processes(_INTERVAL, is_orphan=False)
+            if not has_resources and not has_home:
                 return  # Another keeper was first in the new home, or none can be made.
-        deadline = time.monotonic() + _LAST_WORDS
-        while self._look(_INTERVAL / 5, is_orphan=True) and time.monotonic() < deadline:
+        deadline = time.monotonic() + _SHUTDOWN_PATIENCE
+        while self._check_processes(_INTERVAL / 5, is_orphan=True) and time.monotonic() < deadline:
             pass
         self._is_leaving = True
-        self._has_news.set()
-        errands.join(max(deadline - time.monotonic(), 0))
+        self._has_changes.set()
+        sync_thread.join(max(deadline - time.monotonic(), 0))
         shutil.rmtree(self._config.home, ignore_errors=True)
 
     def _has_home(self) -> bool:
@@ -74,49 +76,49 @@ class Keeper:
             with lock_if_vacant(home) as lock:
                 if lock is not None:
                     os.dup2(lock, HOME_DESCRIPTOR)
-                    for bell in self._wakeup_pipes:
-                        os.close(bell)
+                    for pipe in self._wakeup_pipes:
+                        os.close(pipe)
                     self._wakeup_pipes = open_wakeup_pipes(home)
                     return True
         return False
 
-    def _look(self, longest_wait: float, *, is_orphan: bool) -> bool:
-        """Returns whether any process still holds something."""
-        wards = dict(self._wards)
+    def _check_processes(self, longest_wait: float, *, is_orphan: bool) -> bool:
+        """Returns whether any process still has a resource."""
+        processes = dict(self._processes)
         for name in os.listdir(HOME_DESCRIPTOR):
-            if name.endswith(files.JOURNAL) and name not in wards:
+            if name.endswith(JOURNAL) and name not in processes:
                 with suppress(OSError, ValueError):  # It is gone again, or it is no journal.
                     path = self._config.home / name
-                    wards[name] = WatchedProcess(
-                        path, needs_credentials=self._errands.needs_credentials
+                    processes[name] = WatchedProcess(
+                        path, needs_credentials=self._store_sync.needs_credentials
                     )
         wake = time.monotonic() + longest_wait
-        for name, ward in list(wards.items()):
-            if ward.is_settled:
-                wards.pop(name).remove()
-            elif not ward.is_cleared:
-                ward.refresh()
-                wake = min(wake, ward.enforce(self._config.connection_id, is_orphan=is_orphan))
-        self._wards = wards
-        self._has_news.set()
-        for bell in select.select(self._wakeup_pipes, [], [], max(wake - time.monotonic(), 0.005))[
+        for name, process in list(processes.items()):
+            if process.is_settled:
+                processes.pop(name).remove()
+            elif not process.is_cleared:
+                process.refresh()
+                wake = min(wake, process.enforce(self._config.connection_id, is_orphan=is_orphan))
+        self._processes = processes
+        self._has_changes.set()
+        for pipe in select.select(self._wakeup_pipes, [], [], max(wake - time.monotonic(), 0.005))[
             0
         ]:
-            os.read(bell, 1024)
-        return any(ward.entries for ward in wards.values())
+            os.read(pipe, 1024)
+        return any(process.entries for process in processes.values())
 
-    def _run_errands(self) -> None:
+    def _sync_with_store(self) -> None:
         last_error = ""
-        while self._has_news.wait() and not self._is_leaving:
-            self._has_news.clear()
+        while self._has_changes.wait() and not self._is_leaving:
+            self._has_changes.clear()
             try:
-                self._errands.do(list(self._wards.values()))
+                self._store_sync.sync(list(self._processes.values()))
             except Exception as error:
                 if repr(error) != last_error:
                     last_error = repr(error)
                     with suppress(OSError):  # The log's disk may be full.
                         traceback.print_exc()
-        self._errands.leave()
+        self._store_sync.leave()
 
 
 def main() -> None:

@@ -11,17 +11,16 @@ from celery_crond.locks.host import this_worker
 from celery_crond.store.connection import StoreConnection
 from celery_crond.util.logs import log
 from celery_crond.util.unpatched import unpatched
-from celery_crond.worker.keeper import protocol as files
 from celery_crond.worker.keeper.channel_files import ChannelFiles, create_files
 from celery_crond.worker.keeper.home import possible_homes, write_to_pipe
 from celery_crond.worker.keeper.launch import KeeperConfig, Launcher
-from celery_crond.worker.keeper.protocol import KeeperStatus
+from celery_crond.worker.keeper.protocol import CREDENTIALS, KeeperStatus
 
 _CREDENTIALS_INTERVAL = 1.0
 
 
 class Channel:
-    """`lines` are always the entries of all that the process holds, each as JSON."""
+    """`lines` are always the entries of all of the process's resources, each as JSON."""
 
     def __init__(self, connection: StoreConnection | None, lines: Collection[str]) -> None:
         self._connection = connection
@@ -40,7 +39,7 @@ class Channel:
     def maintain(self, lines: Collection[str], *, needs_room: bool = False) -> bool:
         """Mends the files, and starts a keeper if there is none.
 
-        Returns whether one is reading, and with `needs_room`, whether one more hold fits.
+        Returns whether one is reading, and with `needs_room`, whether one more resource fits.
         """
         try:
             if not self._are_files_usable(lines, needs_room):
@@ -56,7 +55,7 @@ class Channel:
             raise KeeperError(f"the keeper's files can't be used: {error}") from None
 
     def write(self, change: str, lines: Collection[str]) -> None:
-        """Appends most changes, so that a change costs the same however much is held."""
+        """Appends most changes, so that a change costs the same however many there are."""
         self._appended += 1
         if self._appended < len(lines):
             with suppress(OSError):
@@ -100,7 +99,7 @@ class Channel:
         assert self._connection is not None
         line = json.dumps(self._connection.fetch_credentials()) + "\n"
         self._credentials_due_at = time.monotonic() + _CREDENTIALS_INTERVAL
-        write_to_pipe(self._files.journal.path.with_suffix(files.CREDENTIALS), line.encode())
+        write_to_pipe(self._files.journal.path.with_suffix(CREDENTIALS), line.encode())
 
     def close(self) -> None:
         self._launcher.close()

@@ -10,12 +10,17 @@ from typing import NamedTuple
 from celery_crond.errors import KeeperError
 from celery_crond.locks.probe import PsutilProbe
 from celery_crond.util.tokens import new_token
-from celery_crond.worker.keeper import protocol as files
 from celery_crond.worker.keeper.home import make_home, wake_keeper
-from celery_crond.worker.keeper.protocol import KeeperStatus
+from celery_crond.worker.keeper.protocol import (
+    CREDENTIALS,
+    JOURNAL,
+    STATUS,
+    KeeperStatus,
+    remove_files,
+)
 from celery_crond.worker.keeper.record_file import RecordFile
 
-# Set aside before each new hold, so that the holds that exist can always go on to their end. A
+# Set aside before each new resource, so that those that exist can always go on to their end. A
 # run's ending, with a command's output, is the largest entry.
 _JOURNAL_ROOM = 64 * 1024
 _STATUS_ROOM, _STATUS_ROOM_PER_RESOURCE = 4096, 64
@@ -42,17 +47,19 @@ class ChannelFiles(NamedTuple):
         except OSError:
             return False
 
-    def reserve(self, holds: int) -> None:
+    def reserve(self, resources: int) -> None:
         self.journal.reserve(self.journal.end + _JOURNAL_ROOM)
-        self.status.reserve(_STATUS_ROOM + holds * _STATUS_ROOM_PER_RESOURCE)
+        self.status.reserve(_STATUS_ROOM + resources * _STATUS_ROOM_PER_RESOURCE)
 
     def rewrite_journal(self, lines: Collection[str]) -> None:
         self.journal.rewrite(f"[{','.join(lines)}]")
 
     def discard(self) -> None:
         with suppress(OSError):
-            self.rewrite_journal(())  # A keeper that still has it open must let go of the holds.
-        files.remove_files(self.journal.path)
+            self.rewrite_journal(
+                ()
+            )  # A keeper that still has it open must let go of the resources.
+        remove_files(self.journal.path)
         self.close()
 
     def close(self) -> None:
@@ -65,14 +72,14 @@ def create_files(
 ) -> ChannelFiles:
     """In the first of the homes that can hold them."""
     pid, failures = os.getpid(), []
-    name = f"{pid}-{PsutilProbe().start_time(pid)}-{new_token()}{files.JOURNAL}"
+    name = f"{pid}-{PsutilProbe().start_time(pid)}-{new_token()}{JOURNAL}"
     for home in homes:
         for _ in range(_ATTEMPTS_PER_HOME):
             try:
                 make_home(home)
                 return _create_at(home / name, lines, status, with_credentials)
             except OSError as error:
-                files.remove_files(home / name)
+                remove_files(home / name)
                 failure = f"{home.parent} ({error.strerror or error})"
         failures.append(failure)
     raise KeeperError(f"the keeper's files can't be written in {' or in '.join(failures)}")
@@ -82,11 +89,11 @@ def _create_at(
     path: Path, lines: Collection[str], status: KeeperStatus, with_credentials: bool
 ) -> ChannelFiles:
     with ExitStack() as undo:
-        status_file = RecordFile(path.with_suffix(files.STATUS), create=True)
+        status_file = RecordFile(path.with_suffix(STATUS), create=True)
         undo.callback(status_file.close)
         status_file.rewrite(json.dumps(status))
         if with_credentials:
-            os.mkfifo(path.with_suffix(files.CREDENTIALS), 0o600)
+            os.mkfifo(path.with_suffix(CREDENTIALS), 0o600)
         # The journal comes last: a keeper that finds it expects the others.
         created = ChannelFiles(RecordFile(path, create=True), status_file)
         undo.callback(created.journal.close)

@@ -16,7 +16,7 @@ from celery_crond.util.unpatched import unpatched
 # No disk is behind it, and tasks have no reason to clean it up. Not every system has it.
 SHARED_MEMORY = "/dev/shm"
 _ABANDONED_AFTER = 60.0
-_WAKEUP_PIPE = "bell"
+_WAKEUP_PIPE = "wakeup"
 
 
 def possible_homes(worker: WorkerIdentity, connection_id: str) -> list[Path]:
@@ -47,8 +47,8 @@ def open_wakeup_pipes(home: Path) -> list[int]:
     with suppress(OSError):  # It is there already, or the keeper does without.
         os.mkfifo(home / _WAKEUP_PIPE, 0o600)
     with suppress(OSError):
-        bell = os.open(home / _WAKEUP_PIPE, os.O_RDWR | os.O_NONBLOCK)
-        return [bell] if stat.S_ISFIFO(os.fstat(bell).st_mode) else []
+        pipe = os.open(home / _WAKEUP_PIPE, os.O_RDWR | os.O_NONBLOCK)
+        return [pipe] if stat.S_ISFIFO(os.fstat(pipe).st_mode) else []
     return []
 
 

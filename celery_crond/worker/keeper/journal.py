@@ -1,39 +1,39 @@
-"""A process's side of the keeper: the journal of what it holds."""
+"""A process's side of the keeper: the journal of its resources."""
 
-import json
 import logging
 import os
 import time
 from contextlib import suppress
-from typing import Any
 
 from celery_crond.errors import KeeperError
 from celery_crond.locks.host import this_worker
+from celery_crond.runs.ending import Ending, NextAttempt
 from celery_crond.store.connection import StoreConnection
-from celery_crond.store.store import Store
 from celery_crond.util.logs import log
 from celery_crond.util.platforms import IS_POSIX, after_fork
 from celery_crond.util.pool_process import is_pool_process
 from celery_crond.util.unpatched import unpatched
-from celery_crond.worker.keeper import protocol as files
 from celery_crond.worker.keeper.channel import Channel
 from celery_crond.worker.keeper.home import possible_homes
+from celery_crond.worker.keeper.protocol import (
+    Phase,
+    Resource,
+    write_journal_entry,
+    write_removal,
+    write_resource,
+)
 
 _START_PATIENCE = 30.0
 
 
-class Hold:
-    __slots__ = ("spec", "token")
+class TrackedResource:
+    """A resource under its token, ready to be put in the journal."""
 
-    def __init__(self, token: str, kind: str, store: Store | None = None, **spec: Any) -> None:
+    __slots__ = ("text", "token")
+
+    def __init__(self, token: str, resource: Resource) -> None:
         self.token = token
-        if store is not None:
-            spec |= {
-                "link": store.connection.id,
-                "namespace": store.namespace,
-                "ttl": store.host_ttl,
-            }
-        self.spec = json.dumps({"kind": kind, "killable": is_pool_process(), **spec})
+        self.text = write_resource(resource, is_killable=is_pool_process())
 
 
 class Journal:
@@ -45,18 +45,18 @@ class Journal:
         for channel in self._channels.values():
             channel.close()
         self._channels = {}
-        # The entry of each hold as JSON, by its token.
+        # The entry of each resource as JSON, by its token.
         self._lines: dict[str, str] = {}
-        self._standing: set[str] = set()
+        self._permanent: set[str] = set()
         self._lock = unpatched("_thread", "allocate_lock")()
         self._logged_failure = ""
 
     @property
     def is_empty(self) -> bool:
-        return len(self._lines) == len(self._standing)
+        return len(self._lines) == len(self._permanent)
 
     def attach(self, connection: StoreConnection | None, *, wait: bool) -> None:
-        """Before each new hold: makes sure of room for it, and of a keeper for the store.
+        """Before each new resource: makes sure of room for it, and of a keeper for the store.
 
         With `wait`, that keeper is at work when this returns. Raises KeeperError.
         """
@@ -88,18 +88,22 @@ class Journal:
             with suppress(KeeperError):  # The pool process has said so.
                 self.attach(connection, wait=False)
 
-    def put(self, hold: Hold, phase: str, detail: str = "null") -> None:
-        """`detail` is JSON."""
-        line = f'["{hold.token}","{phase}",{detail},{hold.spec}]'
+    def put(
+        self,
+        resource: TrackedResource,
+        phase: Phase,
+        detail: int | Ending | NextAttempt | None = None,
+    ) -> None:
+        line = write_journal_entry(resource.token, phase, detail, resource.text)
         with self._lock:
-            self._lines[hold.token] = line
-            if phase == files.STANDING:
-                self._standing.add(hold.token)
+            self._lines[resource.token] = line
+            if phase is Phase.PERMANENT:
+                self._permanent.add(resource.token)
             self._write(line)
 
-    def drop(self, hold: Hold) -> None:
+    def remove(self, resource: TrackedResource) -> None:
         with self._lock:
-            self._drop(hold.token)
+            self._remove(resource.token)
 
     def poll(self) -> dict[str, float]:
         """Reads the statuses, and replaces a keeper that is gone.
@@ -112,7 +116,7 @@ class Journal:
                 status = channel.read_status()
                 stops |= status.stops
                 for token in status.done:
-                    self._drop(token)
+                    self._remove(token)
                 if channel.needs_credentials():
                     channel.send_credentials_soon()
             self._maintain(channel)
@@ -126,15 +130,19 @@ class Journal:
         except KeeperError as error:
             if str(error) != self._logged_failure:
                 self._logged_failure = str(error)
-                log(logging.ERROR, "keeper_failed", "{error}", error=str(error))
+                log_keeper_failure(error)
 
-    def _drop(self, token: str) -> None:
+    def _remove(self, token: str) -> None:
         if self._lines.pop(token, None):
-            self._write(f'["{token}","{files.DROPPED}",null,null]')
+            self._write(write_removal(token))
 
     def _write(self, change: str) -> None:
         for channel in self._channels.values():
             channel.write(change, self._lines.values())
+
+
+def log_keeper_failure(error: KeeperError) -> None:
+    log(logging.ERROR, "keeper_failed", "{error}", error=str(error))
 
 
 journal = Journal()

@@ -28,7 +28,7 @@ _children: list[int] = []
 
 
 class KeeperConfig(NamedTuple):
-    """Goes through a pipe, as the address may hold a password."""
+    """What a keeper is started with. It goes through a pipe, as the address may hold a password."""
 
     home: Path
     worker: WorkerIdentity
@@ -111,7 +111,8 @@ def find_python() -> str:
 
 
 def _pickle(config: KeeperConfig) -> bytes:
-    for name, value in config.address.options.items() if config.address else ():
+    options = config.address.options if config.address else {}
+    for name, value in options.items():
         try:
             pickle.dumps(value)
         except Exception as error:

@@ -17,9 +17,10 @@ _PARENTS_KEPT = 1.0
 
 
 class ProcessTree:
-    """A command leads a session, which holds also what moved to a group of its own.
+    """All the processes of a command.
 
-    A session that one of its processes starts belongs to the command too.
+    A command leads a session, which also has what moved to a group of its own. A session that one
+    of its processes starts belongs to the command too.
     """
 
     def __init__(self, leader: int) -> None:
@@ -98,11 +99,14 @@ _scanner = _Scanner()
 after_fork(_scanner.reset)
 
 
-def find_leader(variable: str, value: str) -> int | None:
+def find_leader(run_id: str) -> int | None:
     """For a command whose worker died before it could note the pid."""
     for process in psutil.process_iter():
         with suppress(OSError, psutil.Error):
-            if process.environ().get(variable) == value and os.getsid(process.pid) == process.pid:
+            if (
+                process.environ().get("CROND_RUN_ID") == run_id
+                and os.getsid(process.pid) == process.pid
+            ):
                 return process.pid
     return None
 

@@ -1,157 +1,213 @@
 """What a keeper does in the store: renew, release and record."""
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import NamedTuple
 
 from celery_crond.errors import StoreError, StoreFormatError
+from celery_crond.runs.ending import Ending, NextAttempt
 from celery_crond.store import locks, runs
 from celery_crond.store.connection import StoreConnection
+from celery_crond.store.locks import Lease, Renewal
 from celery_crond.store.store import Store
 from celery_crond.util.times import SECOND
-from celery_crond.worker.keeper import protocol as files
 from celery_crond.worker.keeper.launch import KeeperConfig
-from celery_crond.worker.keeper.protocol import JournalEntry, KeeperStatus
+from celery_crond.worker.keeper.protocol import (
+    JournalEntry,
+    KeeperStatus,
+    LockResource,
+    Phase,
+    RunResource,
+    StoredResource,
+    StoreRef,
+    stop_time,
+)
 from celery_crond.worker.keeper.watched_process import WatchedProcess
 
 # Short, so that one call that hangs does not use up a short lease.
 _TIMEOUT = 1.0
 _LONGEST_INTERVAL = 2.0
+_RENEWALS_PER_LEASE = 10
+_HEARTBEATS_PER_HOST_TTL = 5
 _BATCH = 200
+
+
+class _Owned(NamedTuple):
+    """A journal's entry whose resource is in this keeper's store."""
+
+    process: WatchedProcess
+    entry: JournalEntry
+    store: StoreRef
+
+    @property
+    def is_unchanged(self) -> bool:
+        """Whether the journal still says the same, after a call to the store."""
+        return self.process.read().get(self.entry.token) == self.entry
 
 
 class StoreSync:
     def __init__(self, config: KeeperConfig) -> None:
         self._config = config
         self._connection = StoreConnection(config.address, _TIMEOUT) if config.address else None
+        # These two are by namespace, and the next two by token.
         self._stores: dict[str, Store] = {}
-        self._marked_at: dict[str, float] = {}
+        self._heartbeat_at: dict[str, float] = {}
         self._renewed_at: dict[str, float] = {}
+        # Locks that were written again after the store forgot them. Their holders may have
+        # released them just before that, and then this keeper must.
         self._retaken: dict[str, JournalEntry] = {}
         # Until it has some, and whenever the store fails: they may have expired.
-        self.needs_credentials = bool(self._connection and self._connection.providers)
+        self.needs_credentials = self._has_providers
 
-    def do(self, wards: Sequence[WatchedProcess]) -> None:
+    def sync(self, processes: Sequence[WatchedProcess]) -> None:
         """Does what is due. What fails is tried again on the next call."""
-        # Read before the entries, which are final only for a ward that was cleared by then.
-        cleared = {ward for ward in wards if ward.is_cleared}
-        own = [
-            (w, e)
-            for w in wards
-            for e in w.entries
-            if e.spec.get("link") == self._config.connection_id
+        # Read before the entries, which are final only for a process that was cleared by then.
+        cleared = {process for process in processes if process.is_cleared}
+        owned = [
+            _Owned(process, entry, entry.resource.store)
+            for process in processes
+            for entry in process.entries
+            if isinstance(entry.resource, StoredResource)
+            and entry.resource.store.connection_id == self._config.connection_id
         ]
-        tokens = {entry.token for _, entry in own}
-        stops = {t: at for ward in wards for t, at in ward.status.stops.items() if t in tokens}
-        done = {token for ward in wards for token in ward.status.done if token in tokens}
-        self._renewed_at = {t: at for t, at in self._renewed_at.items() if t in tokens}
-        self._receive_credentials(wards)
+        tokens = {item.entry.token for item in owned}
+        stops, done = dict[str, float](), set[str]()
+        for process in processes:
+            stops |= {token: at for token, at in process.status.stops.items() if token in tokens}
+            done |= tokens.intersection(process.status.done)
+        self._renewed_at = {token: at for token, at in self._renewed_at.items() if token in tokens}
+
+        self._receive_credentials(processes)
         try:
             try:
-                self._renew(own, stops)
+                self._renew(owned, stops)
             finally:
-                self._publish(wards, stops, done)
-            # Outcomes before locks: whoever gets the lock next finds the last run closed.
-            for ward, entry in sorted(own, key=lambda pair: pair[1].spec["kind"] != "run"):
-                is_ours = ward in cleared or (entry.phase == files.LEFT and not ward.is_dead)
-                if is_ours and entry.token not in done:
-                    with suppress(StoreFormatError):
-                        self._see_through(entry, ward.ending)
-                    done.add(entry.token)
+                self._publish(processes, stops, done)
+            self._settle_what_is_left(owned, cleared, done)
             for token in self._retaken.keys() - tokens:
-                self._see_through(self._retaken[token], {})
+                self._settle(self._retaken[token], None)
                 del self._retaken[token]
         except StoreError:
-            self.needs_credentials = bool(self._connection and self._connection.providers)
-        self._publish(wards, stops, done)
-        unfinished = {ward for ward, entry in own if entry.token not in done}
-        for ward in cleared:
-            ward.is_settled = ward not in unfinished
+            self.needs_credentials = self._has_providers
+        self._publish(processes, stops, done)
+
+        unfinished = {item.process for item in owned if item.entry.token not in done}
+        for process in cleared:
+            process.is_settled = process not in unfinished
 
     def leave(self) -> None:
         with suppress(StoreError):
             for store in self._stores.values():
-                locks.renew(store, self._config.worker, (), leaving=True)
+                locks.remove_marker(store, self._config.worker)
 
-    def _receive_credentials(self, wards: Sequence[WatchedProcess]) -> None:
-        for ward in wards:
-            if self._connection and (credentials := ward.read_credentials()):
+    @property
+    def _has_providers(self) -> bool:
+        return bool(self._connection and self._connection.providers)
+
+    def _receive_credentials(self, processes: Sequence[WatchedProcess]) -> None:
+        for process in processes:
+            if self._connection and (credentials := process.read_credentials()):
                 self._connection.accept_credentials(credentials)
                 self.needs_credentials = False
 
     def _publish(
-        self, wards: Sequence[WatchedProcess], stops: dict[str, float], done: set[str]
+        self, processes: Sequence[WatchedProcess], stops: dict[str, float], done: set[str]
     ) -> None:
-        for ward in wards:
-            tokens = [entry.token for entry in ward.entries]
+        for process in processes:
+            tokens = [entry.token for entry in process.entries]
             own_stops = {token: stops[token] for token in tokens if token in stops}
             own_done = [token for token in tokens if token in done]
-            ward.publish(KeeperStatus(own_stops, own_done, self.needs_credentials))
+            process.publish(KeeperStatus(own_stops, own_done, self.needs_credentials))
 
-    def _store(self, spec: dict[str, Any]) -> Store:
+    def _open_store(self, ref: StoreRef) -> Store:
+        """From now on, the worker has a heartbeat there."""
         assert self._connection is not None
-        if (namespace := spec["namespace"]) not in self._stores:
-            self._stores[namespace] = Store(self._connection, namespace, spec["ttl"])
-        return self._stores[namespace]
+        if ref.namespace not in self._stores:
+            self._stores[ref.namespace] = Store(self._connection, ref.namespace, ref.host_ttl)
+        return self._stores[ref.namespace]
 
-    def _renew(
-        self, own: list[tuple[WatchedProcess, JournalEntry]], stops: dict[str, float]
-    ) -> None:
+    def _renew(self, owned: list[_Owned], stops: dict[str, float]) -> None:
         now, due = time.monotonic(), defaultdict(list)
-        for ward, entry in own:
-            store, spec = self._store(entry.spec), entry.spec
-            if spec["kind"] == "lock" and entry.phase == files.HELD and not ward.is_cleared:
-                interval = min((spec["lease"] or float("inf")) / SECOND / 10, _LONGEST_INTERVAL)
-                if now - self._renewed_at.get(entry.token, spec["taken"]) >= interval:
-                    due[store].append((ward, entry))
+        for item in owned:
+            store = self._open_store(item.store)
+            if self._needs_renewal(item, now):
+                due[store].append(item)
         for namespace, store in self._stores.items():
-            interval = min(store.host_ttl / SECOND / 5, _LONGEST_INTERVAL)
-            if due[store] or now - self._marked_at.get(namespace, -interval) >= interval:
+            interval = min(store.host_ttl / SECOND / _HEARTBEATS_PER_HOST_TTL, _LONGEST_INTERVAL)
+            if due[store] or now - self._heartbeat_at.get(namespace, -math.inf) >= interval:
                 with suppress(StoreFormatError):  # One namespace's fault, which must stop no other.
-                    for at in range(0, len(due[store]) or 1, _BATCH):
-                        self._renew_some(store, due[store][at : at + _BATCH], stops, retake=False)
-                self._marked_at[namespace] = now
+                    # With no lock, one empty batch is the heartbeat.
+                    for start in range(0, len(due[store]) or 1, _BATCH):
+                        batch = due[store][start : start + _BATCH]
+                        self._renew_batch(store, batch, stops, retake=False)
+                self._heartbeat_at[namespace] = now
 
-    def _renew_some(
-        self,
-        store: Store,
-        held: list[tuple[WatchedProcess, JournalEntry]],
-        stops: dict[str, float],
-        *,
-        retake: bool,
+    def _needs_renewal(self, item: _Owned, now: float) -> bool:
+        token, phase, _, lock, _ = item.entry
+        if not isinstance(lock, LockResource) or phase is not Phase.ACTIVE:
+            return False
+        interval = min((lock.lease or math.inf) / SECOND / _RENEWALS_PER_LEASE, _LONGEST_INTERVAL)
+        is_due = now - self._renewed_at.get(token, lock.taken_at) >= interval
+        return is_due and not item.process.is_cleared
+
+    def _renew_batch(
+        self, store: Store, batch: list[_Owned], stops: dict[str, float], *, retake: bool
     ) -> None:
-        leases = [
-            {"name": e.spec["name"], "value": e.spec["value"], "fence": str(e.detail)}
-            | {"lease": e.spec["lease"] or False, "retake": retake}
-            for _, e in held
-        ]
         if retake:
-            self._retaken |= {entry.token: entry for _, entry in held}
+            self._retaken |= {item.entry.token: item.entry for item in batch}
+        leases = [_lease_of(item.entry) for item in batch]
         asked_at = time.monotonic()
-        answers = locks.renew(store, self._config.worker, leases)
+        answers = locks.renew(store, self._config.worker, leases, retake=retake)
         now, forgotten = time.monotonic(), []
-        for (ward, entry), answer in zip(held, answers, strict=True):
-            token, lease = entry.token, entry.spec["lease"]
-            stop = stops.get(token, files.stop_time(entry.spec["taken"], lease))
+        for item, answer in zip(batch, answers, strict=True):
+            token, lock = item.entry.token, item.entry.resource
+            assert isinstance(lock, LockResource)
+            stop_at = stops.get(token, stop_time(lock.taken_at, lock.lease))
             self._renewed_at[token] = asked_at
-            if answer == "held" and token in self._retaken and ward.read().get(token) == entry:
+            if answer is Renewal.HELD and token in self._retaken and item.is_unchanged:
                 del self._retaken[token]  # Its holder will release it.
-            if answer == "lost":
-                stops[token] = min(stop, now)
-            elif answer != "forgotten":
+            if answer is Renewal.LOST:
+                stops[token] = min(stop_at, now)
+            elif answer is not Renewal.FORGOTTEN:
                 # Once its time was up, another may have held the lock: the holder stays stopped.
-                stops[token] = files.stop_time(asked_at, lease) if now < stop else stop
-            elif ward.read().get(token) == entry:  # Else it was just released, not forgotten.
-                forgotten.append((ward, entry))
+                stops[token] = stop_time(asked_at, lock.lease) if now < stop_at else stop_at
+            elif item.is_unchanged:  # Else it was just released, not forgotten.
+                forgotten.append(item)
         if forgotten:
-            self._renew_some(store, forgotten, stops, retake=True)
+            self._renew_batch(store, forgotten, stops, retake=True)
 
-    def _see_through(self, entry: JournalEntry, ending: dict[str, Any]) -> None:
-        store, spec = self._store(entry.spec), entry.spec
-        if spec["kind"] == "lock":
-            locks.release(store, spec["name"], spec["value"], evict=True)
-        elif spec["kind"] == "run":
-            result = entry.detail or {"ending": ending}
-            runs.finish(store, spec["job"], spec["key"], entry.token, result)
+    def _settle_what_is_left(
+        self, owned: list[_Owned], cleared: set[WatchedProcess], done: set[str]
+    ) -> None:
+        """That is all of a dead process's, and what a live one has handed over."""
+        # Runs before locks: whoever gets the lock next finds the last run closed.
+        runs_first = sorted(
+            owned, key=lambda item: not isinstance(item.entry.resource, RunResource)
+        )
+        for process, entry, _ in runs_first:
+            is_handed_over = entry.phase is Phase.HANDED_OVER and not process.is_dead
+            if (process in cleared or is_handed_over) and entry.token not in done:
+                with suppress(StoreFormatError):
+                    self._settle(entry, process.ending)
+                done.add(entry.token)
+
+    def _settle(self, entry: JournalEntry, death: Ending | None) -> None:
+        """Frees a lock, or records a run: by its own result, or else by its process's death."""
+        resource = entry.resource
+        if isinstance(resource, LockResource):
+            store = self._open_store(resource.store)
+            locks.release(store, resource.name, resource.value, evict=True)
+        elif isinstance(resource, RunResource):
+            result = entry.detail or death
+            assert isinstance(result, Ending | NextAttempt)
+            store = self._open_store(resource.store)
+            runs.finish(store, resource.job, resource.key, entry.token, result)
+
+
+def _lease_of(entry: JournalEntry) -> Lease:
+    lock, fence = entry.resource, entry.detail
+    assert isinstance(lock, LockResource) and isinstance(fence, int)
+    return Lease(lock.name, lock.value, fence, lock.lease)

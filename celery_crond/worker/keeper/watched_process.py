@@ -1,4 +1,4 @@
-"""The processes that a keeper looks after, and the force that it uses on them."""
+"""A process that a keeper looks after: what its journal says, and what has to be killed."""
 
 import json
 import math
@@ -7,35 +7,53 @@ import signal
 import threading
 import time
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
-from typing import Any
 
-from celery_crond.worker.keeper import protocol as files
+from celery_crond.runs.ending import Ending
+from celery_crond.runs.outcomes import Outcome, Reason
+from celery_crond.store.credentials import Credentials
 from celery_crond.worker.keeper.processes import ProcessTree, find_leader, find_process, is_alive
-from celery_crond.worker.keeper.protocol import JournalEntry, KeeperStatus
+from celery_crond.worker.keeper.protocol import (
+    CREDENTIALS,
+    STATUS,
+    CommandResource,
+    JournalEntry,
+    KeeperStatus,
+    LockResource,
+    Phase,
+    RunResource,
+    TimerResource,
+    kill_grace,
+    read_journal_entry,
+    remove_files,
+    stop_time,
+)
 from celery_crond.worker.keeper.record_file import RecordFile
 
 
 class WatchedProcess:
-    def __init__(self, path: Path, *, needs_credentials: bool) -> None:
-        pid, started, _ = path.stem.split("-")
+    def __init__(self, journal_path: Path, *, needs_credentials: bool) -> None:
+        pid, started, _ = journal_path.stem.split("-")
         self.pid = int(pid)
         self.entries: list[JournalEntry] = []
         self.is_dead = False
         # Dead, and so is every command that it ran: its locks can be freed.
         self.is_cleared = False
+        # Cleared, and the store knows: there is nothing left to do for it.
         self.is_settled = False
-        self.ending: dict[str, Any] = {}
+        # Once it is dead, how the runs ended that it left without a result.
+        self.ending: Ending | None = None
         self._process = find_process(self.pid, started)
-        self._sessions: dict[str, ProcessTree] = {}
+        self._commands: dict[str, ProcessTree] = {}
         self._by_token: dict[str, JournalEntry] = {}
         self._reading = threading.Lock()
         self._is_locked = False
-        self._status_file = RecordFile(path.with_suffix(files.STATUS))
-        self._journal = RecordFile(path)
+        self._status_file = RecordFile(journal_path.with_suffix(STATUS))
+        self._journal = RecordFile(journal_path)
         self._credentials_pipe = None
         with suppress(FileNotFoundError):
-            pipe = path.with_suffix(files.CREDENTIALS)
+            pipe = journal_path.with_suffix(CREDENTIALS)
             self._credentials_pipe = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
         # A keeper that takes over goes on from the last one's status.
         statuses = self._status_file.read_new().records
@@ -53,14 +71,17 @@ class WatchedProcess:
             self.is_dead = True  # As far as this journal goes: the process will make a new one.
 
     def read(self) -> dict[str, JournalEntry]:
-        """What the process holds at this instant, by token."""
+        """The process's entries at this instant, by token."""
         with self._reading:
             is_rewritten, records = self._journal.read_new()
             if records:
-                found = {} if is_rewritten else dict(self._by_token)
-                for record in records:
-                    found |= {entry[0]: JournalEntry(*entry) for entry in record}
-                self._by_token = {t: e for t, e in found.items() if e.phase != files.DROPPED}
+                entries = {} if is_rewritten else dict(self._by_token)
+                for data in chain.from_iterable(records):
+                    if entry := read_journal_entry(data):
+                        entries[entry.token] = entry
+                    else:
+                        entries.pop(data[0], None)
+                self._by_token = entries
             return self._by_token
 
     def publish(self, status: KeeperStatus) -> None:
@@ -69,7 +90,7 @@ class WatchedProcess:
             with suppress(OSError):  # Its process has set the room aside.
                 self._status_file.rewrite(json.dumps(status))
 
-    def read_credentials(self) -> dict[str, Any]:
+    def read_credentials(self) -> dict[str, Credentials]:
         """The newest that the process has sent since the last call, by provider."""
         if self._credentials_pipe is not None and not self.is_cleared:
             with suppress(BlockingIOError, IndexError, ValueError):
@@ -77,57 +98,67 @@ class WatchedProcess:
                 return dict(json.loads(sent[-1]))
         return {}
 
-    def of_kind(self, kind: str) -> list[JournalEntry]:
-        return [entry for entry in self.entries if entry.spec["kind"] == kind]
-
     def enforce(self, connection_id: str, *, is_orphan: bool) -> float:
-        """Kills what must not go on. Returns when that will next be so."""
-        now, stops = time.monotonic(), self.status.stops
-        deadlines = {entry.token: entry.spec["kill_at"] for entry in self.of_kind("timer")}
-        for token, phase, _, spec in self.of_kind("lock"):
-            if phase == files.HELD and spec["link"] == connection_id:
-                stop = stops.get(token, files.stop_time(spec["taken"], spec["lease"]))
-                deadlines[token] = now if is_orphan else stop + files.kill_grace(spec["lease"])
-        overdue = {token for token, deadline in deadlines.items() if deadline <= now}
-        if self.is_dead and not self.ending:
-            self.ending = self._explain_death(set() if is_orphan else overdue, now)
-        survivors = [
-            self._kill_command(entry)
-            for entry in self.of_kind("command")
-            if self.is_dead or overdue.intersection(entry.spec["locks"])
-        ]
-        self.is_cleared = self.is_dead and not any(survivors)
-        if not self.is_dead and any(
-            e.token in overdue and e.spec["killable"] for e in self.entries
-        ):
+        """Kills what must not go on. Returns when that will next be so.
+
+        `is_orphan` says that the worker is gone, so that its locks won't be renewed any more.
+        """
+        now = time.monotonic()
+        kill_times = self._find_kill_times(connection_id, now, is_orphan)
+        overdue = [e for e in self.entries if kill_times.get(e.token, math.inf) <= now]
+        if self.is_dead and self.ending is None:
+            self.ending = self._explain_death([] if is_orphan else overdue, now)
+        has_surviving_commands = self._kill_commands({entry.token for entry in overdue})
+        self.is_cleared = self.is_dead and not has_surviving_commands
+        if not self.is_dead and any(entry.is_killable for entry in overdue):
             with suppress(ProcessLookupError):
                 os.kill(self.pid, signal.SIGKILL)
-        if any(survivors):
+        if has_surviving_commands:
             return now
-        return min((at for at in deadlines.values() if at > now), default=math.inf)
+        return min((at for at in kill_times.values() if at > now), default=math.inf)
 
     def remove(self) -> None:
-        files.remove_files(self._journal.path)
+        remove_files(self._journal.path)
         self._journal.close()
         self._status_file.close()
         if self._credentials_pipe is not None:
             os.close(self._credentials_pipe)
 
-    def _kill_command(self, entry: JournalEntry) -> bool:
-        if entry.token not in self._sessions:
-            leader = entry.detail or find_leader(*entry.spec["marker"])
-            if leader is None:
-                return False
-            self._sessions[entry.token] = ProcessTree(leader)
-        return self._sessions[entry.token].send(signal.SIGKILL)
+    def _find_kill_times(self, connection_id: str, now: float, is_orphan: bool) -> dict[str, float]:
+        """For each timer, and for each lock that this keeper renews."""
+        kill_times, stops = {}, self.status.stops
+        for token, phase, _, resource, _ in self.entries:
+            if isinstance(resource, TimerResource):
+                kill_times[token] = resource.kill_at
+            elif (
+                isinstance(resource, LockResource)
+                and phase is Phase.ACTIVE
+                and resource.store.connection_id == connection_id
+            ):
+                stop_at = stops.get(token, stop_time(resource.taken_at, resource.lease))
+                kill_times[token] = now if is_orphan else stop_at + kill_grace(resource.lease)
+        return kill_times
 
-    def _explain_death(self, overdue: set[str], now: float) -> dict[str, Any]:
-        if any(entry.token in overdue for entry in self.of_kind("timer")):
-            return {"outcome": "timed_out", "reason": "killed"}
-        if any(entry.spec["limit_at"] <= now for entry in self.of_kind("run")):
-            return {"outcome": "timed_out", "reason": "time_limit", "died": True}
-        return {
-            "outcome": "lost",
-            "reason": "lock_lost" if overdue else "worker_died",
-            "died": True,
-        }
+    def _kill_commands(self, overdue_tokens: set[str]) -> bool:
+        """Those of a dead process, or under an overdue lock. Returns whether any still lived."""
+        has_survivors = False
+        for token, _, pid, command, _ in self.entries:
+            if not isinstance(command, CommandResource):
+                continue
+            if not self.is_dead and overdue_tokens.isdisjoint(command.lock_tokens):
+                continue
+            if token not in self._commands:
+                leader = pid if isinstance(pid, int) else find_leader(command.run_id)
+                if leader is None:
+                    continue
+                self._commands[token] = ProcessTree(leader)
+            has_survivors |= self._commands[token].send(signal.SIGKILL)
+        return has_survivors
+
+    def _explain_death(self, overdue: list[JournalEntry], now: float) -> Ending:
+        if any(isinstance(entry.resource, TimerResource) for entry in overdue):
+            return Ending(Outcome.TIMED_OUT, Reason.KILLED)
+        runs = (e.resource for e in self.entries if isinstance(e.resource, RunResource))
+        if any(run.time_limit_at <= now for run in runs):
+            return Ending(Outcome.TIMED_OUT, Reason.TIME_LIMIT, died=True)
+        return Ending(Outcome.LOST, Reason.LOCK_LOST if overdue else Reason.WORKER_DIED, died=True)

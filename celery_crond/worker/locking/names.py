@@ -7,9 +7,10 @@ from typing import Any
 
 from celery import Task
 
-from celery_crond.errors import ConfigError, suggest
+from celery_crond.errors import ConfigError
 from celery_crond.schedule.lock_options import LockOptions
 from celery_crond.util.fingerprint import exact_digest
+from celery_crond.util.suggest import suggest
 
 Arguments = tuple[Sequence[Any], Mapping[str, Any]]
 
@@ -18,11 +19,16 @@ class LockNamer:
     def __init__(self, function: Callable[..., Any], options: LockOptions) -> None:
         self._signature = inspect.signature(function)
         self._name = options.name
-        by = () if options.by is None and options.name else options.by
+        by = options.by
+        if by is None and options.name:
+            by = ()
+        # None for all arguments, or a function, or the names of some parameters.
         self._by = (by,) if isinstance(by, str) else by
+        if self._by is None or callable(self._by):
+            return
         parameters = self._signature.parameters
         takes_any = any(p.kind is Parameter.VAR_KEYWORD for p in parameters.values())
-        for picked in () if self._by is None or callable(self._by) else self._by:
+        for picked in self._by:
             if not isinstance(picked, str) or not (picked in parameters or takes_any):
                 raise ConfigError(
                     f"@locked on {function.__name__}: by names {picked!r}, which is not one of "
@@ -32,13 +38,16 @@ class LockNamer:
     def name(self, task_name: str, call: Arguments, message: Arguments | None = None) -> str:
         """`call` is what the function gets; a base task may add to what was in the message."""
         base, (args, kwargs) = self._name or task_name, call
-        own = tuple(args[:1]) if args and isinstance(args[0], Task) else ()
+        # A bound task's `self`, which is no part of the lock's name.
+        bound_task = tuple(args[:1]) if args and isinstance(args[0], Task) else ()
         if self._by is None:
-            identity: Any = self._given(own, *(message or (args[len(own) :], kwargs)))
+            identity: Any = self._given_values(
+                bound_task, *(message or (args[len(bound_task) :], kwargs))
+            )
         elif callable(self._by):
-            identity = [self._ask(self._by, own, args, kwargs)]
+            identity = [self._call_by(self._by, bound_task, args, kwargs)]
         else:
-            values = self._all(args, kwargs) if self._by else {}
+            values = self._all_values(args, kwargs) if self._by else {}
             identity = [values.get(picked) for picked in self._by]
         try:
             return f"{base}:{exact_digest(identity)}" if identity else base
@@ -47,32 +56,37 @@ class LockNamer:
                 f"{task_name}: the lock can't be named, as {error}; pick other arguments with by="
             ) from None
 
-    def _given(self, own: tuple[Any, ...], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    def _given_values(
+        self, bound_task: tuple[Any, ...], args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> Any:
         try:
-            bound = self._signature.bind_partial(*own, *args, **kwargs)
+            bound = self._signature.bind_partial(*bound_task, *args, **kwargs)
         except TypeError:
             return [args, kwargs]
         parameters = self._signature.parameters
         # Defaults are left out, so that spelling one out, or adding a parameter, changes nothing.
-        return {
-            name: value[len(own) :] if at == 0 and own else value
-            for at, (name, value) in enumerate(bound.arguments.items())
-            if not (own and value is own[0]) and not _is_default(value, parameters[name].default)
-        }
+        values = {}
+        for position, (name, value) in enumerate(bound.arguments.items()):
+            is_the_task = bound_task and value is bound_task[0]
+            if is_the_task or _is_default(value, parameters[name].default):
+                continue
+            # With `*args` as the first parameter, the task is the first of those.
+            values[name] = value[1:] if position == 0 and bound_task else value
+        return values
 
-    def _all(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    def _all_values(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         bound = self._signature.bind(*args, **kwargs)
         bound.apply_defaults()
         return {**kwargs, **bound.arguments}
 
-    def _ask(
+    def _call_by(
         self,
         by: Callable[..., object],
-        own: tuple[Any, ...],
+        bound_task: tuple[Any, ...],
         args: Sequence[Any],
         kwargs: Mapping[str, Any],
     ) -> object:
-        values, wanted = self._all(args, kwargs), inspect.signature(by).parameters
+        values, wanted = self._all_values(args, kwargs), inspect.signature(by).parameters
         named = [name for name, p in wanted.items() if p.kind is not Parameter.VAR_KEYWORD]
         by_name = (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)
         if named and all(name in values and wanted[name].kind in by_name for name in named):
@@ -80,8 +94,10 @@ class LockNamer:
         bound = self._signature.bind(*args, **kwargs)
         bound.apply_defaults()
         if wanted and not named:
-            return by(**{k: v for k, v in values.items() if not (own and v is own[0])})
-        return by(*bound.args[len(own) :], **bound.kwargs)
+            return by(
+                **{k: v for k, v in values.items() if not (bound_task and v is bound_task[0])}
+            )
+        return by(*bound.args[len(bound_task) :], **bound.kwargs)
 
 
 def _is_default(value: object, default: object) -> bool:

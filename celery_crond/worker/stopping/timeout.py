@@ -6,17 +6,18 @@ from contextlib import suppress
 from types import TracebackType
 from typing import ParamSpec, TypeVar
 
-from celery import current_app
-
+from celery_crond.adapters.apps import resolve_current_app
 from celery_crond.errors import ConfigError, KeeperError, TimedOut, TimedOutError
 from celery_crond.locks.app_context import AppContext
 from celery_crond.util.platforms import check_for_fork, require_posix
 from celery_crond.util.pool_process import is_pool_process
 from celery_crond.util.times import SECOND, Duration, format_duration, parse_duration
 from celery_crond.util.tokens import new_token
-from celery_crond.worker.keeper.journal import Hold, journal
-from celery_crond.worker.keeper.protocol import HELD
-from celery_crond.worker.stopping.watchdog import StopScope, call_stoppably, shielded, watchdog
+from celery_crond.worker.keeper.journal import TrackedResource, journal
+from celery_crond.worker.keeper.protocol import Phase, TimerResource
+from celery_crond.worker.stopping.scope import StopScope
+from celery_crond.worker.stopping.shield import call_stoppably, shielded
+from celery_crond.worker.stopping.watchdog import watchdog
 from celery_crond.worker.wrapping import check_decorated, wrap
 
 P = ParamSpec("P")
@@ -28,9 +29,25 @@ DEFAULT_GRACE = 5
 def timeout(
     duration: Duration | None, grace: Duration = DEFAULT_GRACE
 ) -> Callable[[Callable[P, R]], Callable[P, R]]:
-    """Stops the function with `TimedOut`, and on a prefork pool kills it `grace` later.
+    """Stop a function that runs for too long. It goes under `@app.task`.
 
-    None or 0 is no limit.
+    `TimedOut` is raised inside the function, where `except Exception` does not catch it. On the
+    threads pool it arrives only when a blocking call has returned.
+
+    Args:
+        duration: Seconds, a timedelta, or text such as "10m". None or 0 is no limit.
+        grace: How long the function then has to end. After that, a prefork pool's process is
+            killed. On other pools `TimedOut` is raised again each second.
+
+    Raises:
+        ConfigError: At import, if an option is wrong or the function is async or a generator.
+        TimedOut: From the decorated function. By then it is a `CrondError` too, so Celery records
+            a failure and `autoretry_for` applies.
+
+    Example:
+        @app.task
+        @timeout("10m")
+        def rebuild_index(): ...
     """
     if callable(duration):
         raise ConfigError("write @timeout(duration), with a duration")
@@ -56,7 +73,7 @@ class TimeLimit:
         check_for_fork()
         self._limit = limit
         self._grace = grace / SECOND
-        self._hold: Hold | None = None
+        self._timer: TrackedResource | None = None
 
     @shielded
     def __enter__(self) -> None:
@@ -64,11 +81,9 @@ class TimeLimit:
         token, stop_at = new_token(), time.monotonic() + self._limit / SECOND
         if is_pool_process():
             with suppress(KeeperError):  # The worker said so when it started.
-                journal.attach(
-                    AppContext.of(current_app._get_current_object()).connection_if_any, wait=False
-                )
-            self._hold = Hold(token, "timer", kill_at=stop_at + self._grace)
-            journal.put(self._hold, HELD)
+                journal.attach(AppContext.of(resolve_current_app()).connection_if_any, wait=False)
+            self._timer = TrackedResource(token, TimerResource(kill_at=stop_at + self._grace))
+            journal.put(self._timer, Phase.ACTIVE)
         self._scope = StopScope(TimedOut, stop_at, max(self._grace, 0.1), token)
         watchdog.watch(self._scope)
 
@@ -77,8 +92,8 @@ class TimeLimit:
         self, kind: object, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         watchdog.forget(self._scope)
-        if self._hold:
-            journal.drop(self._hold)
+        if self._timer:
+            journal.remove(self._timer)
         if self._scope.raised(error):
             message = f"stopped after {format_duration(self._limit)}"
             raise TimedOutError(message).with_traceback(trace) from None

@@ -8,89 +8,21 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from types import CodeType, FrameType
-from typing import Any, TypeVar
+from types import FrameType
 
 from celery_crond.util.logs import log
 from celery_crond.util.platforms import IS_POSIX, after_fork
 from celery_crond.util.text import describe_error
-from celery_crond.util.unpatched import unpatched, uses_gevent
+from celery_crond.util.unpatched import unpatched
 from celery_crond.worker.keeper.journal import journal
+from celery_crond.worker.stopping.scope import Owner, StopScope, current_owner
+from celery_crond.worker.stopping.shield import can_stop_at, shielded
 
 # Ignored by default, and unused by Celery.
 _SIGNAL = signal.SIGURG if IS_POSIX else 0
 _INTERVAL = 0.05
-_REPEAT = 1.0
-_IDLE_TURNS = 100
-
-T = TypeVar("T")
-F = TypeVar("F", bound=Callable[..., Any])
-# A thread, and under gevent the greenlet in it.
-Owner = tuple[int, Any]
-
-_may_stop: dict[CodeType, bool] = {}
-
-
-def shielded(function: F) -> F:
-    """No stop is raised in this function or in what it calls; the stop comes afterwards."""
-    _may_stop[function.__code__] = False
-    return function
-
-
-def unshielded(function: F) -> F:
-    _may_stop[function.__code__] = True
-    return function
-
-
-def call_stoppably(body: Callable[[], T]) -> T:
-    """A stop for a thread waits until that runs Python again. If its C call ends by raising, this
-    gives the stop a place to land, ahead of the `__exit__` that it would otherwise cut short."""
-    try:
-        return body()
-    finally:
-        _land()
-
-
-def _land() -> None:
-    pass
-
-
-class StopScope:
-    """A stretch of code in the current thread or greenlet that is stopped at `stop_at`."""
-
-    def __init__(self, stop: type[BaseException], stop_at: float, grace: float, token: str) -> None:
-        self.stop_at = stop_at
-        self.token = token
-        self.is_stopped = False
-        self.thread, self.greenlet = self.owner = watchdog.find_owner()
-        self.hub = sys.modules["gevent"].get_hub() if self.greenlet is not None else None
-        self._stop = stop
-        self._grace = grace
-        self._repeat_at = 0.0
-
-    @property
-    def due_at(self) -> float:
-        return self._repeat_at if self.is_stopped else self.stop_at
-
-    @property
-    def is_in_current_greenlet(self) -> bool:
-        return self.greenlet is None or self.greenlet is sys.modules["gevent"].getcurrent()
-
-    def fire(self) -> type[BaseException]:
-        """The exception to raise now. It comes again if the code still runs after the grace."""
-        self._repeat_at = math.inf
-        if not self.is_stopped:
-            # The grace counts from when the stop lands, which a call into C can put off.
-            def landed(_: BaseException, *args: object) -> None:
-                self._repeat_at, self._grace = time.monotonic() + self._grace, _REPEAT
-
-            # A class of its own, by which nested scopes tell whose stop it is.
-            members = {"__module__": "celery_crond", "__init__": landed}
-            self._stop, self.is_stopped = type(self._stop.__name__, (self._stop,), members), True
-        return self._stop
-
-    def raised(self, error: BaseException | None) -> bool:
-        return self.is_stopped and isinstance(error, self._stop)
+# After this many checks with nothing to watch, the thread sleeps until it is woken.
+_IDLE_CHECKS = 100
 
 
 class Watchdog:
@@ -98,20 +30,18 @@ class Watchdog:
         self.reset()
 
     def reset(self) -> None:
-        self.get_ident = unpatched("_thread", "get_ident")
         self._scopes: dict[StopScope, None] = {}
         self._scopes_by_owner: dict[Owner, list[StopScope]] = {}
         self._last_error = ""
         self._lock = unpatched("_thread", "allocate_lock")()
-        self._bell = unpatched("_thread", "allocate_lock")()
+        self._wakeup = unpatched("_thread", "allocate_lock")()
         self._is_started = self._is_awake = False
         # Clean-ups that a stop cut short, for this thread to do.
-        self.left_undone: list[Callable[[], None]] = []
-        self.async_stops = self._idle_turns = 0
+        self.pending_cleanups: list[Callable[[], None]] = []
+        # How many stops were sent to threads other than the main one.
+        self.async_stops = 0
+        self._idle_checks = 0
         self._signalled_thread: int | None = None
-
-    def find_owner(self) -> Owner:
-        return self.get_ident(), sys.modules["gevent"].getcurrent() if uses_gevent() else None
 
     def watch(self, scope: StopScope) -> None:
         if self._signalled_thread is None:
@@ -124,7 +54,7 @@ class Watchdog:
 
     def raise_if_due(self) -> None:
         """Called before a shielded step: code that is nearly always in one must be stopped too."""
-        for scope in list(self._scopes_by_owner.get(self.find_owner(), ())):
+        for scope in list(self._scopes_by_owner.get(current_owner(), ())):
             with self._lock:
                 stop = scope.due_at <= time.monotonic() and scope.fire()
             if stop:
@@ -139,35 +69,33 @@ class Watchdog:
                     del self._scopes_by_owner[scope.owner]
 
     def wake(self) -> None:
-        """The thread also looks after the keeper, for as long as this process holds anything."""
+        """The thread also looks after the keeper, for as long as this process has a resource."""
         with self._lock:
-            self._idle_turns = 0
+            self._idle_checks = 0
             if not self._is_started:
-                self._bell.acquire()
+                self._wakeup.acquire()
                 unpatched("_thread", "start_new_thread")(self._run, ())
             elif not self._is_awake:
-                self._bell.release()
+                self._wakeup.release()
             self._is_started = self._is_awake = True
 
     def _run(self) -> None:
         sleep = unpatched("time", "sleep")
         while True:
-            sleep(self._turn())
+            sleep(self._check())
             with self._lock:
-                self._idle_turns = (
-                    0
-                    if self._scopes or self.left_undone or not journal.is_empty
-                    else self._idle_turns + 1
-                )
-                self._is_awake = is_awake = self._idle_turns < _IDLE_TURNS
+                is_needed = self._scopes or self.pending_cleanups or not journal.is_empty
+                self._idle_checks = 0 if is_needed else self._idle_checks + 1
+                self._is_awake = is_awake = self._idle_checks < _IDLE_CHECKS
             if not is_awake:
-                self._bell.acquire()
+                self._wakeup.acquire()
 
-    def _turn(self) -> float:
-        while self.left_undone:
+    def _check(self) -> float:
+        """Raises the stops that are due. Returns the seconds until the next check."""
+        while self.pending_cleanups:
             with self._surviving_errors():
-                self.left_undone.pop()()
-        # The time is read first: if this thread is held up, the report is the newer of the two.
+                self.pending_cleanups.pop()()
+        # The time is read first: if this thread is delayed, the status is the newer of the two.
         now, stops, wake = time.monotonic(), {}, math.inf
         with self._surviving_errors():
             stops = {} if journal.is_empty else journal.poll()
@@ -202,7 +130,7 @@ class Watchdog:
         for scope in (scope for scope in due if scope.thread != signalled):
             if scope.hub is not None:
                 scope.hub.loop.run_callback_threadsafe(self._throw, scope)
-            elif _can_stop(sys._current_frames().get(scope.thread)):
+            elif can_stop_at(sys._current_frames().get(scope.thread)):
                 self.async_stops += 1
                 thread, stop = ctypes.c_ulong(scope.thread), ctypes.py_object(scope.fire())
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, stop)
@@ -214,28 +142,18 @@ class Watchdog:
                 continue
             if scope.hub is not None and not scope.is_in_current_greenlet:
                 scope.hub.loop.run_callback_threadsafe(self._throw, scope)
-            elif _can_stop(frame):
+            elif can_stop_at(frame):
                 raise scope.fire()
 
     def _throw(self, scope: StopScope) -> None:
         is_due = scope in self._scopes and scope.due_at <= time.monotonic()
-        if is_due and scope.greenlet is not None and _can_stop(scope.greenlet.gr_frame):
+        if is_due and scope.greenlet is not None and can_stop_at(scope.greenlet.gr_frame):
             scope.greenlet.throw(scope.fire())
 
 
 @shielded
 def _on_signal(number: int, frame: FrameType | None) -> None:
     watchdog.deliver(frame)
-
-
-def _can_stop(frame: FrameType | None) -> bool:
-    while frame is not None:
-        if (verdict := _may_stop.get(frame.f_code)) is not None:
-            return verdict
-        if frame.f_code.co_name == "__del__":
-            return False  # Python would drop the exception.
-        frame = frame.f_back
-    return True
 
 
 watchdog = Watchdog()

@@ -5,11 +5,12 @@
 local specs, spellings, due = base .. 'specs', base .. 'spellings', base .. 'due:added'
 local live, refused = live_rosters(), {}
 for _, job in ipairs(input.jobs) do
-  local twin = call('HGET', spellings, job[1]:lower()) or job[1]:lower()
-  if is_configured(job[1], live) then
-    table.insert(refused, {job[1], job[1]})
-  elseif twin ~= job[1] and call('HEXISTS', specs, twin) == 1 then
-    table.insert(refused, {job[1], twin})
+  local name = job[1]
+  local twin = call('HGET', spellings, name:lower()) or name:lower()
+  if is_configured(name, live) then
+    table.insert(refused, {name, name})
+  elseif twin ~= name and call('HEXISTS', specs, twin) == 1 then
+    table.insert(refused, {name, twin})
   end
 end
 if #refused > 0 or input.dry then return reply({refused = refused}) end
@@ -19,7 +20,8 @@ for _, job in ipairs(input.jobs) do
   local name, json, delay, first = unpack(job)
   local timing = read_state(first).timing
   local since, old_timing = (call('HGET', specs, name) or ''):match('^(%d+) ([^\t]*)')
-  call('HSET', specs, name, (old_timing == timing and since or now) .. ' ' .. timing .. '\t' .. json)
+  if old_timing ~= timing then since = now end
+  call('HSET', specs, name, since .. ' ' .. timing .. '\t' .. json)
   if name ~= name:lower() then call('HSET', spellings, name:lower(), name) end
   call('HSETNX', jobs, name, first)
   local wake = first_wake(read_state(call('HGET', jobs, name)), timing, delay)

@@ -4,9 +4,9 @@
 --   edit}; jobs, each [name, the state that was read, number of its step, its spec's stamp].
 -- Reply: rejoin; or now, refused (numbers of the jobs that another beat moved first), and
 --   withheld and dropped ([number, slot] of runs that need no sending, or are given up).
-local beat = own_record()
+local beat = load_own_beat()
 if not beat then return reply({rejoin = true}) end
-save_own(beat)
+save_own_beat(beat)
 
 local names, states, opened, watched, active, wakes = {}, {}, {}, {}, {}, {'XX'}
 local result = {now = now, refused = {}, withheld = {}, dropped = {}}
@@ -15,20 +15,20 @@ local stored = call_with('HMGET', jobs, names)
 local specs = input.added and call_with('HMGET', base .. 'specs', names)
 local pauses = call('EXISTS', base .. 'paused') == 1 and call_with('HMGET', base .. 'paused', names)
 local has_strays = call('EXISTS', strays) == 1
-local sent = '{"state":"sent","sent":' .. now .. '}'
-local stamp, check_at = tostring(now), tostring(now + host_ttl)
+local sent_run = '{"state":"' .. SENT .. '","sent":' .. now .. '}'
+local now_text, check_at = tostring(now), tostring(now + host_ttl)
 
 -- A gap that continues the newest entry extends it, so that a long pause stays one line.
 local function record_gap(job, gap, before)
   local history, stats = base .. 'history:' .. job, load_stats(job)
-  local newest = parse(call_own('LINDEX', history, 0))
+  local newest = parse(call_on_job_key('LINDEX', history, 0))
   if newest and before and newest.reason == gap.reason and newest.last == before.checkpoint
       and tonumber(gap.key) == before.next then
     call('LPOP', history)
-    count(stats, newest.outcome, -newest.slots)
+    add_to_count(stats, newest.outcome, -newest.slots)
     gap.key, gap.slots = newest.key, newest.slots + gap.slots
   end
-  record(job, gap, stats)
+  add_to_history(job, gap, stats)
 end
 
 local function pass_over(i, job, step)
@@ -47,16 +47,16 @@ local function open_runs(i, job, step)
   for _, slot in ipairs(step.slots) do
     local field = run_field(job, slot)
     local run = step.resend and load_run(job, slot)
-    if step.resend and (not run or run.attempt)
-        or has_strays and call('ZSCORE', strays, '0 ' .. field) then
+    local has_arrived = step.resend and (not run or run.attempt)
+    if has_arrived or has_strays and call('ZSCORE', strays, '0 ' .. field) then
       table.insert(result.withheld, {i, slot})
     elseif not step.resend then
-      append(opened, field, sent)
+      append(opened, field, sent_run)
       append(watched, check_at, field)
-      call_own('ZADD', base .. 'open:' .. job, slot, slot)
+      call_on_job_key('ZADD', base .. 'open:' .. job, slot, slot)
     end
   end
-  append(active, stamp, job)
+  append(active, now_text, job)
 end
 
 local function note_edit(job, step)
@@ -67,22 +67,26 @@ local function note_edit(job, step)
   end
 end
 
+-- A pause that was resumed is kept until all of its slots have been passed over.
+local function forget_finished_pause(job, pause, step)
+  local state = pause and pause.resumed and read_state(step.state)
+  if state and state.next > pause.resumed and (state.pending == '' or step.slots) then
+    call('HDEL', base .. 'paused', job)
+  end
+end
+
 for i, job in ipairs(input.jobs) do
-  local name, step = job[1], input.steps[job[3]]
-  local spec_changed = specs and (specs[i] or ''):sub(1, #job[4]) ~= job[4]
-  if (stored[i] or '') ~= job[2] or spec_changed then
+  local name, expected_state, step_number, spec_stamp = unpack(job)
+  local step = input.steps[step_number]
+  if (stored[i] or '') ~= expected_state or specs and has_spec_changed(specs[i], spec_stamp) then
     table.insert(result.refused, i)
-    append(wakes, stamp, name)
+    append(wakes, now_text, name)
   else
-    if step.state ~= job[2] then append(states, name, step.state) end
+    if step.state ~= expected_state then append(states, name, step.state) end
     if step.gaps then pass_over(i, name, step) end
     if step.slots then open_runs(i, name, step) end
     if step.edit then note_edit(name, step) end
-    local pause = pauses and parse(pauses[i])
-    local state = pause and pause.resumed and read_state(step.state)
-    if state and state.next > pause.resumed and (state.pending == '' or step.slots) then
-      call('HDEL', base .. 'paused', name)
-    end
+    if pauses then forget_finished_pause(name, parse(pauses[i]), step) end
     if specs and step.is_last then
       call('ZADD', base .. 'undeclared', 'NX', call('HGET', meta, 'uptime') or 0, name)
     end

@@ -3,19 +3,21 @@
 -- Input: beat, epoch, seen, added; jobs, each [name, its state without the pending part, wake, its
 --   spec's stamp]; timed, each [name, key, {due, expires}]; ended, each [name, key, ending].
 -- Reply: now; or rejoin.
-local beat = own_record()
+local beat = load_own_beat()
 if not beat then return reply({rejoin = true}) end
-save_own(beat)
+save_own_beat(beat)
 
 local names, states, wakes = {}, {}, {'XX'}
 for i, job in ipairs(input.jobs) do names[i] = job[1] end
 local stored = call_with('HMGET', jobs, names)
 local specs = input.added and call_with('HMGET', base .. 'specs', names)
 for i, job in ipairs(input.jobs) do
-  if stored[i] and stored[i]:sub(1, #job[2] + 1) == job[2] .. '\t' then
-    local spec_changed = specs and (specs[i] or ''):sub(1, #job[4]) ~= job[4]
-    append(states, job[1], job[2])
-    append(wakes, spec_changed and now or job[3], job[1])
+  local name, state, wake, spec_stamp = unpack(job)
+  -- Unless another beat has moved the job on, its stored state is this one and a pending part.
+  if stored[i] and stored[i]:sub(1, #state + 1) == state .. '\t' then
+    if specs and has_spec_changed(specs[i], spec_stamp) then wake = now end
+    append(states, name, state)
+    append(wakes, wake, name)
   end
 end
 if #states > 0 then

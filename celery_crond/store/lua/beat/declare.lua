@@ -3,24 +3,25 @@
 -- Input: beat, epoch, seen; jobs, each [name, delay, state]; pauses, as a flat list of name and
 --   record; restoring, when the states come from the beat's memory and win if they are further on.
 -- Reply: now and states (those that stay as they were, else false); or rejoin.
-local beat = own_record()
+local beat = load_own_beat()
 if not beat then return reply({rejoin = true}) end
-save_own(beat)
+save_own_beat(beat)
 
 local names, states, timings = {}, {}, {}
 local wakes = {'LT'}
 for i, job in ipairs(input.jobs) do names[i] = job[1] end
 local stored = call_with('HMGET', jobs, names)
 for i, job in ipairs(input.jobs) do
-  local name, offered, state = job[1], read_state(job[3]), read_state(stored[i])
+  local name, delay, offered_text = unpack(job)
+  local offered, state = read_state(offered_text), read_state(stored[i])
   local is_behind = input.restoring and state and state.timing == offered.timing
     and state.checkpoint <= offered.checkpoint
   if not stored[i] or is_behind then
-    append(states, name, job[3])
+    append(states, name, offered_text)
     state, stored[i] = offered, false
   end
   append(timings, name, offered.timing)
-  append(wakes, first_wake(state, offered.timing, job[2]), name)
+  append(wakes, first_wake(state, offered.timing, delay), name)
 end
 call_with('HSET', jobs, states)
 call_with('HSET', base .. 'declared:' .. beat.roster, timings)

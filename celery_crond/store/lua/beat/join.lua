@@ -3,16 +3,15 @@
 -- Input: beat, record, history_limit, new_epoch; epoch and seen from the beat's last call.
 -- Reply: now, epoch, forgot.
 stamp_format()
-local known = call('HMGET', meta, 'epoch', 'swept_until')
-local epoch = known[1]
+local epoch, swept_until = unpack(call('HMGET', meta, 'epoch', 'swept_until'))
 -- A beat that was silent for long was removed on purpose. Any other loss is the store's.
 local was_swept = epoch == input.epoch and call('HEXISTS', beats, input.beat) == 0
-  and (tonumber(known[2]) or 0) >= input.seen
-local forgot = input.epoch ~= '' and not was_swept and not own_record()
+  and (tonumber(swept_until) or 0) >= input.seen
+local forgot = input.epoch ~= '' and not was_swept and not load_own_beat()
 if not epoch or (forgot and epoch == input.epoch) then
   epoch = input.new_epoch
   call('HSET', meta, 'epoch', epoch, 'epoch_since', now)
 end
 call('HSET', meta, 'history_limit', input.history_limit)
-save_own(input.record)
+save_own_beat(input.record)
 return reply({now = now, epoch = epoch, forgot = forgot})

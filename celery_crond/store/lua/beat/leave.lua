@@ -4,6 +4,6 @@
 local beat = parse(call('HGET', beats, input.beat))
 if beat then
   beat.left = true
-  save_own(beat)
+  save_own_beat(beat)
 end
 return reply({})

@@ -1,18 +1,18 @@
--- A beat's heartbeat. Hands it jobs that are due, and hides them from other beats for the hold.
+-- A beat's heartbeat. Hands it jobs that are due, and hides them from other beats for claim_ttl.
 -- Uses: beats, registry, states
--- Input: beat, epoch, seen, limit, hold.
+-- Input: beat, epoch, seen, limit, claim_ttl.
 -- Reply: rejoin; or now, wake, earliest, names, states, specs, paused, contested, settled, peers,
 --   rivals_seen, pauses_at, has_overdue.
-local beat = own_record()
+local beat = load_own_beat()
 if not beat then return reply({rejoin = true}) end
 note_contact()
 
 -- Uptime passes only while beats run, so that an outage retires no job.
-local known = call('HMGET', meta, 'polled_at', 'uptime', 'pauses_at')
-local elapsed = math.max(math.min(now - (tonumber(known[1]) or now), BEAT_TTL), 0)
-call('HSET', meta, 'polled_at', now, 'uptime', (tonumber(known[2]) or 0) + elapsed)
+local polled_at, uptime, pauses_at = unpack(call('HMGET', meta, 'polled_at', 'uptime', 'pauses_at'))
+local elapsed = math.max(math.min(now - (tonumber(polled_at) or now), BEAT_TTL), 0)
+call('HSET', meta, 'polled_at', now, 'uptime', (tonumber(uptime) or 0) + elapsed)
 
-local result = {now = now, pauses_at = known[3], peers = {}, rivals_seen = 0, settled = true}
+local result = {now = now, pauses_at = pauses_at, peers = {}, rivals_seen = 0, settled = true}
 local rivals = {}
 for id, peer in pairs(load_beats()) do
   if id ~= input.beat then
@@ -40,8 +40,8 @@ result.settled = result.settled and configured_head > now and input.limit > 0
 local names = {}
 if result.earliest <= now and input.limit > 0 then
   names = call('ZRANGEBYSCORE', index, '-inf', now, 'LIMIT', 0, input.limit)
-  local hidden, hold_ends = {}, tostring(now + input.hold)
-  for _, name in ipairs(names) do append(hidden, hold_ends, name) end
+  local hidden, claim_ends = {}, tostring(now + input.claim_ttl)
+  for _, name in ipairs(names) do append(hidden, claim_ends, name) end
   call_with('ZADD', index, hidden)
   result.names, result.states = names, call_with('HMGET', jobs, names)
   if index == added then result.specs = call_with('HMGET', base .. 'specs', names) end
@@ -58,8 +58,8 @@ if result.earliest <= now and input.limit > 0 then
   result.wake = math.min(head(configured), head(added))
 end
 
-if input.limit > 0 then beat.busy_until = #names > 0 and now + input.hold or nil end
+if input.limit > 0 then beat.busy_until = #names > 0 and now + input.claim_ttl or nil end
 beat.ready, beat.left = true, nil
-save_own(beat)
+save_own_beat(beat)
 result.has_overdue = head(base .. 'watch') <= now
 return reply(result)

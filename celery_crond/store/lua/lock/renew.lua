@@ -1,6 +1,7 @@
 -- A keeper's heartbeat: renews its worker's marker and leases, and clears away expired ones.
 -- Uses: registry, locks
--- Input: worker; locks, each {name, value, fence, lease, retake}; leaving, to remove the marker.
+-- Input: worker; locks, each {name, value, fence, lease}; retake, to write those again that the
+--   store has forgotten; leaving, to remove the marker.
 -- Reply: for each lock 'held', 'forgotten' (free, and not retaken), 'retaken' or 'lost'.
 local SAMPLE = 10
 -- First, as a full Redis lets a script that begins by deleting go on. A renewal adds no memory.
@@ -14,7 +15,7 @@ for i, own in ipairs(input.locks) do
   elseif lock and lock.expires > now or call('ZSCORE', evicted, own.value) then
     answers[i] = 'lost'
   else
-    answers[i] = own.retake and 'retaken' or 'forgotten'
+    answers[i] = input.retake and 'retaken' or 'forgotten'
   end
   if answers[i] == 'held' or answers[i] == 'retaken' then
     write_lock(own.name, own.lease, own.fence, own.value)

@@ -3,9 +3,12 @@
 -- Input: job, key, attempt, ending; final, if no other copy may start it later.
 -- Reply: closed.
 local job, key = input.job, input.key
-local run, overdue = load_run(job, key), nil
-if not run then run, overdue = find_overdue(job, key) end
+local run, overdue = find_run(job, key)
 if not run or input.attempt <= (run.attempt or -1) then return reply({closed = false}) end
 if overdue then revive(job, key, overdue) end
-if input.final then close_run(job, key, run, input.ending) else give_up(job, key, run, input.ending) end
+if input.final then
+  close_run(job, key, run, input.ending)
+else
+  give_up(job, key, run, input.ending)
+end
 return reply({closed = true})

@@ -1,14 +1,15 @@
 -- Records how an admitted attempt ended. Safe to repeat, and to call late.
 -- Uses: history, runs
--- Input: job, key, token, and one of: ending (the outcome and its details; `died` if its process
---   did); next ({state, wait, ...} when another attempt follows, `again` if it has the same number).
+-- Input: job, key, token, and either ending or next: an `Ending` or a `NextAttempt` of
+--   runs/ending.py.
 local job, key, ending = input.job, input.key, input.ending
-local run, overdue = load_run(job, key), nil
-if not run then run, overdue = find_overdue(job, key) end
-if run and (run.token ~= input.token or run.state ~= 'running' and run.state ~= 'dead') then
+local run, overdue = find_run(job, key)
+-- Another attempt has the run now, or this one was recorded already.
+if run and (run.token ~= input.token or run.state ~= RUNNING and run.state ~= DEAD) then
   return reply({})
 end
 local died = ending and ending.died
+-- Of a run that the store has forgotten, only a real ending is recorded, and only once.
 if not run and (not ending or died or find_recorded(job, key)) then return reply({}) end
 stamp_format()
 if overdue then revive(job, key, overdue) end
@@ -20,7 +21,7 @@ end
 if input.next then
   run.state, run.due, run.error = input.next.state, now + input.next.wait, input.next.error
   run.reason = input.next.reason
-  if input.next.again then run.attempt = run.attempt - 1 end
+  if input.next.has_same_number then run.attempt = run.attempt - 1 end
   save_run(job, key, run, run.due + host_ttl)
 elseif died then
   ending.died = nil

@@ -5,7 +5,7 @@
 stamp_format()
 for _, key in ipairs(input.keys) do
   if not load_run(input.job, key) then
-    save_run(input.job, key, {state = 'sent', sent = now}, now + host_ttl)
+    save_run(input.job, key, {state = SENT, sent = now}, now + host_ttl)
   end
 end
 return reply({epoch = call('HGET', meta, 'epoch') or 'none'})

@@ -19,13 +19,13 @@ local function live_rosters()
 end
 
 -- The caller's record. It is nil if the store does not hold all that this beat was told.
-local function own_record()
+local function load_own_beat()
   if call('HGET', meta, 'epoch') ~= input.epoch then return nil end
   local beat = parse(call('HGET', beats, input.beat))
   return beat and beat.seen >= input.seen and beat or nil
 end
 
-local function save_own(beat)
+local function save_own_beat(beat)
   beat.seen = now
   call('HSET', beats, input.beat, cjson.encode(beat))
   call('ZADD', rosters, now, beat.roster)

@@ -2,7 +2,7 @@
 local MOST_SEARCHED = 200
 
 -- Replaces a job's own key if it has the wrong type: one damaged job must not stop a batch.
-local function call_own(command, key, ...)
+local function call_on_job_key(command, key, ...)
   local result = redis.pcall(command, key, ...)
   if type(result) ~= 'table' or not result.err then return result end
   if result.err:find('WRONGTYPE') then call('DEL', key) end
@@ -23,23 +23,23 @@ local function save_stats(job, stats)
   end
 end
 
-local function count(stats, outcome, slots)
+local function add_to_count(stats, outcome, slots)
   stats.counts[outcome] = math.max((stats.counts[outcome] or 0) + slots, 0)
 end
 
-local function record(job, entry, stats)
+local function add_to_history(job, entry, stats)
   local history = base .. 'history:' .. job
   entry.ended = entry.ended or now
-  call_own('LPUSH', history, cjson.encode(entry))
+  call_on_job_key('LPUSH', history, cjson.encode(entry))
   call('LTRIM', history, 0, (tonumber(call('HGET', meta, 'history_limit')) or 50) - 1)
   call('ZADD', base .. 'active', now, job)
-  count(stats, entry.outcome, entry.slots or 1)
+  add_to_count(stats, entry.outcome, entry.slots or 1)
   save_stats(job, stats)
 end
 
 local function find_recorded(job, key)
   local mention = '"key":"' .. key .. '"'
-  for _, text in ipairs(call_own('LRANGE', base .. 'history:' .. job, 0, MOST_SEARCHED - 1)) do
+  for _, text in ipairs(call_on_job_key('LRANGE', base .. 'history:' .. job, 0, MOST_SEARCHED - 1)) do
     if text:find(mention, 1, true) then return parse(text), text end
   end
 end
@@ -50,6 +50,6 @@ local function retract(job, key)
   if not entry then return end
   call('LREM', base .. 'history:' .. job, 1, text)
   local stats = load_stats(job)
-  count(stats, entry.outcome, -1)
+  add_to_count(stats, entry.outcome, -1)
   save_stats(job, stats)
 end

@@ -1,6 +1,9 @@
--- Stands before every script. KEYS[1] is the namespace's format key, and its hash tag is that of
--- all other keys. KEYS[2] is not used here. ARGV[1] is the input as JSON, and the reply is JSON.
--- Times are milliseconds.
+-- Stands before every script. Times are milliseconds, and the reply is JSON.
+-- KEYS[1]: the namespace's format key. All other keys share its hash tag.
+-- KEYS[2]: not used here; `store.py` says why it is named.
+-- ARGV[1]: the script's input, as JSON.
+-- ARGV[2]: the caller's crond_host_ttl.
+-- ARGV[3]: the time, which only tests give. Otherwise all hosts go by Redis's clock.
 local FORMAT = '1'
 local stored_format = redis.call('GET', KEYS[1])
 if stored_format and stored_format ~= FORMAT then
@@ -12,7 +15,9 @@ local base = KEYS[1]:sub(1, -#'format' - 1) .. 'v' .. FORMAT .. ':'
 local meta = base .. 'meta'
 local input = cjson.decode(ARGV[1])
 local host_ttl = tonumber(ARGV[2])
-local clock = call('TIME')
+local given_time = tonumber(ARGV[3])
+-- Seconds and microseconds.
+local clock = given_time and {math.floor(given_time / 1000), given_time % 1000 * 1000} or call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 local DAY, NEVER = 86400000, 99999999999999
 

@@ -3,9 +3,9 @@
 local hosts = base .. 'hosts'
 
 local function note_contact()
-  local known = call('HMGET', meta, 'contact_at', 'reachable_since')
-  local since = tonumber(known[2])
-  if not since or now - (tonumber(known[1]) or 0) > host_ttl / 2 then since = now end
+  local contact_at, reachable_since = unpack(call('HMGET', meta, 'contact_at', 'reachable_since'))
+  local since = tonumber(reachable_since)
+  if not since or now - (tonumber(contact_at) or 0) > host_ttl / 2 then since = now end
   call('HSET', meta, 'contact_at', now, 'reachable_since', since)
   return since
 end

@@ -1,5 +1,6 @@
--- Open runs. A run's state is 'sent', 'running', 'waiting' (for a lock) or 'retrying'; its
--- `attempt` is the last one that the gate admitted.
+-- Open runs. Their states are those of `RunState` in runs/states.py. A run's `attempt` is the
+-- number of the last one that the gate admitted.
+local SENT, RUNNING, RETRYING, DEAD = 'sent', 'running', 'retrying', 'dead'
 local runs, watch, strays = base .. 'runs', base .. 'watch', base .. 'strays'
 local MOST_OVERDUE = 1000
 
@@ -13,14 +14,14 @@ end
 
 local function save_run(job, key, run, check_at)
   call('HSET', runs, run_field(job, key), cjson.encode(run))
-  call_own('ZADD', base .. 'open:' .. job, slot_of(key), key)
+  call_on_job_key('ZADD', base .. 'open:' .. job, slot_of(key), key)
   call('ZADD', watch, check_at, run_field(job, key))
   call('ZADD', base .. 'active', now, job)
 end
 
 local function drop_run(job, key)
   call('HDEL', runs, run_field(job, key))
-  call_own('ZREM', base .. 'open:' .. job, key)
+  call_on_job_key('ZREM', base .. 'open:' .. job, key)
   call('ZREM', watch, run_field(job, key))
 end
 
@@ -38,7 +39,7 @@ local function close_run(job, key, run, ending, stats)
   elseif ending.started and ending.outcome ~= 'skipped' then
     stats.busy_streak = nil
   end
-  record(job, ending, stats)
+  add_to_history(job, ending, stats)
 end
 
 local function close_if_unstarted(job, key, ending)
@@ -50,8 +51,9 @@ end
 -- Closes a run whose message may yet arrive, and keeps what the gate needs to admit it then.
 local function give_up(job, key, run, ending)
   local overdue, stats = base .. 'overdue:' .. job, load_stats(job)
-  run.key, run.state = key, (run.state == 'running' or run.state == 'dead') and 'dead' or 'sent'
-  call_own('ZADD', overdue, slot_of(key), cjson.encode(run))
+  local had_started = run.state == RUNNING or run.state == DEAD
+  run.key, run.state = key, had_started and DEAD or SENT
+  call_on_job_key('ZADD', overdue, slot_of(key), cjson.encode(run))
   if call('ZCARD', overdue) > MOST_OVERDUE then
     stats.forgotten_until = tonumber(call('ZPOPMIN', overdue)[2])
   end
@@ -60,12 +62,20 @@ end
 
 local function find_overdue(job, key)
   local slot = slot_of(key)
-  for _, text in ipairs(call_own('ZRANGEBYSCORE', base .. 'overdue:' .. job, slot, slot)) do
+  for _, text in ipairs(call_on_job_key('ZRANGEBYSCORE', base .. 'overdue:' .. job, slot, slot)) do
     local run = parse(text)
     if run and run.key == key then return run, text end
   end
 end
 
+-- The run if it is open. If it was given up, the run and the text that `revive` takes.
+local function find_run(job, key)
+  local run = load_run(job, key)
+  if run then return run end
+  return find_overdue(job, key)
+end
+
+-- Undoes `give_up`.
 local function revive(job, key, text)
   call('ZREM', base .. 'overdue:' .. job, text)
   retract(job, key)

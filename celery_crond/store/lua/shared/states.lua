@@ -1,5 +1,5 @@
 -- A job's state is 'checkpoint next anchor timing'. While runs are claimed and not confirmed it
--- goes on with a tab, the end of their beat's hold, a tab, and their slots.
+-- goes on with a tab, the end of their beat's claim, a tab, and their slots.
 local jobs = base .. 'jobs'
 
 local function read_state(text)
@@ -15,6 +15,11 @@ end
 local function first_wake(state, timing, delay)
   if not state or state.timing ~= timing or state.pending ~= '' then return now end
   return math.min(state.next + delay, NEVER)
+end
+
+-- Whether an added job was retimed or removed since a beat read its spec.
+local function has_spec_changed(spec, stamp)
+  return (spec or ''):sub(1, #stamp) ~= stamp
 end
 
 local function is_configured(job, rosters)

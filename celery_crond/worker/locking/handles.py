@@ -12,12 +12,20 @@ from celery_crond.store.connection import TIMEOUT
 from celery_crond.store.store import Store
 from celery_crond.util.logs import log
 from celery_crond.util.text import describe_error
-from celery_crond.worker.keeper import protocol as files
-from celery_crond.worker.keeper.journal import Hold, journal
-from celery_crond.worker.stopping.watchdog import StopScope, watchdog
+from celery_crond.worker.keeper.journal import TrackedResource, journal
+from celery_crond.worker.keeper.protocol import (
+    LockResource,
+    MarkerResource,
+    Phase,
+    StoreRef,
+    kill_grace,
+    stop_time,
+)
+from celery_crond.worker.stopping.scope import StopScope
+from celery_crond.worker.stopping.watchdog import watchdog
 
 
-class RedisLease:
+class RedisLockHandle:
     """A lock in Redis, which the keeper renews, and frees if this process can't."""
 
     def __init__(self, store: Store, name: str, holder: Holder, lease: int | None) -> None:
@@ -26,47 +34,46 @@ class RedisLease:
         self._lease = lease
         self.token = holder.token
         self._value = holder.to_value()
-        self._may_have_twin = False
+        self._may_arrive_twice = False
         self.scope: StopScope | None = None
 
     def take(self) -> int | bool:
         store, name, lease = self._store, self._name, self._lease
         journal.attach(store.connection, wait=True)
-        taken = time.monotonic()
-        self._hold = hold = Hold(
-            self.token, "lock", store, name=name, value=self._value, lease=lease, taken=taken
-        )
-        journal.put(hold, files.TAKING)
+        taken_at = time.monotonic()
+        resource = LockResource(StoreRef.of(store), name, self._value, lease, taken_at)
+        self._resource = TrackedResource(self.token, resource)
+        journal.put(self._resource, Phase.TAKING)
         try:
             fence = locks.take(store, name, self._value, lease, this_worker())
         except BaseException:
-            self._leave_to_keeper()  # It may have been taken all the same.
+            self._hand_over_to_keeper()  # It may have been taken all the same.
             raise
         # A call that timed out was made again. If the first arrives late, it must take nothing.
-        self._may_have_twin = time.monotonic() - taken >= TIMEOUT
+        self._may_arrive_twice = time.monotonic() - taken_at >= TIMEOUT
         if fence is None:
-            if self._may_have_twin:
-                self._leave_to_keeper()
+            if self._may_arrive_twice:
+                self._hand_over_to_keeper()
             else:
-                journal.drop(hold)
+                journal.remove(self._resource)
             return False
-        stop_at = files.stop_time(taken, lease)
+        stop_at = stop_time(taken_at, lease)
         if time.monotonic() >= stop_at:
-            self._leave_to_keeper()
+            self._hand_over_to_keeper()
             raise StoreError("Redis: the lock was granted too late to be used")
-        journal.put(hold, files.HELD, str(fence))
-        self.scope = StopScope(LockLost, stop_at, files.kill_grace(lease), self.token)
+        journal.put(self._resource, Phase.ACTIVE, fence)
+        self.scope = StopScope(LockLost, stop_at, kill_grace(lease), self.token)
         watchdog.watch(self.scope)
         return fence
 
     def release(self) -> None:
         if self.scope:
             watchdog.forget(self.scope)
-        journal.put(self._hold, files.RELEASING)
+        journal.put(self._resource, Phase.RELEASING)
         try:
-            locks.release(self._store, self._name, self._value, evict=self._may_have_twin)
+            locks.release(self._store, self._name, self._value, evict=self._may_arrive_twice)
         except BaseException as error:
-            self._leave_to_keeper()
+            self._hand_over_to_keeper()
             if not isinstance(error, StoreError):
                 raise
             template = "The lock {lock} will be released when the store is back: {error}"
@@ -78,14 +85,14 @@ class RedisLease:
                 error=str(error),
             )
         else:
-            journal.drop(self._hold)
+            journal.remove(self._resource)
 
-    def _leave_to_keeper(self) -> None:
-        journal.put(self._hold, files.LEFT)
+    def _hand_over_to_keeper(self) -> None:
+        journal.put(self._resource, Phase.HANDED_OVER)
         watchdog.wake()
 
 
-class PlainLease:
+class LockerHandle:
     """A lock of any other locker. The keeper only keeps the host's marker in the registry."""
 
     scope = None
@@ -96,16 +103,18 @@ class PlainLease:
         self._registry = registry
         self.token = holder.token
         self._value = holder.to_value()
-        self._hold = Hold(self.token, "marker", registry)
+        self._marker = registry and TrackedResource(
+            self.token, MarkerResource(StoreRef.of(registry))
+        )
 
     def take(self) -> int | bool:
         if self._registry:
             journal.attach(self._registry.connection, wait=True)
             # First, so that no one finds the lock and no marker.
-            locks.renew(self._registry, this_worker(), ())
+            locks.renew(self._registry, this_worker())
         fence = self._locker.take(self._name, self._value)
-        if fence and self._registry:
-            journal.put(self._hold, files.HELD)
+        if fence and self._marker:
+            journal.put(self._marker, Phase.ACTIVE)
             watchdog.wake()
         return fence
 
@@ -117,4 +126,5 @@ class PlainLease:
             cause = describe_error(error)
             log(logging.ERROR, "lock_release_failed", template, lock=self._name, error=cause)
         finally:
-            journal.drop(self._hold)
+            if self._marker:
+                journal.remove(self._marker)

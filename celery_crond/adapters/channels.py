@@ -1,0 +1,27 @@
+"""What kombu's channels know about routes and batches.
+
+On Redis, kombu plays the exchange itself, and drops a message that matches no binding with no
+error. Only its routing table can tell beforehand.
+"""
+
+from typing import Any
+
+from kombu.transport.virtual import Channel as VirtualChannel
+
+
+def is_routed_by_kombu(channel: Any) -> bool:
+    """True for Redis and other transports that have no exchanges of their own."""
+    return isinstance(channel, VirtualChannel)
+
+
+def has_route(channel: Any, exchange: str, routing_key: str) -> bool:
+    """Whether such a channel would put the message in a queue."""
+    exchange_type = channel.typeof(exchange)
+    if not exchange or exchange_type.type == "fanout":
+        return True
+    return bool(exchange_type.lookup(channel.get_table(exchange), exchange, routing_key, None))
+
+
+def supports_batches(channel: Any) -> bool:
+    """Whether `Producer.batch()` makes one round trip. It does on Redis, from kombu 5.7 on."""
+    return bool(getattr(channel, "supports_batch_publish", False))

@@ -1,0 +1,195 @@
+"""What the methods of `Control` return: plain dicts that can be written as JSON.
+
+A time is ISO 8601 text, in the job's zone or else in UTC. A span is seconds.
+"""
+
+from typing import Literal, TypedDict
+
+from celery_crond.locks.verdict import JudgementSummary
+from celery_crond.runs.ending import HolderSummary
+from celery_crond.schedule.job import JobKind
+from celery_crond.schedule.spec import CatchUp
+
+JobStatus = Literal[
+    "paused", "broken", "undeclared", "running", "overdue", "new", "done", "scheduled"
+]
+# "store" is a job that the store knows, and that this app neither declares nor can read there.
+JobSource = Literal["config", "added", "store"]
+
+
+class RunReport(TypedDict):
+    """One run, or a range of `slots` that were not sent."""
+
+    job: str
+    slot: str
+    last_slot: str
+    slots: int
+    id: str | None
+    # The values of `Outcome`, `Reason` and `Cause`.
+    outcome: str
+    reason: str | None
+    cause: str
+    sent_at: str | None
+    started_at: str | None
+    ended_at: str | None
+    # From the slot to the start.
+    delay: float | None
+    duration: float | None
+    retries: int
+    host: str | None
+    pid: int | None
+    error: str | None
+    exit_code: int | None
+    signal: str | None
+    output: str | None
+    # Of a run that was skipped because its lock was busy.
+    verdict: str | None
+    holder: HolderSummary | None
+
+
+class SentRun(TypedDict):
+    job: str
+    slot: str
+    # None in a dry run.
+    id: str | None
+
+
+class PauseReport(TypedDict):
+    since: str
+    note: str
+    by: str
+
+
+class JobSummary(TypedDict):
+    name: str
+    kind: JobKind | None
+    source: JobSource
+    # As it is written, and in words.
+    schedule: str | None
+    description: str | None
+    timezone: str
+    next: str | None
+    state: JobStatus
+    overdue: bool
+    pause: PauseReport | None
+    # Why its stored entry can't be read.
+    problem: str | None
+    # The last ten outcomes, oldest first.
+    recent: list[str]
+    # All of its slots so far, by outcome.
+    counts: dict[str, int]
+    open_runs: int
+    skipped_in_a_row: int
+    last_success: str | None
+
+
+class JobDefinition(TypedDict, total=False):
+    """It has the keys that apply. Secrets are masked, and `env` has only the names."""
+
+    task: str
+    arguments: str
+    shell: str
+    user: str
+    cwd: str
+    output: str
+    env: list[str]
+    call: str
+    timeout: float
+    lock: bool
+    queue: str
+    catch_up: CatchUp
+    catch_up_window: float
+    catch_up_limit: int
+    jitter_delay: float
+
+
+class TimingEditReport(TypedDict):
+    at: str
+    old: str
+    new: str
+
+
+class LockReport(JudgementSummary):
+    name: str
+    fence: int
+    expires: str | None
+
+
+class ReleasedLock(JudgementSummary):
+    lock: str
+
+
+class JobDetails(JobSummary):
+    definition: JobDefinition | None
+    checkpoint: str | None
+    last_edit: TimingEditReport | None
+    lock: LockReport | None
+    runs: list[RunReport]
+
+
+class ComingSlot(TypedDict):
+    slot: str
+    utc: str
+    # Such as "+01:00 to +02:00", if the clock changes before this slot.
+    clock_change: str | None
+
+
+class SlotRange(TypedDict):
+    slot: str
+    last_slot: str
+    slots: int
+    reason: str
+
+
+class OutageForecast(TypedDict):
+    catch_up: CatchUp
+    send: list[str]
+    skip: list[SlotRange]
+    next: str | None
+
+
+class ProcessReport(TypedDict):
+    host: str
+    pid: int
+    seen: str
+
+
+class BeatReport(ProcessReport):
+    jobs: int
+    # A digest, which is the same for beats that agree on the schedule.
+    schedule: str
+
+
+class WorkerWithoutGate(TypedDict):
+    name: str
+    problem: str | None
+
+
+class HostsReport(TypedDict):
+    beats: list[BeatReport]
+    hosts: list[ProcessReport]
+    # None if the broker can't be reached.
+    without_gate: list[WorkerWithoutGate] | None
+
+
+class Problem(TypedDict):
+    level: Literal["error", "warning"]
+    code: str
+    message: str
+
+
+class HealthReport(TypedDict):
+    ok: bool
+    problems: list[Problem]
+
+
+class CheckReport(HealthReport):
+    jobs: int
+
+
+def error_of(code: str, message: str) -> Problem:
+    return {"level": "error", "code": code, "message": message}
+
+
+def warning_of(code: str, message: str) -> Problem:
+    return {"level": "warning", "code": code, "message": message}

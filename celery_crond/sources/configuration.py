@@ -1,0 +1,60 @@
+"""Collects the jobs that an app's configuration declares."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from celery.backends.base import DisabledBackend
+from celery.schedules import crontab
+
+from celery_crond.errors import ScheduleError
+from celery_crond.schedule.entries import Defaults
+from celery_crond.settings import Settings
+from celery_crond.sources.catalog import Catalog
+from celery_crond.sources.crontab_files import add_crontabs
+from celery_crond.sources.message_check import MessageCheck
+from celery_crond.util.times import SECOND, name_zone
+
+
+def load_catalog(
+    settings: Settings,
+    extra_entries: Mapping[str, Any] | None = None,
+    *,
+    only_actions: bool = False,
+) -> Catalog:
+    """The jobs that can be read. Call `checked()` on it to insist that all can."""
+    catalog, defaults = Catalog(), entry_defaults(settings.app)
+    entries = settings.app.conf.beat_schedule or {}
+    if not isinstance(entries, Mapping):
+        raise ScheduleError([f"beat_schedule is a mapping, not a {type(entries).__name__}"])
+    entries = {**_cleanup_entry(settings.app), **entries, **(extra_entries or {})}
+    if only_actions:
+        entries = {
+            key: entry
+            for key, entry in entries.items()
+            if isinstance(entry, Mapping) and entry.get("task") is None
+        }
+    catalog.add_all(entries, defaults)
+    add_crontabs(catalog, settings, defaults)
+    return catalog
+
+
+def entry_defaults(app: Any) -> Defaults:
+    conf, deadline = app.conf, app.conf.beat_cron_starting_deadline
+    return Defaults(
+        name_zone(conf.timezone or "UTC") if conf.timezone or conf.enable_utc else None,
+        None if deadline is None else max(int(deadline * SECOND), SECOND),
+        MessageCheck(app).refuse_what_must_fail,
+    )
+
+
+def _cleanup_entry(app: Any) -> dict[str, Any]:
+    backend = app.conf.result_expires and app.backend
+    if not backend or backend.supports_autoexpire or isinstance(backend, DisabledBackend):
+        return {}
+    entry = {
+        "task": "celery.backend_cleanup",
+        "schedule": crontab("0", "4", "*"),
+        "options": {"expires": 12 * 3600},
+        "timezone": app.conf.timezone or "UTC",
+    }
+    return {"celery.backend_cleanup": entry}
