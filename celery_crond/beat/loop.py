@@ -24,8 +24,9 @@ HEARTBEAT = 1.0
 # A burst starts small, so that its first message is early.
 FIRST_BATCH = 8
 LARGEST_BATCH = 256
-# In seconds: a batch that takes longer shrinks; the wait for an `is_due`, and for other beats.
+# After a batch that took more seconds than this, the next is smaller.
 _SLOW_BATCH = 0.5
+# The seconds between two looks for an answer of `is_due`, and for the other beats.
 _ANSWER_WAIT = 0.02
 _PEER_WAIT = 0.1
 # What these cost the store, counted in runs that are sent.
@@ -66,7 +67,7 @@ class BeatLoop:
         try:
             wait, started = 0.0, time.monotonic()
             while not (wait or self.is_stopping) and time.monotonic() - started < HEARTBEAT:
-                wait = self._serve_batch()[0]
+                wait, _ = self._serve_batch()
         except StoreError as error:
             return self._store_outage.failed(error)
         except Exception:
@@ -133,7 +134,8 @@ class BeatLoop:
         if poll.due or has_answers or has_maintenance:
             return 0.0, poll
         if not can_send:
-            return _PEER_WAIT if is_awaiting_peers else self._broker_wait(), poll
+            wait = _PEER_WAIT if is_awaiting_peers else self._broker_wait()
+            return wait, poll
         return self._idle_wait(poll), poll
 
     def _resize_batch(self, served: int, seconds: float) -> None:

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Any
 
 from prometheus_client import CollectorRegistry
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -85,5 +84,8 @@ class _Collector(Collector):
         yield from (runs, *gauges.values())
 
 
-def _number(value: Any) -> float:
-    return datetime.fromisoformat(value).timestamp() if isinstance(value, str) else float(value)
+def _number(value: object) -> float:
+    if isinstance(value, str):
+        return datetime.fromisoformat(value).timestamp()
+    assert isinstance(value, int)
+    return float(value)

@@ -29,6 +29,7 @@ from celery_crond.worker.keeper.store_sync import StoreSync
 from celery_crond.worker.keeper.watched_process import WatchedProcess
 
 _INTERVAL = 0.1
+_SHORTEST_WAIT = 0.005
 # Once its worker is gone, the seconds that it has to free and record what that left.
 _SHUTDOWN_PATIENCE = 1.5
 _MOST_INHERITED_DESCRIPTORS = 65_536
@@ -101,9 +102,9 @@ class Keeper:
                 wake = min(wake, process.enforce(self._config.connection_id, is_orphan=is_orphan))
         self._processes = processes
         self._has_changes.set()
-        for pipe in select.select(self._wakeup_pipes, [], [], max(wake - time.monotonic(), 0.005))[
-            0
-        ]:
+        wait = max(wake - time.monotonic(), _SHORTEST_WAIT)
+        readable, _, _ = select.select(self._wakeup_pipes, [], [], wait)
+        for pipe in readable:
             os.read(pipe, 1024)
         return any(process.entries for process in processes.values())
 

@@ -14,7 +14,7 @@ from celery_crond.locks.app_context import AppContext
 from celery_crond.locks.file import FileLocker
 from celery_crond.locks.holder import new_holder, read_holder
 from celery_crond.locks.redis import RedisLocker
-from celery_crond.locks.verdict import Judgement, Verdict, judge
+from celery_crond.locks.verdict import Evidence, Judgement, Verdict, judge
 from celery_crond.schedule.lock_options import LockOptions
 from celery_crond.store import locks
 from celery_crond.util.logs import log
@@ -32,6 +32,8 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.005, 0.5
 
 
 class LockAcquisition:
+    """A context manager for one use. Unless it `blocks`, a busy lock raises `LockBusy`."""
+
     def __init__(
         self,
         name: str,
@@ -47,10 +49,11 @@ class LockAcquisition:
         check_for_fork()
         self._name = name
         self._options = options
-        self._context = context = AppContext.of(
-            intended_app(app) if options.locker is None else app
-        )
-        self._locker = locker = context.locker if options.locker is None else options.locker
+        locker = options.locker
+        self._context = context = AppContext.of(intended_app(app) if locker is None else app)
+        if locker is None:
+            locker = context.locker
+        self._locker = locker
         self._new_holder = partial(
             new_holder, task_id=task_id, attempt=attempt, is_backfill=is_backfill
         )
@@ -112,36 +115,32 @@ class LockAcquisition:
             )
             if fence := self._handle.take():
                 return fence
-            value = locker.holder(name) if self._can_judge else None  # type: ignore[union-attr]
+            value = locker.holder(name) if self._can_judge else None
             self.refusal = self._judge(value)
             if value is None and self._can_judge:
                 continue  # It was freed just now.
-            if value is None or not self._options.auto_release or not self._recover(value):
+            if value is None or not self._options.auto_release or not self._release_if_dead(value):
                 break
         return False
 
     def _judge(self, value: str | None) -> Judgement:
         if value is not None and isinstance(self._locker, FileLocker):
-            return Judgement(Verdict.ALIVE, "kernel_lock_held", read_holder(value))
+            return Judgement(Verdict.ALIVE, Evidence.KERNEL_LOCK_HELD, read_holder(value))
         return judge(value, self._context.probe, self.registry)
 
-    def _recover(self, value: str) -> bool:
+    def _release_if_dead(self, value: str) -> bool:
+        """Returns whether the lock is worth another try."""
         assert self.refusal is not None
         if self.refusal.verdict is not Verdict.DEAD:
             return False
         if isinstance(self._locker, RedisLocker):
-            is_ours = locks.release(self._locker.store, self._name, value, evict=True)
+            is_released = locks.release(self._locker.store, self._name, value, evict=True)
         else:
-            is_ours = self._locker.release(self._name, value) is not False
-        if is_ours:
+            is_released = self._locker.release(self._name, value) is not False
+        if is_released:
             template = "Released the lock {lock} of a dead holder ({reason})"
-            log(
-                logging.WARNING,
-                "lock_released",
-                template,
-                lock=self._name,
-                **self.refusal.summary(),
-            )
+            fields = {"lock": self._name, **self.refusal.summary()}
+            log(logging.WARNING, "lock_released", template, **fields)
         return True
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from celery_crond.adapters.apps import resolve_current_app
 from celery_crond.errors import ConfigError
+from celery_crond.locks.locker import Locker
 from celery_crond.schedule.lock_options import DEFAULT_LEASE, OnBusy, lock_options
 from celery_crond.util.times import Duration
 from celery_crond.worker.locking.acquisition import LockAcquisition
@@ -17,7 +18,7 @@ def hold_lock(
     on_busy: OnBusy = "raise",
     lease: Duration | None = DEFAULT_LEASE,
     auto_release: bool = False,
-    locker: Any = None,
+    locker: Locker | None = None,
     app: Any = None,
 ) -> AbstractContextManager[Lock, None]:
     """Hold a lock around a block of code, in a task or in any other program.

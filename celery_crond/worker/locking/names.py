@@ -41,7 +41,7 @@ class LockNamer:
         # A bound task's `self`, which is no part of the lock's name.
         bound_task = tuple(args[:1]) if args and isinstance(args[0], Task) else ()
         if self._by is None:
-            identity: Any = self._given_values(
+            identity: object = self._given_values(
                 bound_task, *(message or (args[len(bound_task) :], kwargs))
             )
         elif callable(self._by):
@@ -58,7 +58,7 @@ class LockNamer:
 
     def _given_values(
         self, bound_task: tuple[Any, ...], args: Sequence[Any], kwargs: Mapping[str, Any]
-    ) -> Any:
+    ) -> object:
         try:
             bound = self._signature.bind_partial(*bound_task, *args, **kwargs)
         except TypeError:

@@ -7,7 +7,7 @@ from typing import Any
 
 from celery_crond.util.unpatched import unpatched, uses_gevent
 
-# The seconds between stops, for a body that has swallowed two.
+# The seconds between further stops, for a body that outlasts its grace.
 _REPEAT = 1.0
 # A thread, and under gevent the greenlet in it.
 Owner = tuple[int, Any]

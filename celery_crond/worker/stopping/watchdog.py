@@ -30,6 +30,7 @@ class Watchdog:
         self.reset()
 
     def reset(self) -> None:
+        # A dict for its order: an outer scope comes before those inside it.
         self._scopes: dict[StopScope, None] = {}
         self._scopes_by_owner: dict[Owner, list[StopScope]] = {}
         self._last_error = ""
