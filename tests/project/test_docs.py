@@ -1,102 +1,134 @@
-"""The docs' examples run, and what they point to exists."""
+"""What the manual points to exists, and what the package offers is in the manual."""
 
+import inspect
 import re
-import shlex
-import sys
 
-import pytest
+import click
 
-from celery_crond.schedule.spec import JobSpec
-from celery_crond.settings import _DEFAULTS
+import celery_crond
+from celery_crond import Control, JobSpec, RedisLocker, signals
+from tests.project.manual import PAGES, load_standalone_command, prose, section, unmentioned
 from tests.support.servers import ROOT
 
-PAGES = {path.name: path.read_text() for path in (ROOT / "README.md", *ROOT.glob("docs/*.md"))}
-
-# Runs commands in one process, as each start of `celery` takes a second.
-RUN_COMMANDS = """
-from celery.bin.celery import celery
-from click.testing import CliRunner
-from celery_crond.cli.standalone import main
-
-for program, *words in {commands!r}:
-    result = CliRunner().invoke(celery if program == "celery" else main, words)
-    # With no beat running, some of them rightly answer no.
-    may_fail = {{"health", "unlock"}}.intersection(words) and result.exit_code == 1
-    assert result.exit_code == 0 or may_fail, (words, result.output, result.exception)
-    assert isinstance(result.exception, SystemExit | None), (words, result.exception)
-"""
+SOURCES = [path.read_text() for path in ROOT.glob("celery_crond/**/*.py")]
+CONTROL_METHODS = [name for name in vars(Control) if not name.startswith("_")]
 
 
-def blocks(text, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+def reference(name):
+    return PAGES[f"docs/reference/{name}.md"]
 
 
-def commands(text):
-    lines = (
-        line.removeprefix("$ ") for block in blocks(text, r"\w+") for line in block.splitlines()
-    )
-    found = (shlex.split(line, comments=True) for line in lines if line.startswith("celery"))
-    return [words for words in found if not {"beat", "worker", "serve", "--listen"} & set(words)]
+def links(page):
+    """Each link's file and anchor."""
+    path = ROOT / page
+    for target, anchor in re.findall(r"\]\(([\w/.-]*)#?([\w-]*)\)", prose(PAGES[page])):
+        yield (path.parent / target).resolve() if target else path, anchor
 
 
-def localise(fleet, text):
-    return text.replace("redis://localhost:6379/0", fleet.redis.url).replace(
-        "/var/", f"{fleet.folder}/"
-    )
+def anchors(path):
+    titles = re.findall(r"^#+ (.*)", prose(path.read_text()), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
 
 
-@pytest.fixture
-def shop(fleet):
-    (fleet.folder / "shop.py").write_text(localise(fleet, blocks(PAGES["README.md"], "python")[0]))
-    return fleet
+def option_names(command):
+    options = [option for option in command.params if isinstance(option, click.Option)]
+    return [name for option in options for name in option.opts]
 
 
-@pytest.mark.parametrize(
-    "page", [name for name, text in PAGES.items() if blocks(text, "python") or commands(text)]
-)
-def test_a_pages_examples_run(shop, page):
-    text = localise(shop, PAGES[page])
-    for crontab in blocks(text, "crontab"):
-        (shop.folder / "jobs.crontab").write_text(crontab)
-    source = "\n".join(["from shop import *", *blocks(text, "python")[page == "README.md" :]])
-    (shop.folder / "page.py").write_text(source + RUN_COMMANDS.format(commands=commands(text)))
-    if ".get(" in source:
-        settings = "app.conf.update(crond_signing_key='key', result_backend=app.conf.broker_url)\n"
-        with (shop.folder / "shop.py").open("a") as file:
-            file.write(settings)
-        shop.worker(module="shop", wait=False)
-    done = shop.run(sys.executable, "page.py", CROND_SIGNING_KEY="key")
-    assert done.returncode == 0, done.stderr
-
-
-def test_the_readmes_own_commands_run_its_app(shop):
-    (block,) = [block for block in blocks(PAGES["README.md"], "sh") if " beat " in block]
-    for line in block.splitlines()[:2]:
-        shop.start(sys.executable, "-m", *shlex.split(line, comments=True))
-    shop.configure()
-    assert shop.crond("trigger", "invoices", module="shop").returncode == 0
-    assert shop.wait_for_outcome("invoices")["outcome"] == "succeeded"
+def nested_keys(data):
+    if isinstance(data, list):
+        return {key for item in data for key in nested_keys(item)}
+    if isinstance(data, dict):
+        return set(data) | nested_keys(list(data.values()))
+    return set()
 
 
 def test_each_link_and_each_named_test_exists():
     tests = "".join(path.read_text() for path in ROOT.glob("tests/**/test_*.py"))
-    for name, text in PAGES.items():
-        folder = ROOT if name == "README.md" else ROOT / "docs"
-        for target, anchor in re.findall(r"\]\(([\w/.]*)#?([\w-]*)\)", text):
-            titles = re.findall(r"^#+ (.*)", (folder / (target or name)).read_text(), re.MULTILINE)
-            slugs = [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
-            assert not anchor or anchor in slugs, (name, target, anchor)
+    for page, text in PAGES.items():
+        for path, anchor in links(page):
+            assert path.exists(), (page, path)
+            assert not anchor or anchor in anchors(path), (page, path, anchor)
         for test in re.findall(r"`(test_\w+)`", text):
-            assert f"def {test}" in tests, (name, test)
+            assert f"def {test}" in tests, (page, test)
+
+
+def test_the_readme_links_to_each_page():
+    linked = {path for path, _ in links("README.md")}
+    assert [page for page in PAGES if (ROOT / page).resolve() not in linked] == ["README.md"]
 
 
 def test_each_key_setting_event_and_store_key_is_documented():
-    source = "".join(path.read_text() for path in ROOT.glob("celery_crond/**/*.py"))
     scripts = "".join(path.read_text() for path in ROOT.glob("celery_crond/**/*.lua"))
+    # Headers and metrics have the same prefix, so only the module of the settings is searched.
+    settings_source = "".join(source for source in SOURCES if '"crond_process_probe"' in source)
     wanted = {
-        "schedule.md": [*JobSpec.__annotations__, *_DEFAULTS],
-        "operations.md": re.findall(r'log\(\s*logging\.\w+,\s*"(\w+)"', source),
-        "stored-data.md": re.findall(r"base \.\. '([a-z]+)", scripts),
+        "entries": JobSpec.__annotations__,
+        "settings": re.findall(r'"(crond_\w+)"', settings_source),
+        "logs-and-signals": re.findall(r'log\(\s*logging\.\w+,\s*"(\w+)"', "".join(SOURCES)),
+        "stored-data": re.findall(r"base \.\. '([a-z]+)", scripts),
     }
     for page, names in wanted.items():
-        assert [name for name in names if f"`{name}" not in PAGES[page]] == []
+        assert unmentioned(names, reference(page)) == [], page
+
+
+def test_each_public_name_is_documented():
+    assert unmentioned(celery_crond.__all__, reference("python-api")) == []
+    assert unmentioned(signals.__all__, reference("logs-and-signals")) == []
+
+
+def test_each_signature_in_the_manual_has_the_real_parameters():
+    documented = [(Control, name, "control") for name in CONTROL_METHODS]
+    functions = ["locked", "hold_lock", "timeout", "enqueue_shell", "current_run", "current_lock"]
+    classes = ["Control", "Cron", "Every", "FileLocker", "RedisLocker"]
+    documented += [(celery_crond, name, "python-api") for name in functions + classes]
+    for owner, name, page in documented:
+        # A signature begins a line, a heading or a table's row.
+        signature = re.search(rf"^(?:### |\| )?`{name}\((.*?)\)`", reference(page), re.MULTILINE)
+        assert signature, name
+        written = re.findall(r"(?:^|, )\**(\w+)", signature[1])
+        real = inspect.signature(getattr(owner, name)).parameters
+        assert written == [parameter for parameter in real if parameter != "self"], name
+
+
+def test_each_command_and_option_is_documented():
+    page, program = reference("commands"), load_standalone_command()
+    context = click.Context(program)
+    for name in program.list_commands(context):
+        text = section(page, f"`{name}`")
+        if options := option_names(program.get_command(context, name)):
+            assert unmentioned(options, text) == [], name
+    variables = [option.envvar for option in program.params if option.envvar]
+    text = section(page, "The `celery-crond` program")
+    assert unmentioned(option_names(program) + variables, text) == []
+
+
+def test_each_key_that_control_returns_and_each_metric_is_documented(fleet):
+    fleet.configure({"job": {"task": "work", "schedule": "0 5 * * *"}})
+    control = fleet.control
+    control.tick()
+    control.trigger("job")
+    control.pause("job")
+    RedisLocker(fleet.redis.url, "shop").take("lock", "someone")
+    results = {
+        "list": control.list(),
+        "history": control.history(),
+        "next": control.next("job"),
+        "outage": control.outage("job", "3 days ago", "now"),
+        "locks": control.locks(),
+        "unlock": control.unlock("lock", force=True),
+        "hosts": control.hosts(),
+        "check": control.check(),
+        "health": control.health(local=True),
+        "trigger": control.trigger("job"),
+        "backfill": control.backfill("job", "3 days ago", "now", dry_run=True),
+    }
+    shown = control.show("job")
+    results["show"] = {key: shown[key] for key in shown.keys() - results["list"][0].keys()}
+    results["show"]["runs"] = []  # They are as in `history`.
+    for method, result in results.items():
+        text = section(reference("control"), f"`{method}(")
+        assert unmentioned(nested_keys(result), text) == [], method
+
+    metrics = re.findall(r"^# TYPE (\w+)", control.metrics(), re.MULTILINE)
+    assert unmentioned(metrics, PAGES["docs/how-to/probes-and-alerts.md"]) == []
