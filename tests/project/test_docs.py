@@ -2,12 +2,25 @@
 
 import inspect
 import re
+from typing import get_args
 
 import click
 
 import celery_crond
 from celery_crond import Control, JobSpec, RedisLocker, signals
-from tests.project.manual import PAGES, load_standalone_command, prose, section, unmentioned
+from celery_crond.control.reports import JobStatus
+from celery_crond.locks.verdict import Evidence, Verdict
+from celery_crond.runs.outcomes import Outcome, Reason
+from celery_crond.runs.states import Cause, RunState
+from tests.project.layers import LAYERS
+from tests.project.manual import (
+    PAGES,
+    code_blocks,
+    load_standalone_command,
+    prose,
+    section,
+    unmentioned,
+)
 from tests.support.servers import ROOT
 
 SOURCES = [path.read_text() for path in ROOT.glob("celery_crond/**/*.py")]
@@ -70,6 +83,32 @@ def test_each_key_setting_event_and_store_key_is_documented():
     }
     for page, names in wanted.items():
         assert unmentioned(names, reference(page)) == [], page
+
+
+def test_each_state_outcome_reason_and_cause_is_documented():
+    words = [*get_args(JobStatus), *Outcome, *Reason, *Cause]
+    assert unmentioned(words, reference("outcomes")) == []
+    assert unmentioned([*Verdict, *Evidence], reference("locks")) == []
+
+
+def test_the_architecture_page_has_the_real_layers_files_states_and_scripts():
+    page, package = PAGES["docs/architecture.md"], ROOT / "celery_crond"
+    parts = re.findall(r"`([\w/]+?)(?:/|\.py)`", section(page, "The code"))
+    assert [part.replace("/", ".") for part in parts[1:]] == LAYERS
+    paths = re.findall(r"`([\w/]+(?:/|\.py|\.lua))`", page)
+    assert [
+        path for path in paths if not ((package / path).exists() or (ROOT / path).exists())
+    ] == []
+
+    life = section(page, "The life of a run")
+    assert unmentioned(RunState, life) == []
+    (diagram,) = code_blocks(life, "text")
+    changes_a_run = re.compile(r"\b(save_run|close_run|close_if_unstarted|give_up)\(")
+    assert set(re.findall(r"[a-z]+/[a-z_]+", diagram)) == {
+        f"{path.parent.name}/{path.stem}"
+        for path in package.glob("store/lua/*/*.lua")
+        if path.parent.name != "shared" and changes_a_run.search(path.read_text())
+    }
 
 
 def test_each_public_name_is_documented():

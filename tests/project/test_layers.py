@@ -4,16 +4,10 @@ import ast
 
 import pytest
 
+from tests.project.layers import LAYERS
 from tests.support.servers import ROOT
 
 PACKAGE = ROOT / "celery_crond"
-# A module imports from its own layer and from those after it. docs/architecture.md has this list.
-LAYERS = """
-    cli control beat
-    worker.hooks worker.startup worker.jobs worker.locking worker.gate worker.stopping
-    worker.keeper worker.wrapping worker.marks
-    preflight sources broker locks store schedule runs signals settings adapters util errors
-""".split()
 # The libraries that only some layers may know.
 CONFINED = {
     "redis": {"store"},
@@ -68,7 +62,7 @@ def private_names_in(nodes):
         if isinstance(node, ast.Attribute) and ast.unparse(node.value) != "self":
             name = node.attr
         elif isinstance(node, ast.Call) and ast.unparse(node.func) in ("getattr", "hasattr"):
-            name = getattr(node.args[1], "value", "")
+            name = node.args[1].value if isinstance(node.args[1], ast.Constant) else ""
         if name in CELERYS_DUNDERS or (name.startswith("_") and not name.startswith("__")):
             yield name
 
