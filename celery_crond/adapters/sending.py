@@ -25,7 +25,7 @@ class SenderCall(NamedTuple):
 
 
 def is_stock(function: Any, module: Any) -> bool:
-    """Whether this is the library's own function, neither overridden nor patched by a tracer."""
+    """Whether this is the library's own function, neither overridden nor patched for tracing."""
     code = getattr(function, "__code__", None)
     is_wrapper = hasattr(function, "__wrapped__")
     return not is_wrapper and code is not None and code.co_filename == module.__file__

@@ -1,7 +1,7 @@
 """Reads a run's ticket from its message, and carries it on to the message's next attempt.
 
-Some tracers add a header that is itself named `headers`. Celery then takes that for all of the
-message's own headers: the task sees no others, and a retry or a requeue drops them.
+Some tracing libraries add a header that is itself named `headers`. Celery then takes that for all
+of the message's own headers: the task sees no others, and a retry or a requeue drops them.
 """
 
 import logging
@@ -33,7 +33,7 @@ def custom_headers(request: Mapping[str, Any]) -> dict[str, Any]:
     outer = Context({name: value for name, value in request.items() if name != "headers"}).headers
     nested = request.get("headers")
     inner = custom_headers(nested) if isinstance(nested, Mapping) else {}
-    # A tracer reads its own from the inside. Of ours, the outer are those that were sent last.
+    # A tracing library reads its own from the inside. Of ours, the outer were sent last.
     ours = {name: value for name, value in (outer or {}).items() if name.startswith(_PREFIX)}
     return {**(outer or {}), **inner, **ours}
 

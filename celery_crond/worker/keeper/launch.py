@@ -137,7 +137,7 @@ def _spawn(config: KeeperConfig, lock: int) -> _Started:
             copies[number] = fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, 10)
         pid = unpatched("os", "posix_spawn")(
             python,
-            # Without `site`, no tracer that starts from `sitecustomize` gets into the keeper.
+            # Without `site`, no tracing library gets into the keeper through `sitecustomize`.
             [python, "-P", "-S", "-m", __package__],
             {**os.environ, "PYTHONPATH": path},
             file_actions=[

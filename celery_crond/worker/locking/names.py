@@ -40,10 +40,10 @@ class LockNamer:
         base, (args, kwargs) = self._name or task_name, call
         # A bound task's `self`, which is no part of the lock's name.
         bound_task = tuple(args[:1]) if args and isinstance(args[0], Task) else ()
+        identity: object
         if self._by is None:
-            identity: object = self._given_values(
-                bound_task, *(message or (args[len(bound_task) :], kwargs))
-            )
+            sent_args, sent_kwargs = message or (args[len(bound_task) :], kwargs)
+            identity = self._given_values(bound_task, sent_args, sent_kwargs)
         elif callable(self._by):
             identity = [self._call_by(self._by, bound_task, args, kwargs)]
         else:
@@ -67,8 +67,7 @@ class LockNamer:
         # Defaults are left out, so that spelling one out, or adding a parameter, changes nothing.
         values = {}
         for position, (name, value) in enumerate(bound.arguments.items()):
-            is_the_task = bound_task and value is bound_task[0]
-            if is_the_task or _is_default(value, parameters[name].default):
+            if _is_the_task(value, bound_task) or _is_default(value, parameters[name].default):
                 continue
             # With `*args` as the first parameter, the task is the first of those.
             values[name] = value[1:] if position == 0 and bound_task else value
@@ -86,6 +85,7 @@ class LockNamer:
         args: Sequence[Any],
         kwargs: Mapping[str, Any],
     ) -> object:
+        """Gives `by` the parameters that it names, or else all of them."""
         values, wanted = self._all_values(args, kwargs), inspect.signature(by).parameters
         named = [name for name, p in wanted.items() if p.kind is not Parameter.VAR_KEYWORD]
         by_name = (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)
@@ -94,10 +94,12 @@ class LockNamer:
         bound = self._signature.bind(*args, **kwargs)
         bound.apply_defaults()
         if wanted and not named:
-            return by(
-                **{k: v for k, v in values.items() if not (bound_task and v is bound_task[0])}
-            )
+            return by(**{k: v for k, v in values.items() if not _is_the_task(v, bound_task)})
         return by(*bound.args[len(bound_task) :], **bound.kwargs)
+
+
+def _is_the_task(value: object, bound_task: tuple[Any, ...]) -> bool:
+    return bool(bound_task) and value is bound_task[0]
 
 
 def _is_default(value: object, default: object) -> bool:

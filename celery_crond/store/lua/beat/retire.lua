@@ -15,7 +15,9 @@ for _, name in ipairs(names) do
   if not is_wanted and call('EXISTS', base .. 'open:' .. name) == 1 then
     call('ZADD', undeclared, uptime, name)
   elseif not is_wanted then
-    if call('HDEL', base .. 'specs', name) == 1 then call('HDEL', base .. 'spellings', name:lower()) end
+    if call('HDEL', base .. 'specs', name) == 1 then
+      call('HDEL', base .. 'spellings', name:lower())
+    end
     for _, hash in ipairs({'jobs', 'stats', 'edits', 'paused'}) do
       call('HDEL', base .. hash, name)
     end

@@ -39,7 +39,8 @@ end
 
 local function find_recorded(job, key)
   local mention = '"key":"' .. key .. '"'
-  for _, text in ipairs(call_on_job_key('LRANGE', base .. 'history:' .. job, 0, MOST_SEARCHED - 1)) do
+  local newest = call_on_job_key('LRANGE', base .. 'history:' .. job, 0, MOST_SEARCHED - 1)
+  for _, text in ipairs(newest) do
     if text:find(mention, 1, true) then return parse(text), text end
   end
 end

@@ -17,7 +17,8 @@ local input = cjson.decode(ARGV[1])
 local host_ttl = tonumber(ARGV[2])
 local given_time = tonumber(ARGV[3])
 -- Seconds and microseconds.
-local clock = given_time and {math.floor(given_time / 1000), given_time % 1000 * 1000} or call('TIME')
+local clock = given_time and {math.floor(given_time / 1000), given_time % 1000 * 1000}
+  or call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 local DAY, NEVER = 86400000, 99999999999999
 

@@ -7,7 +7,8 @@ local function read_state(text)
     (text or ''):match('^(%-?%d+) (%-?%d+) %-?%d+ ([^\t]*)\t?%d*\t?(.*)$')
   if not checkpoint then return nil end
   return {
-    checkpoint = tonumber(checkpoint), next = tonumber(upcoming), timing = timing, pending = pending,
+    checkpoint = tonumber(checkpoint), next = tonumber(upcoming),
+    timing = timing, pending = pending,
   }
 end
 
