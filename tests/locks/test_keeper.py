@@ -386,11 +386,11 @@ def test_a_reader_sees_whole_records_of_the_newest_content_alone(tmp_path):
             writer.append(json.dumps(record))
             written.append(record)
         if chance.random() < 0.3:
-            is_rewritten, records = reader.read_news()
+            is_rewritten, records = reader.read_new()
             seen = records if is_rewritten else seen + records
             assert seen == written
     writer.rewrite(json.dumps("torn"))
     with writer.path.open("r+b") as file:
         file.seek(writer.end - 2)
         file.write(b"?")
-    assert reader.read_news().records == []
+    assert reader.read_new().records == []

@@ -171,7 +171,7 @@ def test_the_keeper_lasts_through_a_shutdown_and_ends_with_its_worker(fleet, num
     assert not fleet.redis.client.exists(key("hosts"))
 
 
-# What the table of pools in docs/locks.md says of a body that runs past its timeout.
+# What the table of pools in docs/reference/locks.md says of a body that runs past its timeout.
 STOPS = {
     "prefork": {"sleep": "stopped", "spin": "stopped", "block_in_c": "killed"},
     "solo": {"sleep": "stopped", "spin": "stopped", "block_in_c": "after the call"},

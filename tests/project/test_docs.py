@@ -8,7 +8,7 @@ import click
 
 import celery_crond
 from celery_crond import Control, JobSpec, RedisLocker, signals
-from celery_crond.control.reports import JobStatus
+from celery_crond.control.control.reports import JobStatus
 from celery_crond.locks.verdict import Evidence, Verdict
 from celery_crond.runs.outcomes import Outcome, Reason
 from celery_crond.runs.states import Cause, RunState
