@@ -2,39 +2,24 @@
 
 import signal
 from collections import Counter
+from datetime import datetime
+from functools import partial
 from itertools import pairwise
 
 import pytest
 
 from celery_crond.times import to_iso
+from tests.beat import apps
 from tests.support.fleet import every
 from tests.support.ledger import assert_each_once
 from tests.support.store import in_seconds, state_of
 from tests.support.waiting import wait_for
 
-# A beat that is started with TRAP=<signal> sends itself that signal at its TRAP_AT-th message.
-TRAP = """
-# In processes only
-sent = 0
-def trap(**_):
-    global sent
-    sent += 1
-    if sent == int(os.environ.get("TRAP_AT", 0)):
-        note("trapped")
-        os.kill(os.getpid(), getattr(signal, os.environ["TRAP"]))
-        time.sleep(300 * ("stuck" in os.environ))
-signals.{signal}.connect(trap)
-"""
-
 
 def burst(count, seconds=4):
     at = in_seconds(seconds).isoformat()
-    entry = {"task": "work", "schedule": "every 1h", "start": at, "last_run_at": "seed"}
-    return f"""
-app.conf.beat_schedule = {{
-    f"job-{{n}}": {{**{entry!r}, "last_run_at": datetime(2020, 1, 1)}} for n in range({count})
-}}
-"""
+    entry = {"task": "work", "schedule": "every 1h", "start": at}
+    return {f"job-{n}": {**entry, "last_run_at": datetime(2020, 1, 1)} for n in range(count)}
 
 
 def test_each_slot_runs_once_while_beats_are_killed_frozen_and_restarted(fleet):
@@ -64,7 +49,7 @@ def test_each_slot_runs_once_while_beats_are_killed_frozen_and_restarted(fleet):
     ("moment", "copies"), [("before_task_publish", 0), ("after_task_publish", 1)]
 )
 def test_a_beat_killed_between_claim_and_confirm_loses_and_doubles_nothing(fleet, moment, copies):
-    fleet.configure({"a": every(1)}, TRAP.format(signal=moment))
+    fleet.configure({"a": every(1)}, in_processes=[partial(apps.set_trap, moment=moment)])
     assert fleet.beat(TRAP="SIGKILL", TRAP_AT="1").wait(30) == -signal.SIGKILL
     (slot,) = state_of(fleet, "a").pending
     assert len(fleet.queued()) == copies
@@ -78,7 +63,7 @@ def test_a_beat_killed_between_claim_and_confirm_loses_and_doubles_nothing(fleet
 
 
 def test_a_beat_frozen_in_a_thousand_sends_thaws_after_another_has_finished_them(fleet):
-    fleet.configure({}, burst(1000) + TRAP.format(signal="before_task_publish"))
+    fleet.configure(burst(1000), in_processes=[apps.set_trap])
     frozen = fleet.beat(TRAP="SIGSTOP", TRAP_AT="500")
     fleet.worker()
     fleet.wait_for_note("trapped")
@@ -93,7 +78,7 @@ def test_a_beat_frozen_in_a_thousand_sends_thaws_after_another_has_finished_them
 
 @pytest.mark.parametrize("send", ["quick", "stuck"])
 def test_sigterm_in_the_middle_of_a_tick_exits_cleanly_and_loses_nothing(fleet, send):
-    fleet.configure({}, burst(400, 0) + TRAP.format(signal="before_task_publish"))
+    fleet.configure(burst(400, 0), in_processes=[apps.set_trap])
     stopped = fleet.beat(TRAP="SIGTERM", TRAP_AT="100", **{send: "yes"})
     assert stopped.wait(30) == 0
     assert "Traceback" not in stopped.log.read_text()
@@ -110,8 +95,8 @@ def test_sigterm_in_the_middle_of_a_tick_exits_cleanly_and_loses_nothing(fleet, 
 
 
 def test_a_restarted_beat_does_not_send_a_slot_again(fleet):
-    code = "app.conf.beat_schedule['daily']['last_run_at'] = datetime.now(UTC) - timedelta(days=1)"
-    fleet.configure({"daily": {"task": "work", "schedule": "0 9 * * *"}, "pulse": every(0.2)}, code)
+    schedule = {"daily": {"task": "work", "schedule": "0 9 * * *"}, "pulse": every(0.2)}
+    fleet.configure(schedule, apps.say_daily_last_ran_a_day_ago)
     first = fleet.beat()
     fleet.wait_for_event("run_sent", job="daily")
     fleet.wait_for_event("run_sent", 3, job="pulse")
@@ -164,13 +149,9 @@ def test_a_job_with_two_timings_follows_one_at_a_time_and_can_be_rolled_back(fle
 
 
 def test_a_clock_that_is_a_year_ahead_moves_no_checkpoint(fleet):
-    code = """
-    # In processes only
-    from tests.support.wrong_clock import shift_clock
-    shift_clock(float(os.environ.get("SHIFT", 0)))
-    """
     schedule = {"daily": {"task": "work", "schedule": "every 24h"}}
-    fleet.configure({**schedule, "a": every(0.5, options={"expires": 30})}, code)
+    schedule["a"] = every(0.5, options={"expires": 30})
+    fleet.configure(schedule, in_processes=[apps.set_clock_wrong])
     fleet.worker()
     for shift in (365 * 86_400, -365 * 86_400):
         beat = fleet.beat(SHIFT=str(shift))
@@ -201,7 +182,7 @@ def test_a_broken_schedule_ends_beat_with_one_error(fleet):
 
 
 def test_what_a_killed_beat_had_in_hand_is_sent_by_another_within_five_seconds(fleet):
-    fleet.configure({"a": every(1)}, TRAP.format(signal="before_task_publish"))
+    fleet.configure({"a": every(1)}, in_processes=[apps.set_trap])
     beats = [fleet.beat(TRAP="SIGKILL", TRAP_AT="1", wait=False), fleet.beat(wait=False)]
     fleet.wait_for_event("beat_started", 2)
     beats[1].suspend()  # So that the other is sure to get a run.
@@ -213,7 +194,8 @@ def test_what_a_killed_beat_had_in_hand_is_sent_by_another_within_five_seconds(f
 
 
 def test_a_beat_that_crashes_at_each_start_starves_nothing(fleet):
-    fleet.configure({"a": every(0.25), "b": every(4)}, TRAP.format(signal="after_task_publish"))
+    trap = partial(apps.set_trap, moment="after_task_publish")
+    fleet.configure({"a": every(0.25), "b": every(4)}, in_processes=[trap])
     fleet.worker()
     # No beat lives for as long as b's interval, or gets past its second message.
     for _ in range(12):

@@ -3,12 +3,21 @@
 import time
 from statistics import median
 
-from .rig import OURS, REDBEAT, STOCK, cpu_seconds, open_rig, peak_megabytes, wait_for_room
+from .rig import (
+    NEVER_SOON,
+    OURS,
+    REDBEAT,
+    STOCK,
+    cpu_seconds,
+    open_rig,
+    peak_megabytes,
+    wait_for_room,
+)
 
 JOBS, MANY_JOBS = 10_000, 100_000
 # The peers have no seconds field, so they wait for the minute. The code path is the same.
 PERIOD = 6
-EVERY_PERIOD = f"'*/{PERIOD} * * * * *'"
+EVERY_PERIOD = f"*/{PERIOD} * * * * *"
 
 
 def our_bursts(repeats, *, beats=1, receiver=False):
@@ -62,7 +71,7 @@ def start_up(report, repeats):
     times = {name: [] for name in (OURS, REDBEAT, STOCK)}
     for _ in range(repeats):
         for name, found in times.items():
-            with open_rig(JOBS, "crontab(0, 0, day_of_month=29, month_of_year=2)") as rig:
+            with open_rig(JOBS, NEVER_SOON) as rig:
                 found.append(rig.start_beat(name).start_up)
     report.sooner("start-up", times[OURS], times[REDBEAT], 3)
     report.line(f"stock beat starts in {median(times[STOCK]):.2f} s")
@@ -86,7 +95,7 @@ def _minutes(jobs, source, repeats, report):
     # A second of the minute that comes soon after the start.
     second = int(time.time() + 4 + jobs / (12_000 if source == "configured" else 5000)) % 60
     schedule = f"{second} * * * * *"
-    with open_rig(jobs * (source == "configured"), repr(schedule)) as rig:
+    with open_rig(jobs * (source == "configured"), schedule) as rig:
         client = rig.redis.client
         client.config_set("slowlog-log-slower-than", 2000)
         empty = client.info("memory")["used_memory"]

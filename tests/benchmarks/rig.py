@@ -1,5 +1,6 @@
 """One beat, or a few, on a private Redis, and ways to watch them from outside."""
 
+import json
 import re
 import tempfile
 import time
@@ -16,37 +17,17 @@ SCHEDULERS = {
 }
 OURS, REDBEAT, STOCK = SCHEDULERS
 PATIENCE = 900
-
-_APP = """
-import os
-from pathlib import Path
-from celery import Celery, signals
-from celery.schedules import crontab
-app = Celery("shop", broker={url!r})
-
-@app.task(name="report")
-def report(tenant):
-    pass
-
-app.conf.beat_schedule = {{
-    f"report-{{n}}": {{"task": "report", "args": (n,), "schedule": {schedule}}}
-    for n in range({jobs})
-}}
-signals.beat_init.connect(lambda **_: Path(f"ready-{{os.getpid()}}").touch(), weak=False)
-"""
-_RECEIVER = """
-@signals.before_task_publish.connect
-def trace(headers, **_):
-    headers["traceparent"] = headers["id"]
-"""
+EVERY_MINUTE = {"minute": "*"}
+NEVER_SOON = {"minute": 0, "hour": 0, "day_of_month": 29, "month_of_year": 2}
 
 
 @contextmanager
-def open_rig(jobs, schedule="crontab()", *, receiver=False):
+def open_rig(jobs, schedule=EVERY_MINUTE, *, receiver=False):
+    """`schedule` is text, seconds, or a dict of the arguments of Celery's `crontab`."""
     with tempfile.TemporaryDirectory() as folder, closing(Rig(folder)) as rig:
         rig.configure()
-        source = _APP.format(url=rig.redis.url, jobs=jobs, schedule=schedule)
-        Path(folder, "measured.py").write_text(source + _RECEIVER * receiver)
+        plan = {"broker": rig.redis.url, "jobs": jobs, "schedule": schedule, "receiver": receiver}
+        rig.env["PLAN"] = json.dumps(plan)
         yield rig
 
 
@@ -54,7 +35,7 @@ class Rig(Fleet):
     def start_beat(self, name):
         """Returns the process once its schedule is set up, with the seconds that this took."""
         started = time.time()
-        beat = self.beat(module="measured", scheduler=SCHEDULERS[name], wait=False)
+        beat = self.beat(module="tests.benchmarks.measured", scheduler=SCHEDULERS[name], wait=False)
         ready = self.folder / f"ready-{beat.pid}"
         wait_for(lambda: ready.exists() or beat.poll() is not None, patience=PATIENCE)
         assert beat.poll() is None, self.logs()

@@ -9,15 +9,15 @@ from statistics import mean, median, quantiles
 from celery_crond import Scheduler, hold_lock
 from tests.support.busy_host import TIMEOUT, time_out_on_a_busy_host
 from tests.support.fleet import every
+from tests.support.locked_task import add_locked_task
 from tests.support.store import slot_of, tick_until
 from tests.support.waiting import wait_for
 
 from .bursts import JOBS
-from .rig import OURS, SCHEDULERS, STOCK, cpu_seconds, open_rig
+from .rig import NEVER_SOON, OURS, SCHEDULERS, STOCK, cpu_seconds, open_rig
 
 # Stock beat wakes every 300 s, so a shorter look would see none of its work.
 IDLE_SECONDS = 310
-NEVER_SOON = "crontab(0, 0, day_of_month=29, month_of_year=2)"
 
 
 def idle(report, repeats):
@@ -42,7 +42,7 @@ def punctuality(report, repeats):
         return [(rig.redis.client.brpop("celery", 15)[1], time.time()) for _ in range(61)]
 
     with ExitStack() as stack, ThreadPoolExecutor(3) as threads:
-        rigs = {name: stack.enter_context(open_rig(1, "1.0")) for name in SCHEDULERS}
+        rigs = {name: stack.enter_context(open_rig(1, 1.0)) for name in SCHEDULERS}
         for name, rig in rigs.items():
             rig.start_beat(name)
         time.sleep(2)
@@ -82,11 +82,9 @@ def lock(report, repeats):
 
 
 def greenlets(report, repeats):
-    code = "from celery_crond import locked\napp.task(name='locked')(locked()(work))"
-
     def cpu_per_task(count):
         with open_rig(0) as rig:
-            app, worker = rig.configure({}, code), rig.worker(pool="gevent", size=count)
+            app, worker = rig.configure({}, add_locked_task), rig.worker(pool="gevent", size=count)
             before = cpu_seconds(worker)
             for number in range(count):
                 app.send_task("locked", ["sleep", 10], {"number": number})

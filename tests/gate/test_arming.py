@@ -4,51 +4,22 @@ import json
 
 import pytest
 
+from tests.gate import apps
 from tests.support.fleet import every
 from tests.support.runs import deliver_again, send
 
-# This app imports no name of the package's, and its worker is not started by the `celery` command.
-BARE = """
-import os
-from celery import Celery
-from tests.support.ledger import Ledger
 
-app = Celery("shop", broker={url!r})
-ledger = Ledger(os.path.join(os.environ["FLEET"], "ledger"))
-
-@app.task(name="work")
-def work():
-    ledger.write("start")
-
-@app.task(name="imports")
-def imports():
-    from celery_crond import current_run
-    ledger.write("start", job=current_run() and current_run().job_name)
-"""
-FROM_PYTHON = """
-app.Worker(hostname="bare@here", pool_cls={pool!r}, concurrency=1, without_mingle=True).start()
-"""
-FROM_PYTEST = """
-import time
-from celery.contrib.testing.worker import start_worker
-with start_worker(app, perform_ping_check=False):
-    time.sleep(300)
-"""
+def start_bare_worker(fleet, *options):
+    return fleet.start(fleet.python, "-m", "tests.gate.bare_worker", fleet.redis.url, *options)
 
 
-def start_bare_worker(fleet, first_line="", start=FROM_PYTHON, pool="solo"):
-    source = first_line + BARE.format(url=fleet.redis.url) + start.format(pool=pool)
-    (fleet.folder / "bare.py").write_text(source)
-    return fleet.start(fleet.python, "bare.py")
-
-
-@pytest.mark.parametrize("start", [FROM_PYTHON, FROM_PYTEST], ids=["Worker", "fixture"])
+@pytest.mark.parametrize("start", ["Worker", "fixture"])
 def test_importing_the_package_arms_the_gate(fleet, start):
     fleet.configure()
     send(fleet, "a")
     deliver_again(fleet, *fleet.queued())
     fleet.app.send_task("imports")
-    start_bare_worker(fleet, "import celery_crond", start)
+    start_bare_worker(fleet, "--import-first", "celery_crond", "--start", start)
     fleet.wait_for_note("start", job=None)
     assert len(fleet.ledger.read("start")) == 2
     assert fleet.wait_for_outcome("a")["outcome"] == "succeeded"
@@ -60,7 +31,7 @@ def test_a_task_that_first_imports_the_package_in_its_body_works_and_so_do_later
     send(fleet, "first", "imports")
     fleet.app.send_task("imports")
     send(fleet, "later", "imports")
-    worker = start_bare_worker(fleet, pool=pool)
+    worker = start_bare_worker(fleet, "--pool", pool)
     assert fleet.wait_for_outcome("later")["outcome"] == "succeeded"
     assert [note["job"] for note in fleet.ledger.read("start")] == ["first", None, "later"]
     assert "had no gate until now" in worker.log.read_text()
@@ -97,7 +68,7 @@ def test_check_hosts_and_beat_name_the_workers_that_have_no_gate(fleet):
 
 
 def test_a_worker_whose_task_is_out_of_the_gates_reach_does_not_start(fleet):
-    fleet.configure({}, "app.task(name='odd', __trace__=None)(work)")
+    fleet.configure({}, apps.add_task_with_its_own_tracer)
     worker = fleet.worker(wait=False)
     assert worker.wait(30) == 1
     assert "the gate can't guard the task 'odd'" in worker.log.read_text()
@@ -121,14 +92,7 @@ def test_later_fields_of_a_ticket_are_ignored_and_a_damaged_ticket_is_logged(fle
 
 
 def test_a_retry_with_headers_of_its_own_is_still_the_same_run(fleet):
-    code = """
-    @app.task(name="flaky", bind=True, default_retry_delay=0)
-    def flaky(self):
-        note("start", tenant=self.request.headers.get("tenant"))
-        if not self.request.retries:
-            raise self.retry(headers={"tenant": 7})
-    """
-    fleet.configure({}, code)
+    fleet.configure({}, apps.add_task_that_retries_with_headers)
     send(fleet, "a", "flaky")
     fleet.worker()
     assert fleet.wait_for_outcome("a")["retries"] == 1

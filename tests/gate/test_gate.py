@@ -8,24 +8,11 @@ import pytest
 from kombu import Exchange
 
 from celery_crond import Scheduler, current_run
+from tests.gate import apps
 from tests.support.fleet import every, send_to_all
 from tests.support.runs import deliver_again, send
 from tests.support.store import key, tick_until
 from tests.support.waiting import wait_for
-
-TASKS = """
-@app.task(name="flaky", bind=True, default_retry_delay=0)
-def flaky(self):
-    note("start")
-    if not self.request.retries:
-        raise self.retry(exc=OSError("first try"))
-
-@app.task(name="parent", bind=True)
-def parent(self):
-    app.send_task("work", kwargs={"child": True}, headers=self.request.headers)
-
-app.task(name="late_ack", acks_late=True, reject_on_worker_lost=True)(work)
-"""
 
 
 def test_outside_a_run_there_is_none():
@@ -47,7 +34,7 @@ def test_a_message_that_comes_twice_runs_once_and_keeps_its_result(fleet, pool):
 
 
 def test_both_attempts_of_a_late_run_read_its_slot(fleet):
-    fleet.configure({}, TASKS)
+    fleet.configure({}, apps.add_tasks)
     send(fleet, "a", "flaky", ago=70 * 60)
     (message,) = fleet.queued()
     fleet.worker()
@@ -70,7 +57,7 @@ def test_a_worker_whose_app_has_another_name_follows_the_message(fleet):
 
 
 def test_each_way_to_end_is_recorded(fleet):
-    app = fleet.configure({}, TASKS)
+    app = fleet.configure({}, apps.add_tasks)
     send(fleet, "raises", "work", "raise", "redis://:hunter2@db is down")
     send(fleet, "expires", options={"expires": 0.001})
     send(fleet, "unknown", "no.such.task")
@@ -108,7 +95,7 @@ def test_a_run_whose_process_is_killed_is_lost_and_does_not_start_again(fleet):
 
 
 def test_a_late_ack_run_starts_again_only_once_its_first_holder_is_dead(fleet):
-    fleet.configure({}, TASKS, crond_host_ttl=2)
+    fleet.configure({}, apps.add_tasks, crond_host_ttl=2)
     beat = send(fleet, "a", "late_ack", "until", "go")
     (message,) = fleet.queued()
     first = fleet.worker(size=1, pool="solo")
@@ -202,8 +189,7 @@ def test_a_run_that_the_store_forgot_is_admitted_once(fleet):
 
 
 def test_a_broadcast_run_starts_once_on_each_worker(fleet):
-    code = "from kombu.common import Broadcast\napp.conf.task_queues = [Broadcast('all')]"
-    fleet.configure({}, code)
+    fleet.configure({}, apps.use_broadcast_queue)
     workers = {fleet.worker(pool="solo").pid, fleet.worker(pool="solo").pid}
     wait_for(lambda: sum(int(client["psub"]) for client in fleet.redis.client.client_list()) == 4)
     # Without `declare`, kombu's Redis transport does not know that the exchange fans out.
@@ -229,17 +215,7 @@ def test_the_gate_makes_two_calls_for_a_run_and_a_worker_without_runs_pays_nothi
 
 
 def test_a_run_that_rejects_its_message_for_a_requeue_runs_again_as_the_same_run(fleet):
-    code = """
-    from celery.exceptions import Reject
-
-    @app.task(name="picky", acks_late=True)
-    def picky():
-        note("start")
-        if not os.path.exists("rejected"):
-            open("rejected", "w").close()
-            raise Reject("not yet", requeue=True)
-    """
-    fleet.configure({}, code)
+    fleet.configure({}, apps.add_task_that_rejects_once)
     send(fleet, "a", "picky")
     fleet.worker()
     fleet.wait_for_outcome("a", "succeeded")
@@ -264,17 +240,15 @@ def test_a_workers_own_time_limit_is_recorded_as_one(fleet, pool, options, conf)
 
 
 def test_a_time_limit_is_recorded_as_one_on_a_subclass_of_the_prefork_pool(fleet):
-    code = "from celery.concurrency.prefork import TaskPool\nclass Pool(TaskPool): pass\n"
-    (fleet.folder / "own_pool.py").write_text(code)
     fleet.configure()
     send(fleet, "a", "work", "sleep", 60, options={"time_limit": 1})
-    fleet.worker(pool="custom", size=1, CELERY_CUSTOM_WORKER_POOL="own_pool:Pool")
+    fleet.worker(pool="custom", size=1, CELERY_CUSTOM_WORKER_POOL="tests.gate.own_pool:Pool")
     run = fleet.wait_for_outcome("a")
     assert (run["outcome"], run["reason"]) == ("timed_out", "time_limit")
 
 
 def test_an_async_task_that_only_the_worker_knows_is_not_recorded_as_succeeded(fleet):
-    fleet.configure({}, "# In processes only\n@app.task(name='later')\nasync def later(): pass")
+    fleet.configure(in_processes=[apps.add_async_task])
     send(fleet, "a", "later")
     fleet.worker(pool="solo")
     assert "does not await it" in fleet.wait_for_outcome("a", "failed")["error"]

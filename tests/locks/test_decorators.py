@@ -30,6 +30,7 @@ from celery_crond import (
 )
 from celery_crond.worker.keeper.client import journal
 from celery_crond.worker.watchdog import watchdog
+from tests.locks import scripts
 from tests.support.servers import free_port
 from tests.support.waiting import wait_for
 
@@ -169,7 +170,7 @@ def test_a_refusal_from_inside_the_body_is_not_taken_for_a_skip(app):
 def test_with_the_store_unreachable_the_body_does_not_run(fleet):
     fleet.configure()
     url = f"redis://:hunter2@127.0.0.1:{free_port()}"
-    script = fleet.script(f"locked(locker=RedisLocker({url!r}))(work)()")
+    script = fleet.script(scripts.call_a_locked_function, url=url)
     assert script.wait(30) == 1
     assert StoreError.__name__ in script.log.read_text().splitlines()[-1]
     assert "hunter2" not in script.log.read_text().splitlines()[-1]

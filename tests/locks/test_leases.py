@@ -7,6 +7,7 @@ import psutil
 import pytest
 
 from celery_crond import LockLost, RedisLocker, TimedOut
+from tests.locks import apps
 from tests.support.fleet import every, is_gone, keeper_home, send_to_all
 from tests.support.ledger import assert_no_overlap
 from tests.support.store import key
@@ -14,18 +15,11 @@ from tests.support.waiting import wait_for, wait_until
 
 POOLS = ["prefork", "threads", "solo", "gevent"]
 LEASE = 2
-TASKS = """
-from celery_crond import locked, timeout
-for lease in (2, 3, 6, 120, None):
-    app.task(name=f"lease-{lease}")(locked("one", lease=lease)(work))
-app.task(name="inner")(locked("one")(timeout(1, grace=1)(work)))
-app.task(name="outer")(timeout(1, grace=1)(locked("one")(work)))
-"""
 
 
 def start(fleet, pool, task, *args, **conf):
     """Returns the worker, the task's result, and its first note."""
-    app = fleet.configure({}, TASKS, result_backend=fleet.redis.url, **conf)
+    app = fleet.configure({}, apps.add_lease_tasks, result_backend=fleet.redis.url, **conf)
     worker = fleet.worker(pool=pool)
     return worker, app.send_task(task, args), fleet.wait_for_note("start")
 
@@ -182,7 +176,7 @@ STOPS = {
 
 @pytest.mark.parametrize("pool", POOLS)
 def test_a_timeout_stops_what_the_docs_say_and_the_lock_is_held_until_then(fleet, pool):
-    app = fleet.configure({}, TASKS, result_backend=fleet.redis.url)
+    app = fleet.configure({}, apps.add_lease_tasks, result_backend=fleet.redis.url)
     fleet.worker(pool=pool)
     for task, (how, fate) in zip(["inner", "outer", "inner"], STOPS[pool].items(), strict=True):
         length = 2 if fate == "after the call" else 120
@@ -207,7 +201,7 @@ def test_timeouts_and_lost_locks_are_outcomes(fleet):
         "killed": every(3600, "hold_gil", 120, task="inner"),
         "lost": every(3600, "sleep", 120, task="lease-3"),
     }
-    app = fleet.configure(entries, TASKS, result_backend=fleet.redis.url)
+    app = fleet.configure(entries, apps.add_lease_tasks, result_backend=fleet.redis.url)
     fleet.worker()
     # The first lock waits for the keeper to start, which a timeout around it would count.
     app.send_task("lease-3").get(20)
@@ -228,8 +222,7 @@ def test_timeouts_and_lost_locks_are_outcomes(fleet):
 
 
 def test_many_greenlets_each_keep_their_own_lock_and_timeout(fleet):
-    code = "from celery_crond import *\napp.task(name='own')(locked(by='amount')(timeout(2)(work)))"
-    app = fleet.configure({}, code)
+    app = fleet.configure({}, apps.add_task_with_its_own_lock_and_timeout)
     fleet.worker(pool="gevent", size=40)
     for number in range(30):
         app.send_task("own", ["sleep", 120 + number if number % 2 else number / 100], {"n": number})

@@ -7,26 +7,11 @@ from uuid import uuid4
 import pytest
 
 from celery_crond import FileLocker, LockBusy, RecoverableLocker, RedisLocker, Verdict, hold_lock
+from tests.locks import scripts
 from tests.support.fleet import keeper_home
 from tests.support.waiting import wait_for
 
 NAMES = ["plain", "../../etc/passwd", "a/b", "A/b", "é ✓\n{x}", "*", ".", "x" * 1000]
-
-CONTENDER = """
-import random
-locker = {locker}
-random.seed(os.getpid())
-for attempt in range(int(os.environ["ATTEMPTS"])):
-    try:
-        with hold_lock("one", locker=locker):
-            note("start")
-            if random.random() < 0.01 and os.environ["MORTAL"]:
-                note("end", attempts=attempt + 1)
-                os.kill(os.getpid(), signal.SIGKILL)
-            note("end")
-    except LockBusy:
-        time.sleep(0.002)
-"""
 
 
 @pytest.fixture(params=["redis", "file"])
@@ -76,21 +61,15 @@ def test_a_refusal_names_a_live_holder_and_an_error_frees_the_lock(locker):
     assert not locker.is_locked("a")
 
 
-def spelled(fleet, kind):
-    if kind == "file":
-        return FileLocker(fleet.folder / "locks"), "FileLocker('locks')"
-    return RedisLocker(fleet.redis.url), f"RedisLocker({fleet.redis.url!r})"
+def place_of(fleet, kind):
+    return str(fleet.folder / "locks") if kind == "file" else fleet.redis.url
 
 
 @pytest.mark.parametrize("kind", ["redis", "file"])
 def test_a_killed_script_frees_its_lock_though_its_forked_child_lives(fleet, kind):
     fleet.configure(broker="memory://")
-    locker, source = spelled(fleet, kind)
-    script = fleet.script(
-        f"with hold_lock('a', locker={source}, lease=None):\n"
-        "    os.fork() and note('held')\n"
-        "    time.sleep(60)"
-    )
+    locker = scripts.open_locker(place_of(fleet, kind))
+    script = fleet.script(scripts.fork_under_a_lock, place=place_of(fleet, kind))
     fleet.wait_for_note("held")
     assert locker.is_locked("a")
     homes = [keeper_home(keeper) for keeper in fleet.keepers()]
@@ -103,12 +82,12 @@ def test_a_killed_script_frees_its_lock_though_its_forked_child_lives(fleet, kin
 @pytest.mark.parametrize("kind", ["redis", "file"])
 def test_eight_processes_some_killed_never_overlap_in_ten_thousand_attempts(fleet, kind):
     fleet.configure()
-    source = CONTENDER.format(locker=spelled(fleet, kind)[1])
+    place = place_of(fleet, kind)
 
-    def start(attempts, mortal=""):
-        return fleet.script(source, ATTEMPTS=str(attempts), MORTAL=mortal)
+    def start(attempts, is_mortal=False):
+        return fleet.script(scripts.contend, place=place, attempts=attempts, is_mortal=is_mortal)
 
-    mortals = [start(1250, "yes") for _ in range(4)]
+    mortals = [start(1250, is_mortal=True) for _ in range(4)]
     others = [start(1250) for _ in range(4)]
     killed = 0
     for process in mortals:
@@ -130,22 +109,8 @@ def test_eight_processes_some_killed_never_overlap_in_ten_thousand_attempts(flee
 
 def test_a_thread_with_no_current_app_contends_for_the_same_lock(fleet):
     fleet.configure()
-    code = """
-    from concurrent.futures import ThreadPoolExecutor
-    from celery import Celery
-
-    def contend():
-        try:
-            with hold_lock("one"): note("second holder")
-        except CrondError as error:
-            note(type(error).__name__, error=str(error))
-
-    with hold_lock("one"):
-        ThreadPoolExecutor().submit(contend).result()
-        another = Celery("another", set_as_current=False)
-        ThreadPoolExecutor().submit(contend).result()
-    """
     # Celery's blank app would take this for its broker, and so have locks of its own there.
-    assert fleet.script(code, CELERY_BROKER_URL=fleet.redis.url).wait(30) == 0
+    env = {"CELERY_BROKER_URL": fleet.redis.url}
+    assert fleet.script(scripts.contend_from_threads_with_no_current_app, env=env).wait(30) == 0
     assert [note["event"] for note in fleet.ledger.read()] == ["LockBusy", "ConfigError"]
     assert "set_default()" in fleet.ledger.read()[1]["error"]

@@ -8,52 +8,16 @@ from celery import chain, chord
 from celery.exceptions import TaskRevokedError
 
 from celery_crond import LockBusy, Scheduler
+from tests.locks import apps
 from tests.support.fleet import every
 from tests.support.ledger import assert_each_once, assert_no_overlap
 from tests.support.store import in_seconds, rewind, tick_until
 from tests.support.waiting import wait_for
 
-TASKS = """
-from celery import Task
-from celery_crond import locked
-
-class Tidy(Task):
-    def after_return(self, status, *_):
-        note("after_return", status=status)
-
-    def apply_async(self, *args, **options):
-        assert not self.request.id or options.get("retries"), "a requeue must not come this way"
-        return super().apply_async(*args, **options)
-
-for on_busy in ("skip", "wait", "raise"):
-    app.task(name=on_busy, base=Tidy, max_retries=0)(locked("one", on_busy=on_busy)(work))
-app.task(name="late_ack", acks_late=True)(locked()(work))
-
-@app.task(name="flaky", bind=True, autoretry_for=(Exception,), default_retry_delay=0)
-@locked()
-def flaky(self):
-    work("return" if self.request.retries else "raise")
-
-@app.task(name="countdown")
-@locked()
-def countdown(number):
-    return [number, *countdown(number - 1)] if number else []
-
-@app.task(name="hasty", bind=True)
-@locked()
-def hasty(self):
-    if not self.request.retries:
-        try:
-            self.retry(countdown=0)
-        finally:
-            work("sleep", 0.5)
-    work()
-"""
-
 
 @pytest.fixture
 def app(fleet):
-    return fleet.configure({}, TASKS, result_backend=fleet.redis.url)
+    return fleet.configure({}, apps.add_locked_tasks, result_backend=fleet.redis.url)
 
 
 def hold(fleet):
@@ -155,7 +119,9 @@ def test_a_second_worker_that_starts_leaves_the_lock_alone(fleet, app):
 
 def test_with_the_store_down_a_task_waits_and_never_runs_unlocked(fleet):
     proxy = fleet.proxy()
-    app = fleet.configure({}, TASKS, crond_redis_url=proxy.url, crond_namespace="shop")
+    app = fleet.configure(
+        {}, apps.add_locked_tasks, crond_redis_url=proxy.url, crond_namespace="shop"
+    )
     proxy.set("refuse")
     fleet.worker()
     app.send_task("skip")
@@ -169,8 +135,8 @@ def test_with_the_store_down_a_task_waits_and_never_runs_unlocked(fleet):
 def test_a_run_whose_store_fails_at_its_lock_is_requeued_and_runs_once(fleet, step):
     proxy = fleet.proxy()
     store = {"crond_redis_url": proxy.url, "crond_namespace": "shop"}
-    fleet.configure({}, TASKS, module="proxied", **store)
-    fleet.configure({"a": {"task": "skip", "schedule": 3600}}, TASKS)
+    fleet.configure({}, apps.add_locked_tasks, module="proxied", **store)
+    fleet.configure({"a": {"task": "skip", "schedule": 3600}}, apps.add_locked_tasks)
     proxy.lose_replies_from(step)
     fleet.worker(module="proxied")
     fleet.control.trigger("a")
@@ -182,7 +148,7 @@ def test_a_run_whose_store_fails_at_its_lock_is_requeued_and_runs_once(fleet, st
 
 @pytest.mark.parametrize("size", [1, 4])
 def test_sixty_slots_that_piled_up_give_one_run_and_the_job_goes_on(fleet, size):
-    app = fleet.configure({"a": every(0.02, task="skip", catch_up="latest")}, TASKS)
+    app = fleet.configure({"a": every(0.02, task="skip", catch_up="latest")}, apps.add_locked_tasks)
     beat = Scheduler(app)
     tick_until(beat, lambda: len(fleet.queued()) >= 60)
     piled = len(fleet.queued())
@@ -194,7 +160,7 @@ def test_sixty_slots_that_piled_up_give_one_run_and_the_job_goes_on(fleet, size)
 
 
 def test_catch_up_runs_wait_their_turn_and_none_is_dropped(fleet):
-    app = fleet.configure({"a": every(3600, "sleep", 0.1, task="skip")}, TASKS)
+    app = fleet.configure({"a": every(3600, "sleep", 0.1, task="skip")}, apps.add_locked_tasks)
     Scheduler(app)
     rewind(fleet, "a", 10 * 3600 + 1)
     fleet.worker(size=4)
@@ -205,7 +171,7 @@ def test_catch_up_runs_wait_their_turn_and_none_is_dropped(fleet):
 
 
 def test_a_scheduled_skip_is_recorded_with_its_holder(fleet):
-    fleet.configure({"a": every(0.2, task="skip", catch_up="latest")}, TASKS)
+    fleet.configure({"a": every(0.2, task="skip", catch_up="latest")}, apps.add_locked_tasks)
     fleet.worker()
     _, holder = hold(fleet)
     fleet.beat()
@@ -218,19 +184,7 @@ def test_a_scheduled_skip_is_recorded_with_its_holder(fleet):
 
 
 def test_a_task_with_pydantic_arguments_is_locked_by_their_values(fleet):
-    code = """
-    from pydantic import BaseModel
-    from celery_crond import current_lock, locked
-
-    class Account(BaseModel):
-        number: int
-
-    @app.task(name="bill", pydantic=True)
-    @locked()
-    def bill(account: Account):
-        work("until", "go", number=account.number, lock=current_lock().name)
-    """
-    app = fleet.configure({}, code)
+    app = fleet.configure({}, apps.add_pydantic_task)
     fleet.worker(size=3)
     app.send_task("bill", [{"number": 1}])
     first = fleet.wait_for_note("start", number=1)

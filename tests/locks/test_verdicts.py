@@ -10,15 +10,9 @@ import pytest
 from celery_crond import LockBusy, RedisLocker, hold_lock
 from celery_crond.locks.holder import new_holder
 from celery_crond.locks.probe import PsutilProbe
+from tests.locks import scripts
 from tests.support.store import key
 from tests.support.waiting import wait_for, wait_until
-
-FOREIGN_HOLDER = """
-import celery_crond.locks.host
-celery_crond.locks.host.boot_id = lambda: "another machine, with the same host name"
-with hold_lock("one", lease=None):
-    work("until", "go")
-"""
 
 
 class Blind(PsutilProbe):
@@ -111,15 +105,17 @@ def verdict(fleet):
 
 def test_a_lost_hosts_lock_waits_for_an_operator_or_for_auto_release(fleet):
     fleet.configure(crond_host_ttl=2)
-    holder = fleet.script(FOREIGN_HOLDER)
+    holder = fleet.script(scripts.hold_as_another_host)
     fleet.wait_for_note("start")
     assert verdict(fleet) == ("ALIVE", "host_registered")
     fleet.lose_host(holder)
     wait_for(lambda: verdict(fleet) == ("DEAD", "host_gone"))
-    waiter = fleet.script("with hold_lock('one', lease=None, on_busy='wait'): note('in')")
+    waiter = fleet.script(scripts.wait_for_a_lock_without_a_lease)
     fleet.wait_for_event("lock_busy", process=waiter.pid)
     assert not fleet.ledger.read("in")
-    fleet.script("with hold_lock('one', lease=None, on_busy='wait', auto_release=True): pass")
+    fleet.script(
+        scripts.take_and_release, name="one", lease=None, on_busy="wait", auto_release=True
+    )
     fleet.wait_for_note("in")
 
 
@@ -127,7 +123,7 @@ def test_a_lost_hosts_lock_waits_for_an_operator_or_for_auto_release(fleet):
 def test_just_after_the_store_lost_its_markers_a_foreign_holder_is_unknown(make_fleet, mishap):
     fleet = make_fleet("--appendonly", "yes", "--appendfsync", "always")
     fleet.configure(crond_host_ttl=3)
-    holder = fleet.script(FOREIGN_HOLDER)
+    holder = fleet.script(scripts.hold_as_another_host)
     fleet.wait_for_note("start")
     fleet.lose_host(holder)
     expires = json.loads(fleet.redis.client.hvals(key("hosts"))[0])["expires"] / 1000

@@ -4,18 +4,21 @@ import json
 import socket
 import urllib.request
 from datetime import datetime
+from functools import partial
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from celery_crond import Scheduler
+from tests.operating import apps
 from tests.support.fleet import every
 from tests.support.ledger import assert_each_once, assert_no_overlap
+from tests.support.locked_task import add_locked_task
 from tests.support.servers import free_port
 from tests.support.store import rewind, state_of, tick_until
 from tests.support.waiting import wait_for, wait_until
 
-LOCKED = "from celery_crond import locked\napp.task(name='locked')(locked('one', lease=None)(work))"
+LOCKED = partial(add_locked_task, name="one", lease=None)
 NIGHTLY = {"task": "work", "schedule": "30 2 * * *", "timezone": "Europe/Berlin"}
 
 
@@ -208,19 +211,15 @@ def findings(fleet, *options, code):
 
 
 @pytest.mark.parametrize(
-    ("schedule", "code", "problem"),
+    ("schedule", "setups", "problem"),
     [
-        ({}, "", "no_jobs"),
-        ({"a": {"task": "work"}}, "", "bad_entry"),
-        (
-            {"a": every(5)},
-            "app.conf.beat_schedule['a']['start'] = datetime.now(UTC)",
-            "unstable_timing",
-        ),
+        ({}, [], "no_jobs"),
+        ({"a": {"task": "work"}}, [], "bad_entry"),
+        ({"a": every(5)}, [apps.start_job_a_at_each_load], "unstable_timing"),
     ],
 )
-def test_check_fails_a_deploy_and_needs_no_redis_for_that(fleet, schedule, code, problem):
-    fleet.configure(schedule, code, broker=f"redis://127.0.0.1:{free_port()}")
+def test_check_fails_a_deploy_and_needs_no_redis_for_that(fleet, schedule, setups, problem):
+    fleet.configure(schedule, *setups, broker=f"redis://127.0.0.1:{free_port()}")
     assert findings(fleet, code=1).keys() - {"broker_unreachable"} == {problem, "store_unreachable"}
 
 
@@ -264,8 +263,7 @@ def test_metrics_are_printed_and_served_on_loopback(fleet):
 
 
 def test_a_long_list_is_whole_and_takes_few_calls(fleet):
-    code = f"app.conf.beat_schedule = {{f'tenant-{{n}}': {NIGHTLY!r} for n in range(10_000)}}"
-    Scheduler(fleet.configure({}, code)).close()
+    Scheduler(fleet.configure({f"tenant-{n}": dict(NIGHTLY) for n in range(10_000)})).close()
     fleet.redis.client.config_resetstat()
     assert shown(fleet.crond("list")).count("tenant-") == 10_000
     assert fleet.redis.client.info("commandstats")["cmdstat_evalsha"]["calls"] < 100

@@ -1,50 +1,14 @@
 """Signals, log records and Sentry's monitors."""
 
+from tests.operating import listeners
 from tests.support.fleet import every
-
-LISTENERS = """
-# In processes only
-from celery_crond import locked, signals as crond_signals
-app.task(name="locked")(locked()(work))
-
-def listen(name, **only):
-    def heard(sender, run, signal, **details):
-        note(name, sender=sender, run_id=run.id, details=repr(sorted(details)), **only)
-    getattr(crond_signals, name).connect(heard, weak=False, sender=only.get("only"))
-
-def broken(**_):
-    raise RuntimeError("a listener's own fault")
-
-for name in crond_signals.__all__:
-    getattr(crond_signals, name).connect(broken)
-    listen(name)
-listen("run_started", only="".join(["b", "ad"]))
-"""
-
-SENTRY = """
-from celery.schedules import crontab
-app.conf.beat_schedule["cron"] = {
-    "task": "work", "schedule": crontab(), "last_run_at": datetime.now(UTC) - timedelta(minutes=1),
-}
-# In processes only
-import sentry_sdk
-from sentry_sdk.integrations.celery import CeleryIntegration
-
-class Noted(sentry_sdk.transport.Transport):
-    def capture_envelope(self, envelope):
-        for item in envelope.items:
-            if item.type == "check_in":
-                body = item.payload.json
-                note(body["status"], monitor=body["monitor_slug"], id=body["check_in_id"])
-
-monitors = CeleryIntegration(monitor_beat_tasks=True)
-sentry_sdk.init("http://key@127.0.0.1:1/1", transport=Noted, integrations=[monitors])
-"""
+from tests.support.locked_task import add_locked_task
 
 
 def test_each_signal_fires_and_a_listener_that_raises_breaks_nothing(fleet):
     busy = every(0.2, "sleep", 300, task="locked", catch_up="latest")
-    fleet.configure({"good": every(0.2), "bad": every(0.2, "raise"), "busy": busy}, LISTENERS)
+    schedule = {"good": every(0.2), "bad": every(0.2, "raise"), "busy": busy}
+    fleet.configure(schedule, in_processes=[add_locked_task, listeners.listen_to_each_signal])
     fleet.worker(size=3)
     fleet.beat()
     run = fleet.wait_for_outcome("good", "succeeded")
@@ -64,7 +28,11 @@ def test_each_signal_fires_and_a_listener_that_raises_breaks_nothing(fleet):
 
 
 def test_sentrys_beat_monitors_check_in(fleet):
-    fleet.configure({"text": every("every 1s")}, SENTRY)
+    fleet.configure(
+        {"text": every("every 1s")},
+        listeners.add_crontab_that_is_due,
+        in_processes=[listeners.note_sentrys_check_ins],
+    )
     fleet.worker()
     fleet.beat()
     opened = fleet.wait_for_note("in_progress", monitor="cron")

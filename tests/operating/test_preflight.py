@@ -16,43 +16,9 @@ from celery_crond import ConfigError, ScheduleError, Scheduler
 from celery_crond.catalog import load_catalog
 from celery_crond.schedule.entries import Defaults, read_entry
 from celery_crond.settings import Settings
+from tests.operating import apps
 from tests.support.fleet import every
 from tests.support.store import state_of
-
-TASKS = """
-from celery import Task
-
-@app.task(name="pair")
-def pair(first, second=None): pass
-
-@app.task(name="later", autoretry_for=(OSError,))
-async def later(): pass
-
-class Converts(Task):
-    def apply_async(self, args=None, kwargs=None, expires=None, **options):
-        return super().apply_async(args, kwargs, expires=expires.total_seconds(), **options)
-
-class Awaits(Task):
-    def __call__(self, *args, **kwargs):
-        import asyncio
-        return asyncio.run(self.run(*args, **kwargs))
-
-class Injects(Task):
-    typing = False
-    def __call__(self, *args, **kwargs):
-        return self.run("session", *args, **kwargs)
-
-class Report(Task):
-    name = "report"
-    def run(self, account): pass
-
-app.register_task(Report())
-app.task(name="converts", base=Converts)(work)
-app.task(name="awaits", base=Awaits)(later._orig_run)
-app.task(name="injects", base=Injects)(pair.run)
-app.task(name="filled", typing=False, before_start=lambda *_: None)(pair.run)
-app.task(name="batched", Strategy="elsewhere:strategy")(work)
-"""
 
 MUST_FAIL = {
     "too few": ({"task": "pair"}, "missing 1 required positional argument"),
@@ -84,7 +50,7 @@ def assert_names_each(problems, cases):
 
 
 def test_beat_check_and_add_refuse_what_must_fail(fleet):
-    app = fleet.configure({}, TASKS)
+    app = fleet.configure({}, apps.add_unusual_tasks)
     entries = {name: every(5) | keys for name, (keys, _) in MUST_FAIL.items()}
     with pytest.raises(ScheduleError) as refused:
         fleet.control.add_many(entries)
@@ -101,7 +67,7 @@ def test_beat_check_and_add_refuse_what_must_fail(fleet):
 
 
 def test_a_flow_or_a_function_that_cannot_run_is_refused(fleet):
-    app = fleet.configure({}, TASKS)
+    app = fleet.configure({}, apps.add_unusual_tasks)
     step = app.signature("work")
     app.add_periodic_task(5, chain(step, step), name="chain")
     app.add_periodic_task(5, group(step, step), name="group")
@@ -121,7 +87,7 @@ def test_a_flow_or_a_function_that_cannot_run_is_refused(fleet):
 
 
 def test_what_works_under_stock_beat_passes(fleet):
-    app = fleet.configure({}, TASKS, accept_content=None)
+    app = fleet.configure({}, apps.add_unusual_tasks, accept_content=None)
     soon, step = datetime.now(UTC) + timedelta(hours=1), app.signature("work")
     valid = [
         {"task": "pair", "args": "a"},
@@ -177,9 +143,9 @@ def test_beat_check_and_add_warn_of_what_may_be_right_on_another_machine(fleet, 
     conf = {"task_create_missing_queues": False, "crond_signing_key": "key"}
     entries = {name: keys for name, (keys, _, _) in DOUBTFUL.items()} | FINE
     entries = {name: {**keys, "schedule": "@yearly"} for name, keys in entries.items()}
-    fleet.configure({}, "app.task(name='elsewhere')(work)", module="remote")
+    fleet.configure({}, apps.add_task_elsewhere, module="remote")
     fleet.worker(module="remote", pool="solo")
-    fleet.configure(entries, TASKS, **conf)
+    fleet.configure(entries, apps.add_unusual_tasks, **conf)
     codes = {name: code for name, (_, code, _) in DOUBTFUL.items()}
 
     found = json.loads(fleet.crond("check", "--json").stdout)["problems"]
@@ -193,7 +159,7 @@ def test_beat_check_and_add_warn_of_what_may_be_right_on_another_machine(fleet, 
     fleet.wait_for_event("job_warning", code="unknown_task")
     assert {event["job"]: event["code"] for event in fleet.events.read("job_warning")} == codes
 
-    fleet.configure({}, TASKS, crond_namespace="added", **conf)
+    fleet.configure({}, apps.add_unusual_tasks, crond_namespace="added", **conf)
     fleet.control.add_many({name: entry for name, entry in entries.items() if "call" not in entry})
     logged = {r.job: r.code for r in caplog.records if getattr(r, "event", "") == "job_warning"}
     assert logged == {name: code for name, code in codes.items() if code != "bad_function"}
@@ -214,29 +180,7 @@ def test_a_crontab_whose_nowfun_is_in_another_zone_is_named_where_celery_ignores
 
 
 def test_a_schedule_object_has_one_identity_in_every_process(fleet):
-    code = """
-    import functools, logging, sys, threading
-    from celery.schedules import schedule, solar
-
-    class Tangled(schedule):
-        def __init__(self, seconds):
-            super().__init__(seconds)
-            self.module, self.environment = sys, os.environ
-            self.logger, self.thread = logging.getLogger(), threading.current_thread()
-            if "beat" in sys.argv:
-                self.pid
-
-        @functools.cached_property
-        def pid(self):
-            return os.getpid()
-
-    for name, value in {
-        "sunrise": solar("sunrise", 50, 10), "sunset": solar("sunset", 50, 10),
-        "north": solar("sunrise", 60, 10), "slow": Tangled(60), "quick": Tangled(5),
-    }.items():
-        app.conf.beat_schedule[name] = {"task": "work", "schedule": value}
-    """
-    app = fleet.configure({}, code)
+    app = fleet.configure({}, apps.add_schedule_objects)
     assert fleet.crond("check").returncode == 0
     fleet.drain(fleet.beat("-l", "debug"))
     stored = {name: state_of(fleet, name).timing for name in app.conf.beat_schedule}

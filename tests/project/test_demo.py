@@ -1,17 +1,12 @@
 import os
+import shutil
 import signal
 import sys
+from pathlib import Path
 
 from tests.support.installs import copy_project
 from tests.support.servers import TOOLS
 from tests.support.waiting import wait_for
-
-# A shell that runs the tests in the background leaves them deaf to Ctrl-C.
-RUN_DEMO = """
-import runpy, signal
-signal.signal(signal.SIGINT, signal.default_int_handler)
-runpy.run_module("example_project.demo", run_name="__main__")
-"""
 
 
 def with_redis_on_path(fleet):
@@ -19,7 +14,8 @@ def with_redis_on_path(fleet):
 
 
 def start_demo(fleet):
-    return fleet.start(sys.executable, "-c", RUN_DEMO, PATH=with_redis_on_path(fleet))
+    command = (sys.executable, "-m", "tests.project.interruptible_demo")
+    return fleet.start(*command, PATH=with_redis_on_path(fleet))
 
 
 def test_make_demo_works_in_a_fresh_clone_and_leaves_nothing_running(fleet, tmp_path):
@@ -41,8 +37,7 @@ def test_an_interrupted_demo_leaves_nothing_running(fleet):
 
 
 def test_when_a_process_dies_the_demo_says_which_and_why(fleet):
-    broken = "import sys\nif 'worker' in sys.orig_argv:\n    raise ImportError('no module for you')"
-    (fleet.folder / "billiard.py").write_text(broken + "\nimport time; time.sleep(300)")
+    shutil.copy(Path(__file__).with_name("broken_library.py"), fleet.folder / "billiard.py")
     demo = start_demo(fleet)
     assert demo.wait(30) == 1
     assert "The worker ended with exit code 1" in demo.log.read_text()

@@ -1,32 +1,13 @@
 """The package works with only what it depends on. The tests' own libraries would hide a gap."""
 
 import json
+import shutil
+from pathlib import Path
 
 import pytest
 
 from tests.support.installs import LOWEST, build_wheel, install_alone, make_git_url
 from tests.support.waiting import wait_for
-
-APP = """
-from celery import Celery
-from celery_crond import current_lock, current_run, locked
-
-app = Celery("shop", broker={url!r})
-app.conf.beat_schedule = {{
-    "plain": {{"task": "plain", "schedule": 0.5}},
-    "locked": {{"task": "locked", "schedule": "* * * * * *"}},
-    "shell": {{"shell": "echo fine", "schedule": 0.5}},
-}}
-
-@app.task(name="plain")
-def plain():
-    assert current_run().job_name == "plain"
-
-@app.task(name="locked")
-@locked()
-def exclusive():
-    assert current_lock().fence
-"""
 
 
 @pytest.mark.parametrize("source", ["wheel", "git", pytest.param("lowest", marks=pytest.mark.slow)])
@@ -38,7 +19,8 @@ def test_installed_alone_it_runs_tasks_commands_and_a_crontab(fleet, tmp_path, s
     programs = install_alone(tmp_path / "venv", *requirements)
     assert list(programs.parent.glob("lib/*/site-packages/celery_crond/py.typed"))
     del fleet.env["PYTHONPATH"]
-    (fleet.folder / "shop.py").write_text(APP.format(url=fleet.redis.url))
+    fleet.env["BROKER"] = fleet.redis.url
+    shutil.copy(Path(__file__).with_name("shop.py"), fleet.folder)
     (fleet.folder / "crontab").write_text(f"@reboot touch {fleet.folder}/booted\n")
     celery = (programs / "celery", "-A", "shop")
     fleet.start(*celery, "worker", "-c", 2)

@@ -12,16 +12,8 @@ from celery_crond import ConfigError, Cron, ScheduleError
 from celery_crond.catalog import load_catalog
 from celery_crond.settings import Settings
 from celery_crond.times import parse_duration, to_iso, to_ms
-
-
-def new_app(name="shop", **conf):
-    app = Celery(name, set_as_current=False)
-    app.conf.update({"broker_url": "redis://127.0.0.1:1/0", **conf})
-    return app
-
-
-def load(entries, **conf):
-    return load_catalog(Settings(new_app(beat_schedule=entries, **conf))).checked().jobs
+from tests.schedule.loading import load, new_app
+from tests.support.servers import ROOT
 
 
 def test_one_error_names_every_broken_entry():
@@ -59,15 +51,9 @@ def test_cron_in_each_hosts_own_zone_is_refused():
 
 @pytest.mark.parametrize("host_zone", ["UTC", "Asia/Tokyo", "America/Los_Angeles"])
 def test_the_apps_zone_decides_whatever_the_hosts_is(host_zone):
-    code = (
-        "from tests.schedule.test_entries import *\n"
-        "entry = {'task': 't', 'schedule': '0 9 * * *'}\n"
-        "job = load({'a': entry}, timezone='America/New_York', enable_utc=False)['a']\n"
-        "first = job.timing.slots(0).after(to_ms(datetime(2017, 5, 20, tzinfo=UTC)))\n"
-        "print(to_iso(first), to_iso(job.timing.slots(0).after(first)))"
-    )
+    command = [sys.executable, "-m", "tests.schedule.print_slots"]
     env = {**os.environ, "TZ": host_zone}
-    printed = subprocess.check_output([sys.executable, "-c", code], env=env, text=True)
+    printed = subprocess.check_output(command, cwd=ROOT, env=env, text=True)
     assert printed.split() == ["2017-05-20T13:00:00+00:00", "2017-05-21T13:00:00+00:00"]
 
 

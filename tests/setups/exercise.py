@@ -2,8 +2,8 @@
 
 from tests.support.fleet import every
 from tests.support.ledger import assert_each_once
+from tests.support.locked_task import add_locked_task
 
-LOCKED = "from celery_crond import locked\napp.task(name='locked')(locked()(work))\n"
 SCHEDULE = {
     "plain": every(0.25),
     "locked": every(0.5, task="locked"),
@@ -11,8 +11,8 @@ SCHEDULE = {
 }
 
 
-def exercise(fleet, code="", **conf):
-    fleet.configure(SCHEDULE, LOCKED + code, **conf)
+def exercise(fleet, **conf):
+    fleet.configure(SCHEDULE, add_locked_task, **conf)
     fleet.worker()
     beats = [fleet.beat(), fleet.beat(wait=False)]
     fleet.wait_for_event("beat_started", 2)

@@ -1,33 +1,22 @@
 """What works for Celery's connection works for the store."""
 
+import shutil
 import socket
 import subprocess
+from functools import partial
 
 import kombu
 import psutil
 import pytest
 
 from celery_crond import ConfigError, Control, Scheduler, StoreError
+from tests.setups import apps, provider, scripts
 from tests.setups.exercise import exercise
 from tests.support.fleet import every, keeper_home
+from tests.support.locked_task import add_locked_task
 from tests.support.servers import free_port
 from tests.support.waiting import wait_for, wait_until
 
-# Like a cloud's provider, it holds what can't be pickled, and its answer changes over time.
-PROVIDER = """
-import os, threading
-from pathlib import Path
-from redis.credentials import CredentialProvider
-
-class Provider(CredentialProvider):
-    def __init__(self):
-        self.lock, self.calls = threading.Lock(), 0
-
-    def get_credentials(self):
-        with self.lock:
-            self.calls += 1
-            return "crond", Path(os.environ["FLEET"], "password").read_text()
-"""
 IN_CELERY_5_6 = pytest.mark.skipif(kombu.VERSION < (5, 6), reason="Celery has it from 5.6")
 
 
@@ -41,7 +30,7 @@ def require_password(fleet, server, password):
 @pytest.fixture
 def provided(fleet, monkeypatch):
     """A Redis that only the provider can log in to."""
-    (fleet.folder / "provider.py").write_text(PROVIDER)
+    shutil.copy(provider.__file__, fleet.folder)
     monkeypatch.syspath_prepend(fleet.folder)
     server = fleet.another_redis()
     require_password(fleet, server, "first-secret")
@@ -68,13 +57,8 @@ def test_the_result_backends_credential_provider_and_its_url_options(fleet, prov
 
 @pytest.mark.parametrize(("pool", "how"), [("prefork", "hold_gil"), ("gevent", "nap")])
 def test_the_keeper_follows_a_provider_whose_password_changes(fleet, provided, pool, how):
-    code = """
-    from celery_crond import locked
-    from provider import Provider
-    app.conf.crond_redis_options = {"credential_provider": Provider()}
-    app.task(name="locked")(locked("one", lease=3)(work))
-    """
-    app = fleet.configure({}, code, crond_redis_url=provided.url, crond_namespace="shop")
+    setups = apps.give_the_store_a_provider, partial(add_locked_task, name="one", lease=3)
+    app = fleet.configure({}, *setups, crond_redis_url=provided.url, crond_namespace="shop")
     fleet.worker(pool=pool, size=1)
     app.send_task("locked", [how, 6])
     started = fleet.wait_for_note("start")
@@ -167,11 +151,7 @@ def test_a_connection_that_a_nat_dropped_while_idle_is_replaced(fleet, drop):
     assert control.remove("a") is True
     assert [job["name"] for job in control.list()] == ["b"]
 
-    holder = fleet.script("""
-    with hold_lock("one"): note("first")
-    work("until", "dropped")
-    with hold_lock("one"): note("second")
-    """)
+    holder = fleet.script(scripts.lock_before_and_after_a_drop)
     fleet.wait_for_note("start")
     drop_connections()
     fleet.touch("dropped")
@@ -182,12 +162,7 @@ def test_a_connection_that_a_nat_dropped_while_idle_is_replaced(fleet, drop):
 def test_a_take_that_was_made_again_cannot_bring_its_lock_back_by_arriving_late(fleet):
     proxy, requests = fleet.proxy(), []
     fleet.configure(crond_redis_url=proxy.url, crond_namespace="shop")
-    holder = fleet.script("""
-    with hold_lock("warm"): pass
-    note("released")
-    work("until", "ready")
-    with hold_lock("one", lease=None): pass
-    """)
+    holder = fleet.script(scripts.lock_again_when_ready)
     fleet.wait_for_note("released")
     proxy.forget_connections(resets=False)
     proxy.on_request = requests.append

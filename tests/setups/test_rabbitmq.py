@@ -2,11 +2,13 @@
 
 import os
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from kombu import Connection, Exchange, Queue
 
 from celery_crond import BrokerError
+from tests.setups import apps
 from tests.setups.exercise import exercise
 from tests.support.fetch import from_conda
 from tests.support.fleet import every
@@ -76,18 +78,9 @@ def test_what_the_broker_refuses_is_never_lost_without_a_word(fleet):
     rabbit = RabbitMQ(fleet)
     entries = {name: every(0.25, options={"queue": name}) for name in ("deleted", "full")}
     unrouted = {"task": "work", "schedule": 3600, "options": {"queue": "topic", "routing_key": "x"}}
-    code = """
-    from kombu import Exchange, Queue
-    from kombu.common import Broadcast
-    app.conf.task_queues = [
-        Queue("deleted"),
-        Queue("full", queue_arguments={"x-max-length": 1, "x-overflow": "reject-publish"}),
-        Queue("topic", Exchange("topics", "topic"), routing_key="y"),
-        Broadcast("all"),
-    ]
-    """
     everyone = {"task": "work", "schedule": 3600, "options": {"queue": "all"}}
-    fleet.configure({**entries, "unrouted": unrouted, "everyone": everyone}, code, **rabbit.conf)
+    schedule = {**entries, "unrouted": unrouted, "everyone": everyone}
+    fleet.configure(schedule, apps.use_queues_that_refuse, **rabbit.conf)
     beat = fleet.beat()
     fleet.wait_for_event("run_send_deferred", job="full")
     with Connection(rabbit.url) as connection:
@@ -110,28 +103,6 @@ def test_what_the_broker_refuses_is_never_lost_without_a_word(fleet):
     assert "failed" not in fleet.control.show("full")["counts"]
 
 
-QUORUM_QUEUES = """
-from kombu import Exchange, Queue
-from celery_crond import locked
-
-def quorum_queue(name, exchange, key):
-    return Queue(name, exchange, key, queue_arguments={"x-queue-type": "quorum"})
-
-topics = Exchange("topics", "topic")
-app.conf.task_queues = [
-    quorum_queue("celery", topics, "celery"),
-    quorum_queue("billing", topics, "billing.*"),
-    quorum_queue("direct", Exchange("direct"), "direct"),
-]
-app.conf.broker_transport_options = {"confirm_publish": True}
-
-@app.task(name="locked", bind=True)
-@locked("one", on_busy="wait")
-def exclusive(self, *args, **fields):
-    work(*args, key=self.request.delivery_info["routing_key"], **fields)
-"""
-
-
 def test_runs_and_tasks_that_wait_on_quorum_queues_all_run_from_their_own_queue(fleet):
     rabbit = RabbitMQ(fleet)
     routes = {
@@ -140,8 +111,8 @@ def test_runs_and_tasks_that_wait_on_quorum_queues_all_run_from_their_own_queue(
         "direct": {"queue": "direct"},
     }
     entry = every(3600, "sleep", 0.2, task="locked", options=routes["billing.eu"])
-    behind = "app.conf.beat_schedule['a']['last_run_at'] = datetime.now(UTC) - timedelta(hours=5.5)"
-    app = fleet.configure({"a": entry}, QUORUM_QUEUES + behind, **rabbit.conf)
+    entry["last_run_at"] = datetime.now(UTC) - timedelta(hours=5.5)
+    app = fleet.configure({"a": entry}, apps.use_quorum_queues, **rabbit.conf)
     fleet.worker(size=4)
     app.send_task("locked", ["until", "go"])
     fleet.wait_for_note("start")

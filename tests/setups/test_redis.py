@@ -7,10 +7,12 @@ from contextlib import contextmanager
 import pytest
 
 from celery_crond import ConfigError, Control, RedisLocker, StoreError
-from tests.setups.exercise import LOCKED, SCHEDULE, exercise
+from tests.setups.exercise import SCHEDULE, exercise
 from tests.support.fetch import from_conda
 from tests.support.fleet import every
 from tests.support.ledger import assert_each_once
+from tests.support.locked_task import add_locked_task
+from tests.support.scripts import work_under_lock
 from tests.support.servers import free_port
 from tests.support.store import key
 from tests.support.tasks import STEADY_CONSUMER
@@ -107,10 +109,10 @@ def moving_slot(nodes, first_key):
 
 def test_a_cluster_that_is_resharded_under_load_gives_a_short_outage_and_no_more(fleet):
     nodes, conf = start_cluster(fleet)
-    fleet.configure(SCHEDULE, LOCKED, **conf)
+    fleet.configure(SCHEDULE, add_locked_task, **conf)
     fleet.worker()
     beats = [fleet.beat(), fleet.beat()]
-    holder = fleet.script("with hold_lock('one'): work('until', 'go', holder=True)")
+    holder = fleet.script(work_under_lock, how="until", amount="go", holder=True)
     fleet.wait_for_note("start", holder=True)
     for first_key in ("crond:{shop}:format", key("runs"), key("locks")):
         fleet.wait_for_slots("locked", 2)

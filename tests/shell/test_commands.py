@@ -8,18 +8,19 @@ import psutil
 import pytest
 
 from celery_crond import RedisLocker
+from tests.shell import apps, print_surroundings
 from tests.support.busy_host import time_out_on_a_busy_host
 from tests.support.fleet import is_gone
 from tests.support.waiting import wait_for
 
 
-def start(fleet, pool="prefork", code="", conf=None, **jobs):
+def start(fleet, pool="prefork", setups=(), conf=None, **jobs):
     """Each job is a command or an entry. All are triggered at once."""
     entries = {
         name: {"schedule": "@yearly", **(job if isinstance(job, dict) else {"shell": job})}
         for name, job in jobs.items()
     }
-    fleet.configure(entries, code, **conf or {})
+    fleet.configure(entries, *setups, **conf or {})
     worker, control = fleet.worker(pool=pool, size=4), fleet.control
     for name in jobs:
         control.trigger(name)
@@ -117,12 +118,9 @@ def test_jobs_append_to_one_file(fleet):
 
 def test_what_a_command_is_given(fleet):
     words = ["two words", "it's", '"quoted"', "$HOME", "`id`", "*", ""]
-    show = "import json, os, signal, sys; print(json.dumps([sys.argv[1:], sys.stdin.read(), "
-    show += (
-        "os.getcwd(), dict(os.environ), os.getpgid(0) == os.getpid(), repr(signal.getsignal(2))]))"
-    )
+    show = [sys.executable, print_surroundings.__file__]
     fleet.env["MY_KEY"] = "the signing key"
-    entry = {"shell": [sys.executable, "-c", show, *words], "stdin": "in\n", "env": {"A": "é"}}
+    entry = {"shell": [*show, *words], "stdin": "in\n", "env": {"A": "é"}}
     start(
         fleet,
         conf={"crond_signing_key": "the signing key"},
@@ -158,13 +156,7 @@ def test_the_four_failures_are_distinct(fleet):
 
 
 def test_a_failed_unlock_hides_no_failure(fleet):
-    code = """
-    class Stuck:
-        def take(self, name, value): return True
-        def release(self, name, value): raise OSError("can't release")
-    app.conf.crond_locker = Stuck()
-    """
-    start(fleet, code=code, a="exit 3")
+    start(fleet, setups=[apps.use_stuck_locker], a="exit 3")
     assert fleet.wait_for_outcome("a")["exit_code"] == 3
     assert fleet.wait_for_event("lock_release_failed")["lock"] == "a"
 
@@ -182,8 +174,7 @@ def test_a_job_ends_with_its_process_and_what_it_left_behind_lives_on(fleet):
 
 @pytest.mark.parametrize("pool", ["prefork", "gevent"])
 def test_a_job_can_use_a_file_lock(fleet, pool):
-    code = "from celery_crond import FileLocker\napp.conf.crond_locker = FileLocker('locks')"
-    start(fleet, pool, code, a="cat locks/a-*.lock")
+    start(fleet, pool, [apps.use_file_locker], a="cat locks/a-*.lock")
     run = fleet.wait_for_outcome("a", "succeeded")
     assert json.loads(run["output"])["task_id"] == run["id"]
 
@@ -199,19 +190,14 @@ def test_a_job_is_locked_unless_it_says_otherwise(fleet):
 
 
 def test_call_jobs(fleet):
-    code = """
-    def with_run(run): note("called", got=run.job_name)
-    def with_default(days=30): note("called", got=days)
-    app.conf.beat_schedule["object"]["call"] = lambda: note("called", got="nothing")
-    """
     jobs = {
-        "run": {"call": "app:with_run"},
-        "default": {"call": "app:with_default"},
-        "object": {"call": "app:replaced"},
-        "slow": {"call": "app:work", "args": ["sleep", 300], "timeout": 0.2},
-        "missing": {"call": "app:nothing_here"},
+        "run": {"call": "tests.shell.apps:with_run"},
+        "default": {"call": "tests.shell.apps:with_default"},
+        "object": {"call": "tests.shell.apps:replaced"},
+        "slow": {"call": "tests.support.tasks:work", "args": ["sleep", 300], "timeout": 0.2},
+        "missing": {"call": "tests.shell.apps:nothing_here"},
     }
-    start(fleet, code=code, **jobs)
+    start(fleet, setups=[apps.give_a_job_a_function_object], **jobs)
     outcomes = [fleet.wait_for_outcome(name)["outcome"] for name in jobs]
     assert outcomes == ["succeeded"] * 3 + ["timed_out", "failed"]
     called = {note["job"]: note["got"] for note in fleet.ledger.read("called")}
@@ -220,9 +206,8 @@ def test_call_jobs(fleet):
 
 
 def test_a_job_that_a_worker_does_not_know_yet_waits_for_the_deploy_and_then_fails(fleet):
-    impatient = "import celery_crond.worker.jobs as jobs\njobs.UNKNOWN_JOB_PATIENCE = 0.5"
     fleet.configure(module="old")
-    fleet.configure({}, f"# In processes only\n{impatient}", module="older")
+    fleet.configure(in_processes=[apps.give_up_on_unknown_jobs_soon], module="older")
     fleet.configure({"a": {"shell": "true", "schedule": "@yearly"}})
     older = fleet.worker(module="older", pool="solo")
     fleet.control.trigger("a")

@@ -11,6 +11,7 @@ from celery import Celery
 from celery_crond import ScheduleError
 from celery_crond.catalog import load_catalog
 from celery_crond.settings import Settings
+from tests.shell import apps
 
 HERE = Path(__file__).parent
 SAVED_AS = {
@@ -134,9 +135,8 @@ def test_reboot_runs_once_for_all_the_workers_of_a_host(fleet):
     assert fleet.wait_for_outcome(name)["cause"] == "reboot"
     first.terminate()
     fleet.worker(pool="solo")
-    code = "import celery_crond.locks.host as host\nhost.boot_id = lambda: 'rebooted'"
     fleet.configure(
-        {}, f"# In processes only\n{code}", module="again", crond_crontabs=[str(crontab)]
+        in_processes=[apps.pretend_a_reboot], module="again", crond_crontabs=[str(crontab)]
     )
     fleet.worker(pool="solo", module="again")
     fleet.wait_for_event("run_succeeded", 2)

@@ -1,12 +1,17 @@
-"""Real beats and workers, on an app that a test writes."""
+"""Real beats and workers, on an app that a test describes.
+
+The code that they run is in plain modules beside the tests: set-ups for `Fleet.configure` in
+`apps.py`, and functions for `Fleet.script` in `scripts.py`. Those modules don't import pytest, as
+each new process would have to load it.
+"""
 
 import json
 import os
+import pickle
 import shutil
 import signal
 import subprocess
 import sys
-import textwrap
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,24 +20,14 @@ import psutil
 from celery_crond import Control
 from celery_crond.worker.keeper.launch import HOME_DESCRIPTOR
 
+from .apps import Recipe, load_app, recipe_path
 from .ledger import Ledger
 from .proxy import Proxy
 from .servers import ROOT, RedisServer
 from .waiting import wait_for
 
 SCHEDULER = "celery_crond.Scheduler"
-
-_MODULE = """\
-import os, signal, time
-from datetime import UTC, datetime, timedelta
-from celery import signals
-from tests.support.tasks import log_events, make_app, note, work
-app = make_app({name!r}, {broker!r})
-app.conf.update({settings!r})
-if __name__ != "in_test":
-    log_events(os.environ["FLEET"])
-    signals.worker_ready.connect(lambda **_: note("ready"), weak=False)
-"""
+_APP_MODULE = Path(__file__).with_name("app_module.py")
 
 
 def every(seconds=1, *args, **keys):
@@ -65,15 +60,27 @@ class Fleet:
         self._closers.append(server.kill)
         return server
 
-    def configure(self, schedule=None, code="", *, module="app", name="shop", broker=None, **conf):
-        """Writes the app's module, and returns the same app for use in this process."""
+    def configure(
+        self,
+        schedule=None,
+        *setups,
+        in_processes=(),
+        module="app",
+        name="shop",
+        broker=None,
+        **conf,
+    ):
+        """Writes the app's module, and returns the same app for use in this process.
+
+        Each of `setups` is called with the app wherever it is loaded. Those `in_processes` are not
+        called in this process, so they may patch things and connect to signals.
+        """
         settings = {"beat_schedule": schedule or {}, "crond_history_limit": 1000, **conf}
-        source = _MODULE.format(name=name, broker=broker or self.redis.url, settings=settings)
-        source += textwrap.dedent(code)
-        (self.folder / f"{module}.py").write_text(source)
-        namespace = {"__name__": "in_test"}
-        exec(source.partition("# In processes only")[0], namespace)
-        app = namespace["app"]
+        recipe = Recipe(name, broker or self.redis.url, settings, [*setups], [*in_processes])
+        path = self.folder / f"{module}.py"
+        shutil.copy(_APP_MODULE, path)
+        recipe_path(path).write_bytes(pickle.dumps(recipe))
+        app = load_app(path, in_test=True)
         self._closers.insert(0, lambda: _close_app(app))
         if module == "app":
             self.app = app
@@ -116,10 +123,10 @@ class Fleet:
             self.wait_for_note("ready", pid=worker.pid)
         return worker
 
-    def script(self, code, **env):
-        path = self.folder / f"script_{len(self.processes)}.py"
-        path.write_text("from app import *\nfrom celery_crond import *\n" + textwrap.dedent(code))
-        return self.start(self.python, path, **env)
+    def script(self, function, *, env=None, **arguments):
+        """Calls a module's function in a new process that has the app. Arguments go as JSON."""
+        call = (f"{function.__module__}:{function.__name__}", json.dumps(arguments))
+        return self.start(self.python, "-m", "tests.support.run_script", *call, **env or {})
 
     def run(self, *command, **env):
         words = [str(word) for word in command]

@@ -1,0 +1,7 @@
+"""A pool for `celery worker -P custom`."""
+
+from celery.concurrency.prefork import TaskPool
+
+
+class Pool(TaskPool):
+    pass
