@@ -180,6 +180,7 @@ def test_a_crontab_whose_nowfun_is_in_another_zone_is_named_where_celery_ignores
 
 
 def test_a_schedule_object_has_one_identity_in_every_process(fleet):
+    fleet.may_fork = False  # Forked processes have addresses and a hash seed in common.
     app = fleet.configure({}, apps.add_schedule_objects)
     assert fleet.crond("check").returncode == 0
     fleet.drain(fleet.beat("-l", "debug"))

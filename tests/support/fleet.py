@@ -3,8 +3,13 @@
 The code that they run is in plain modules beside the tests: set-ups for `Fleet.configure` in
 `apps.py`, and functions for `Fleet.script` in `scripts.py`. Those modules don't import pytest, as
 each new process would have to load it.
+
+`beat`, `worker`, `script` and `crond` fork from a process that has the libraries loaded already.
+They start a new interpreter if the test has changed the environment or `python`, for gevent, and if
+`may_fork` is false. FRESH_INTERPRETERS=1 makes it false for all tests.
 """
 
+import itertools
 import json
 import os
 import pickle
@@ -14,6 +19,7 @@ import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 import psutil
 
@@ -21,12 +27,15 @@ from celery_crond import Control
 from celery_crond.worker.keeper.launch import HOME_DESCRIPTOR
 
 from .apps import Recipe, load_app, recipe_path
+from .environment import environment
+from .forks import FORKED, ForkedProcess
 from .ledger import Ledger
 from .proxy import Proxy
 from .servers import ROOT, RedisServer
 from .waiting import wait_for
 
 SCHEDULER = "celery_crond.Scheduler"
+_COMMAND_PATIENCE = 90
 _APP_MODULE = Path(__file__).with_name("app_module.py")
 
 
@@ -43,12 +52,13 @@ class Fleet:
         self.ledger = Ledger(self.folder / "ledger")
         self.events = Ledger(self.folder / "events")
         self.processes = []
+        self._log_numbers = itertools.count()
         self._closers = [self.redis.kill]
         (self.folder / "tmp").mkdir()
-        self.env = {k: v for k, v in os.environ.items() if not k.startswith(("CELERY_", "CROND_"))}
-        self.env |= {"FLEET": str(folder), "TMPDIR": str(self.folder / "tmp"), "C_FORCE_ROOT": "1"}
-        self.env.pop("PYTHONDONTWRITEBYTECODE", None)  # Hundreds of processes import the same code.
+        self.env = environment(folder) | {"TMPDIR": str(self.folder / "tmp")}
         self.env["PYTHONPATH"] = os.pathsep.join([str(folder), str(ROOT)])
+        self._usual_env = dict(self.env)
+        self.may_fork = not os.environ.get("FRESH_INTERPRETERS")
 
     def proxy(self, server=None):
         proxy = Proxy((server or self.redis).port)
@@ -91,7 +101,7 @@ class Fleet:
         return Control(self.app)
 
     def start(self, *command, **env):
-        log = self.folder / f"process-{len(self.processes)}.log"
+        log = self._next_log()
         with log.open("a") as file:
             process = psutil.Popen(
                 [str(word) for word in command],
@@ -110,7 +120,9 @@ class Fleet:
         return [self.python, "-m", "celery", "-A", module, *words]
 
     def beat(self, *options, module="app", scheduler=SCHEDULER, wait=True, **env):
-        beat = self.start(*self.celery("beat", "-S", scheduler, *options, module=module), **env)
+        beat = self._start_module(
+            self.celery("beat", "-S", scheduler, *options, module=module), env
+        )
         if wait:
             self.wait_for_event("beat_started", process=beat.pid)
         return beat
@@ -118,7 +130,11 @@ class Fleet:
     def worker(self, *options, pool="prefork", size=2, module="app", wait=True, **env):
         quiet = ("--without-gossip", "--without-mingle", "--without-heartbeat")
         options = ("-P", pool, "-c", size, "-n", f"w{len(self.processes)}@%h", *quiet, *options)
-        worker = self.start(*self.celery("worker", *options, module=module), **env)
+        command = self.celery("worker", *options, module=module)
+        # gevent must patch the standard library before anything imports it.
+        worker = (
+            self.start(*command, **env) if pool == "gevent" else self._start_module(command, env)
+        )
         if wait:
             self.wait_for_note("ready", pid=worker.pid)
         return worker
@@ -126,16 +142,27 @@ class Fleet:
     def script(self, function, *, env=None, **arguments):
         """Calls a module's function in a new process that has the app. Arguments go as JSON."""
         call = (f"{function.__module__}:{function.__name__}", json.dumps(arguments))
-        return self.start(self.python, "-m", "tests.support.run_script", *call, **env or {})
+        return self._start_module([self.python, "-m", "tests.support.run_script", *call], env or {})
 
     def run(self, *command, **env):
         words = [str(word) for word in command]
         return subprocess.run(
-            words, env=self.env | env, cwd=self.folder, capture_output=True, text=True, timeout=90
+            words,
+            env=self.env | env,
+            cwd=self.folder,
+            capture_output=True,
+            text=True,
+            timeout=_COMMAND_PATIENCE,
         )
 
     def crond(self, *words, module="app", **env):
-        return self.run(*self.celery("crond", *words, module=module), **env)
+        command = self.celery("crond", *words, module=module)
+        if not self._can_fork(env):
+            return self.run(*command, **env)
+        with NamedTemporaryFile("r") as stdout, NamedTemporaryFile("r") as stderr:
+            process = ForkedProcess(command, self.env, self.folder, stdout.name, stderr.name)
+            code = process.wait(_COMMAND_PATIENCE)
+            return subprocess.CompletedProcess(process.args, code, stdout.read(), stderr.read())
 
     def crond_json(self, *words):
         done = self.crond(*words, "--json")
@@ -186,14 +213,8 @@ class Fleet:
 
     def family(self):
         """Every live process that this fleet started, with all that they started."""
-        found = []
-        for process in psutil.process_iter():
-            with suppress(psutil.Error, OSError):
-                if process.pid != os.getpid() and process.environ().get("FLEET") == str(
-                    self.folder
-                ):
-                    found.append(process)
-        return found
+        others = (process for process in psutil.process_iter() if process.pid != os.getpid())
+        return [process for process in others if self._has_started(process)]
 
     def keepers(self):
         return [process for process in self.family() if is_keeper(process)]
@@ -219,6 +240,32 @@ class Fleet:
 
     def logs(self):
         return "\n".join(f"--- {p.args[1:]}\n{p.log.read_text()[-6000:]}" for p in self.processes)
+
+    def _next_log(self):
+        return self.folder / f"process-{next(self._log_numbers)}.log"
+
+    def _can_fork(self, env):
+        # A library may read the environment as it is imported.
+        is_usual = self.python == sys.executable and self.env | env == self._usual_env
+        return self.may_fork and is_usual
+
+    def _start_module(self, command, env):
+        if not self._can_fork(env):
+            return self.start(*command, **env)
+        log = self._next_log()
+        log.touch()
+        process = ForkedProcess(command, self.env, self.folder, log, log)
+        process.log = log
+        self.processes.append(process)
+        return process
+
+    def _has_started(self, process):
+        with suppress(psutil.Error, OSError):
+            mark = process.environ().get("FLEET")
+            return (
+                self.folder.samefile(process.cwd()) if mark == FORKED else mark == str(self.folder)
+            )
+        return False
 
     def _wait_in(self, ledger, event, count, fields):
         wait_for(lambda: len(ledger.read(event, **fields)) >= count, f"{count} {event} {fields}")
