@@ -252,7 +252,8 @@ def test_metrics_are_printed_and_served_on_loopback(fleet):
 
     def scrape():
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        return direct.open(f"http://127.0.0.1:{port}/metrics").read().decode()
+        with direct.open(f"http://127.0.0.1:{port}/metrics") as reply:
+            return reply.read().decode()
 
     for text in (fleet.crond("metrics").stdout, scrape()):
         samples = [s for family in text_string_to_metric_families(text) for s in family.samples]

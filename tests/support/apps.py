@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import warnings
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,6 +31,7 @@ def load_app(module_path, *, in_test=False):
     app.conf.update(recipe.settings)
     setups = recipe.setups
     if not in_test:
+        warnings.filterwarnings("error", category=DeprecationWarning, module=r"celery_crond\b")
         log_events(os.environ["FLEET"])
         signals.worker_ready.connect(lambda **_: note("ready"), weak=False)
         setups += recipe.process_setups

@@ -20,6 +20,8 @@ class Proxy:
         self._target = ("127.0.0.1", target_port)
         self._sockets = set()
         self._forgotten = {}
+        # A socket's number can be reused as soon as it is closed, so no shutdown may overlap that.
+        self._closing = threading.Lock()
         self._listener = socket.create_server(("127.0.0.1", self.port), backlog=256)
         threading.Thread(target=self._accept, daemon=True).start()
 
@@ -60,9 +62,16 @@ class Proxy:
                 client.close()
                 continue
             self._sockets |= {client, server}
-            for source, sink in ((client, server), (server, client)):
-                arguments = (source, sink, source is client)
-                threading.Thread(target=self._pump, args=arguments, daemon=True).start()
+            threading.Thread(target=self._relay, args=(client, server), daemon=True).start()
+
+    def _relay(self, client, server):
+        replies = threading.Thread(target=self._pump, args=(server, client, False), daemon=True)
+        replies.start()
+        self._pump(client, server, True)
+        replies.join()
+        with self._closing:
+            client.close()
+            server.close()
 
     def _pump(self, source, sink, is_request):
         # A stream that has lost bytes stays silent, as TCP never delivers what comes after a hole.
@@ -86,6 +95,6 @@ class Proxy:
 
     def _end(self, connection):
         self._sockets.discard(connection)
-        with suppress(OSError):
-            # Not closed here: its number could be reused while the other thread still reads it.
+        with self._closing, suppress(OSError):
+            # Not closed here, as another thread may still read it.
             connection.shutdown(socket.SHUT_RDWR)

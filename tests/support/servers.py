@@ -1,5 +1,6 @@
 """Real Redis servers on free loopback ports."""
 
+import atexit
 import os
 import shutil
 import socket
@@ -17,7 +18,6 @@ ROOT = Path(__file__).parents[2]
 TOOLS = ROOT / ".tools"
 # Below the ports that the system hands to clients, so that none takes a stopped server's port.
 _PORTS_PER_PROCESS = 100
-_reservations = []
 _next_port = 0
 
 
@@ -35,7 +35,7 @@ def free_port():
 def _reserve_block():
     for first in range(15_000, 32_000, _PORTS_PER_PROCESS):
         with suppress(OSError):
-            _reservations.append(socket.create_server(("127.0.0.1", first)))
+            atexit.register(socket.create_server(("127.0.0.1", first)).close)
             return first
     raise OSError("no block of ports is free")
 
