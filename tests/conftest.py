@@ -2,6 +2,23 @@ import pytest
 
 from tests.support.fleet import Fleet
 
+# These folders start first, so that none of their long tests is left to run alone at the end.
+FIRST = (
+    "tests/project/",
+    "tests/locks/",
+    "tests/chaos/",
+    "tests/shell/",
+    "tests/setups/",
+    "tests/beat/",
+)
+
+
+def pytest_collection_modifyitems(items):
+    def rank(item):
+        return next((n for n, path in enumerate(FIRST) if item.nodeid.startswith(path)), len(FIRST))
+
+    items.sort(key=rank)
+
 
 @pytest.fixture
 def make_fleet(tmp_path_factory, monkeypatch):

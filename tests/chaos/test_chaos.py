@@ -4,6 +4,7 @@ from tests.chaos.faults import KINDS
 from tests.chaos.run import run_faults
 
 
+@pytest.mark.alone
 def test_a_short_run_with_each_kind_of_fault_breaks_no_promise(tmp_path):
     result = run_faults(tmp_path, seed=0, count=len(KINDS), plain_copies=1, pace=0.5)
     assert not result.violations

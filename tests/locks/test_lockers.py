@@ -79,6 +79,7 @@ def test_a_killed_script_frees_its_lock_though_its_forked_child_lives(fleet, kin
     assert not any(home.exists() for home in homes)
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("kind", ["redis", "file"])
 def test_eight_processes_some_killed_never_overlap_in_ten_thousand_attempts(fleet, kind):
     fleet.configure()

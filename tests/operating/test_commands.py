@@ -47,8 +47,9 @@ def test_list_show_history_and_hosts_say_what_happened(fleet):
     Scheduler(fleet.app).close()
     rewind(fleet, "gap", 5 * 3600)
     worker, beat = fleet.worker(), fleet.beat()
-    for name in ("fine", rude):
-        fleet.wait_for_outcome(name)
+    for name, outcome in (("fine", "succeeded"), ("gap", "succeeded"), (rude, "failed")):
+        fleet.wait_for_outcome(name, outcome)
+    wait_for(lambda: fleet.control.hosts()["hosts"])
     table = shown(fleet.crond("list"))
     assert all(text in table for text in ("[bold]rude\\x1b", "✓", "✗", "m✓", "every 0.5s"))
     details = shown(fleet.crond("show", rude))

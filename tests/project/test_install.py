@@ -10,7 +10,9 @@ from tests.support.installs import LOWEST, build_wheel, install_alone, make_git_
 from tests.support.waiting import wait_for
 
 
-@pytest.mark.parametrize("source", ["wheel", "git", pytest.param("lowest", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "source", ["wheel", *(pytest.param(name, marks=pytest.mark.slow) for name in ("git", "lowest"))]
+)
 def test_installed_alone_it_runs_tasks_commands_and_a_crontab(fleet, tmp_path, source):
     if source == "lowest":
         requirements = [f"{build_wheel(tmp_path)}[all]", *LOWEST]
