@@ -1,13 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PYTEST_ALONE := $(BIN)/pytest -m 'alone and not slow'
+ALONE := -m 'alone and not slow'
 # Most tests wait more than they compute. They are handed out one by one, in conftest.py's order.
-PYTEST_REST := $(BIN)/pytest -m 'not alone and not slow' -n 6 --dist load --maxschedchunk 1
+REST := -m 'not alone and not slow' -n 6 --dist load --maxschedchunk 1
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 # Each module is compiled once, when it is first imported. Most that are installed never are.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-alone test-all lint bench chaos redis
+.PHONY: demo test test-alone test-all coverage lint bench chaos redis
 
 demo: .venv/.demo redis
 	@$(BIN)/python -m example_project.demo
@@ -15,15 +15,24 @@ demo: .venv/.demo redis
 # The fault run leaves room for lint, which uses one core.
 test: .venv/.dev redis
 	@$(MAKE) --no-print-directory -j2 lint test-alone
-	$(PYTEST_REST)
+	$(BIN)/pytest $(REST)
 
 test-alone: .venv/.dev redis
-	$(PYTEST_ALONE)
+	$(BIN)/pytest $(ALONE)
 
 # Also the other installs, and the set-ups that fetch RabbitMQ, Valkey, and other versions
 # of Python, Celery and Redis.
 test-all: test
 	$(BIN)/pytest -m slow -o faulthandler_timeout=1800
+
+# Measures beats, workers, scripts and commands too. It can't see the keeper, which starts without
+# `site`, nor a process that a test kills or leaves frozen. It leaves out the tests that run alone:
+# they have no CPU time to spare for it.
+coverage: .venv/.dev redis
+	$(BIN)/coverage erase
+	$(BIN)/coverage run -m pytest $(REST) -n 4
+	$(BIN)/coverage combine -q
+	$(BIN)/coverage report
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

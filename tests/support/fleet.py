@@ -27,6 +27,7 @@ from celery_crond import Control
 from celery_crond.worker.keeper.launch import HOME_DESCRIPTOR
 
 from .apps import Recipe, load_app, recipe_path
+from .coverage_plugin import SAVE_AND_STOP
 from .environment import environment
 from .forks import FORKED, ForkedProcess
 from .ledger import Ledger
@@ -226,6 +227,8 @@ class Fleet:
         worker.wait(10)
 
     def close(self):
+        if "COVERAGE_PROCESS_CONFIG" in self.env:
+            self._save_coverage()
         # A process may start another meanwhile, so this may take more than one round.
         while family := self.family():
             send_to_all(family, signal.SIGSTOP)
@@ -240,6 +243,17 @@ class Fleet:
 
     def logs(self):
         return "\n".join(f"--- {p.args[1:]}\n{p.log.read_text()[-6000:]}" for p in self.processes)
+
+    def _save_coverage(self):
+        def is_saving(process):
+            with suppress(psutil.Error):
+                return process.status() not in (psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE)
+            return False
+
+        measured = [process for process in self.family() if not is_keeper(process)]
+        send_to_all(measured, SAVE_AND_STOP)
+        with suppress(TimeoutError):  # A task may be deaf to signals.
+            wait_for(lambda: not any(map(is_saving, measured)), patience=5)
 
     def _next_log(self):
         return self.folder / f"process-{next(self._log_numbers)}.log"
