@@ -1,8 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-ALONE := -m 'alone and not slow'
-# Most tests wait more than they compute. They are handed out one by one, in conftest.py's order.
-REST := -m 'not alone and not slow' -n 6 --dist load --maxschedchunk 1
+# Hands tests out one by one, in conftest.py's order.
+IN_ORDER := --dist load --maxschedchunk 1
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 # Each module is compiled once, when it is first imported. Most that are installed never are.
 unexport PYTHONDONTWRITEBYTECODE
@@ -12,13 +11,13 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/.demo redis
 	@$(BIN)/python -m example_project.demo
 
-# The fault run leaves room for lint, which uses one core.
+# Lint fits beside the tests that run alone. The others wait much, so six of them share two cores.
 test: .venv/.dev redis
 	@$(MAKE) --no-print-directory -j2 lint test-alone
-	$(BIN)/pytest $(REST)
+	$(BIN)/pytest -m 'not alone and not slow' -n 6 $(IN_ORDER)
 
 test-alone: .venv/.dev redis
-	$(BIN)/pytest $(ALONE)
+	$(BIN)/pytest -m 'alone and not slow'
 
 # Also the other installs, and the set-ups that fetch RabbitMQ, Valkey, and other versions
 # of Python, Celery and Redis.
@@ -26,11 +25,11 @@ test-all: test
 	$(BIN)/pytest -m slow -o faulthandler_timeout=1800
 
 # Measures beats, workers, scripts and commands too. It can't see the keeper, which starts without
-# `site`, nor a process that a test kills or leaves frozen. It leaves out the tests that run alone:
-# they have no CPU time to spare for it.
+# `site`, nor a process that a test kills or leaves frozen. The tests that run alone have no CPU
+# time to spare for it.
 coverage: .venv/.dev redis
 	$(BIN)/coverage erase
-	$(BIN)/coverage run -m pytest $(REST) -n 4
+	$(BIN)/coverage run -m pytest -m 'not alone and not slow and not untraceable' -n 4 $(IN_ORDER)
 	$(BIN)/coverage combine -q
 	$(BIN)/coverage report
 

@@ -233,6 +233,7 @@ def test_a_timeout_never_tears_a_take_or_a_release(app):
         assert current_lock() is None
 
 
+@pytest.mark.untraceable
 @pytest.mark.parametrize("form", ["decorator", "block"])
 def test_a_stop_for_a_thread_whose_c_call_ends_by_raising_leaves_no_lock(app, form):
     here, there = socket.socketpair()
@@ -257,6 +258,7 @@ def test_a_stop_for_a_thread_whose_c_call_ends_by_raising_leaves_no_lock(app, fo
     wait_for(lambda: not RedisLocker(app.conf.broker_url, app.main).is_locked("a"))
 
 
+@pytest.mark.untraceable
 def test_the_grace_counts_from_when_a_stop_lands_and_then_the_stop_comes_again():
     steps = []
 
