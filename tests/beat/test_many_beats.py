@@ -149,6 +149,7 @@ def test_a_job_with_two_timings_follows_one_at_a_time_and_can_be_rolled_back(fle
 
 
 def test_a_clock_that_is_a_year_ahead_moves_no_checkpoint(fleet):
+    fleet.may_fork = False  # A library that is loaded already would keep the right clock.
     schedule = {"daily": {"task": "work", "schedule": "every 24h"}}
     schedule["a"] = every(0.5, options={"expires": 30})
     fleet.configure(schedule, in_processes=[apps.set_clock_wrong])
@@ -194,6 +195,7 @@ def test_what_a_killed_beat_had_in_hand_is_sent_by_another_within_five_seconds(f
 
 
 def test_a_beat_that_crashes_at_each_start_starves_nothing(fleet):
+    fleet.may_fork = False  # Twelve starts must take longer than b's interval.
     trap = partial(apps.set_trap, moment="after_task_publish")
     fleet.configure({"a": every(0.25), "b": every(4)}, in_processes=[trap])
     fleet.worker()

@@ -25,6 +25,7 @@ NEVER_SOON = {"minute": 0, "hour": 0, "day_of_month": 29, "month_of_year": 2}
 def open_rig(jobs, schedule=EVERY_MINUTE, *, receiver=False):
     """`schedule` is text, seconds, or a dict of the arguments of Celery's `crontab`."""
     with tempfile.TemporaryDirectory() as folder, closing(Rig(folder)) as rig:
+        rig.may_fork = False  # Start-up and memory are measured.
         rig.configure()
         plan = {"broker": rig.redis.url, "jobs": jobs, "schedule": schedule, "receiver": receiver}
         rig.env["PLAN"] = json.dumps(plan)

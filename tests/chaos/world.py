@@ -25,6 +25,8 @@ class World(Fleet):
         super().__init__(folder, *DURABLE, "--databases", 256)
         self.store, self.broker = self.redis, self.another_redis(*DURABLE)
         self.mode, self.version = mode, 0
+        if mode == "normal":
+            self.may_fork = False  # The time that a start takes is part of a fault.
         self.jobs = jobs_of(1, plain_copies) | jobs_of(0, plain_copies)
         self.env |= {"MODE": mode, "COPIES": str(plain_copies)}
         self.beats = BEATS[:2] if mode == "stock" else BEATS

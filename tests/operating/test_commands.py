@@ -191,11 +191,11 @@ def test_health_fails_when_no_loop_turns(fleet):
 
 
 def test_ticks_miss_nothing_between_passes_and_are_safe_beside_a_beat(fleet):
-    fleet.may_fork = False  # The slots between two passes come due while an interpreter starts.
     fleet.configure({"a": every(0.1)})
     fleet.worker()
     for _ in range(3):
         assert "Sent" in shown(fleet.crond("tick"))
+        wait_until(fleet.redis.now() + 0.4)  # Slots come due between two passes.
     beat = fleet.beat()
     shown(fleet.crond("tick"))
     fleet.drain(beat)

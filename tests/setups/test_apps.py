@@ -21,6 +21,7 @@ from tests.support.waiting import wait_for
 
 
 def test_a_django_project_with_celery_settings(fleet):
+    fleet.may_fork = False  # The order in which Django and Celery load is part of the set-up.
     store = fleet.another_redis()
     shutil.copytree(Path(__file__).with_name("site_app"), fleet.folder / "site_app")
     fleet.env |= {"BROKER": fleet.redis.url, "STORE": store.url}
@@ -34,6 +35,7 @@ def test_a_django_project_with_celery_settings(fleet):
 
 @pytest.mark.skipif(celery.VERSION < (5, 7), reason="Celery has the setting from 5.7")
 def test_the_spawn_start_method(fleet):
+    fleet.may_fork = False  # A spawned process takes after the way its parent was started.
     fleet.env["BROKER"] = fleet.redis.url
     fleet.configure({"a": every(0.25)})
     worker = fleet.worker(module="tests.setups.spawning_app", wait=False, size=1)

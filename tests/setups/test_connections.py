@@ -96,7 +96,9 @@ def test_a_provider_that_fails_or_cannot_be_loaded_is_named(fleet, provided):
 def tls_port(fleet):
     """Of a Redis whose certificate no one has signed."""
     key, cert, port = fleet.folder / "key", fleet.folder / "cert", free_port()
-    request = "openssl req -x509 -nodes -newkey rsa:2048 -subj /CN=elsewhere"
+    request = (
+        "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=elsewhere"
+    )
     subprocess.run([*request.split(), "-keyout", key, "-out", cert], check=True)
     tls = {"port": port, "cert-file": cert, "key-file": key, "auth-clients": "no"}
     fleet.another_redis(*(word for name, value in tls.items() for word in (f"--tls-{name}", value)))

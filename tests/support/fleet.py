@@ -5,8 +5,8 @@ The code that they run is in plain modules beside the tests: set-ups for `Fleet.
 each new process would have to load it.
 
 `beat`, `worker`, `script` and `crond` fork from a process that has the libraries loaded already.
-They start a new interpreter if the test has changed the environment or `python`, for gevent, and if
-`may_fork` is false. FRESH_INTERPRETERS=1 makes it false for all tests.
+They start a new interpreter if `may_fork` is false, for gevent, and if the test has changed
+`python` or a variable that Python or Celery reads. FRESH_INTERPRETERS=1 turns forking off for all.
 """
 
 import itertools
@@ -58,8 +58,8 @@ class Fleet:
         (self.folder / "tmp").mkdir()
         self.env = environment(folder) | {"TMPDIR": str(self.folder / "tmp")}
         self.env["PYTHONPATH"] = os.pathsep.join([str(folder), str(ROOT)])
-        self._usual_env = dict(self.env)
-        self.may_fork = not os.environ.get("FRESH_INTERPRETERS")
+        self._usual_start = self._start_conditions({})
+        self.may_fork = python == sys.executable and not os.environ.get("FRESH_INTERPRETERS")
 
     def proxy(self, server=None):
         proxy = Proxy((server or self.redis).port)
@@ -161,7 +161,7 @@ class Fleet:
         if not self._can_fork(env):
             return self.run(*command, **env)
         with NamedTemporaryFile("r") as stdout, NamedTemporaryFile("r") as stderr:
-            process = ForkedProcess(command, self.env, self.folder, stdout.name, stderr.name)
+            process = ForkedProcess(command, self.env | env, self.folder, stdout.name, stderr.name)
             code = process.wait(_COMMAND_PATIENCE)
             return subprocess.CompletedProcess(process.args, code, stdout.read(), stderr.read())
 
@@ -258,17 +258,20 @@ class Fleet:
     def _next_log(self):
         return self.folder / f"process-{next(self._log_numbers)}.log"
 
+    def _start_conditions(self, env):
+        """What takes effect as Python starts and imports Celery, which a fork would not do anew."""
+        variables = (self.env | env).items()
+        return self.python, {k: v for k, v in variables if k.startswith(("PYTHON", "CELERY_"))}
+
     def _can_fork(self, env):
-        # A library may read the environment as it is imported.
-        is_usual = self.python == sys.executable and self.env | env == self._usual_env
-        return self.may_fork and is_usual
+        return self.may_fork and self._start_conditions(env) == self._usual_start
 
     def _start_module(self, command, env):
         if not self._can_fork(env):
             return self.start(*command, **env)
         log = self._next_log()
         log.touch()
-        process = ForkedProcess(command, self.env, self.folder, log, log)
+        process = ForkedProcess(command, self.env | env, self.folder, log, log)
         process.log = log
         self.processes.append(process)
         return process
