@@ -1,19 +1,37 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PYTEST := $(BIN)/pytest -n 4 --dist worksteal
+# Hands tests out one by one, in conftest.py's order.
+IN_ORDER := --dist load --maxschedchunk 1
 export PATH := $(PATH):$(CURDIR)/.tools/bin
+# Each module is compiled once, when it is first imported. Most that are installed never are.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all lint bench chaos redis
+.PHONY: demo test test-alone test-all coverage lint bench chaos redis
 
 demo: .venv/.demo redis
 	@$(BIN)/python -m example_project.demo
 
-test: lint redis
-	$(PYTEST)
+# Lint fits beside the tests that run alone. The others wait much, so six of them share two cores.
+test: .venv/.dev redis
+	@$(MAKE) --no-print-directory -j2 lint test-alone
+	$(BIN)/pytest -m 'not alone and not slow' -n 6 $(IN_ORDER)
 
-# Also the set-ups that fetch RabbitMQ, Valkey, and other versions of Python, Celery and Redis.
+test-alone: .venv/.dev redis
+	$(BIN)/pytest -m 'alone and not slow'
+
+# Also the other installs, and the set-ups that fetch RabbitMQ, Valkey, and other versions
+# of Python, Celery and Redis.
 test-all: test
 	$(BIN)/pytest -m slow -o faulthandler_timeout=1800
+
+# Measures beats, workers, scripts and commands too. It can't see the keeper, which starts without
+# `site`, nor a process that a test kills or leaves frozen. The tests that run alone have no CPU
+# time to spare for it.
+coverage: .venv/.dev redis
+	$(BIN)/coverage erase
+	$(BIN)/coverage run -m pytest -m 'not alone and not slow and not untraceable' -n 4 $(IN_ORDER)
+	$(BIN)/coverage combine -q
+	$(BIN)/coverage report
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -37,5 +55,5 @@ $(BIN)/python:
 	@touch $@
 
 .venv/.dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -q --disable-pip-version-check -e '.[dev]'
+	$(BIN)/python -m pip install -q --disable-pip-version-check --no-compile -e '.[dev]'
 	@touch $@ .venv/.demo

@@ -30,6 +30,7 @@ from celery_crond import (
 )
 from celery_crond.worker.keeper.journal import journal
 from celery_crond.worker.stopping.watchdog import watchdog
+from tests.locks import scripts
 from tests.support.servers import free_port
 from tests.support.waiting import wait_for
 
@@ -107,7 +108,7 @@ def test_bound_tasks_task_classes_and_injected_arguments(app):
         def __call__(self, *args, **kwargs):
             return self.run(*args, session=object(), **kwargs)
 
-    class KeeperStatus(Task):
+    class Report(Task):
         name = "report"
 
         @locked()
@@ -120,7 +121,7 @@ def test_bound_tasks_task_classes_and_injected_arguments(app):
         return current_lock().name
 
     assert bound.apply([1]).get() == bound.apply([1]).get() != bound.apply([2]).get()
-    assert app.register_task(KeeperStatus())(1).startswith("report:")
+    assert app.register_task(Report())(1).startswith("report:")
 
 
 def test_a_direct_call_skips_raises_or_waits(app):
@@ -169,7 +170,7 @@ def test_a_refusal_from_inside_the_body_is_not_taken_for_a_skip(app):
 def test_with_the_store_unreachable_the_body_does_not_run(fleet):
     fleet.configure()
     url = f"redis://:hunter2@127.0.0.1:{free_port()}"
-    script = fleet.script(f"locked(locker=RedisLocker({url!r}))(work)()")
+    script = fleet.script(scripts.call_a_locked_function, url=url)
     assert script.wait(30) == 1
     assert StoreError.__name__ in script.log.read_text().splitlines()[-1]
     assert "hunter2" not in script.log.read_text().splitlines()[-1]
@@ -232,6 +233,7 @@ def test_a_timeout_never_tears_a_take_or_a_release(app):
         assert current_lock() is None
 
 
+@pytest.mark.untraceable
 @pytest.mark.parametrize("form", ["decorator", "block"])
 def test_a_stop_for_a_thread_whose_c_call_ends_by_raising_leaves_no_lock(app, form):
     here, there = socket.socketpair()
@@ -256,6 +258,7 @@ def test_a_stop_for_a_thread_whose_c_call_ends_by_raising_leaves_no_lock(app, fo
     wait_for(lambda: not RedisLocker(app.conf.broker_url, app.main).is_locked("a"))
 
 
+@pytest.mark.untraceable
 def test_the_grace_counts_from_when_a_stop_lands_and_then_the_stop_comes_again():
     steps = []
 

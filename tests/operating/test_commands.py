@@ -4,18 +4,21 @@ import json
 import socket
 import urllib.request
 from datetime import datetime
+from functools import partial
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from celery_crond import Scheduler
+from tests.operating import apps
 from tests.support.fleet import every
 from tests.support.ledger import assert_each_once, assert_no_overlap
+from tests.support.locked_task import add_locked_task
 from tests.support.servers import free_port
 from tests.support.store import rewind, state_of, tick_until
 from tests.support.waiting import wait_for, wait_until
 
-LOCKED = "from celery_crond import locked\napp.task(name='locked')(locked('one', lease=None)(work))"
+LOCKED = partial(add_locked_task, name="one", lease=None)
 NIGHTLY = {"task": "work", "schedule": "30 2 * * *", "timezone": "Europe/Berlin"}
 
 
@@ -44,8 +47,9 @@ def test_list_show_history_and_hosts_say_what_happened(fleet):
     Scheduler(fleet.app).close()
     rewind(fleet, "gap", 5 * 3600)
     worker, beat = fleet.worker(), fleet.beat()
-    for name in ("fine", rude):
-        fleet.wait_for_outcome(name)
+    for name, outcome in (("fine", "succeeded"), ("gap", "succeeded"), (rude, "failed")):
+        fleet.wait_for_outcome(name, outcome)
+    wait_for(lambda: fleet.control.hosts()["hosts"])
     table = shown(fleet.crond("list"))
     assert all(text in table for text in ("[bold]rude\\x1b", "✓", "✗", "m✓", "every 0.5s"))
     details = shown(fleet.crond("show", rude))
@@ -191,6 +195,7 @@ def test_ticks_miss_nothing_between_passes_and_are_safe_beside_a_beat(fleet):
     fleet.worker()
     for _ in range(3):
         assert "Sent" in shown(fleet.crond("tick"))
+        wait_until(fleet.redis.now() + 0.4)  # Slots come due between two passes.
     beat = fleet.beat()
     shown(fleet.crond("tick"))
     fleet.drain(beat)
@@ -208,19 +213,15 @@ def findings(fleet, *options, code):
 
 
 @pytest.mark.parametrize(
-    ("schedule", "code", "problem"),
+    ("schedule", "setups", "problem"),
     [
-        ({}, "", "no_jobs"),
-        ({"a": {"task": "work"}}, "", "bad_entry"),
-        (
-            {"a": every(5)},
-            "app.conf.beat_schedule['a']['start'] = datetime.now(UTC)",
-            "unstable_timing",
-        ),
+        ({}, [], "no_jobs"),
+        ({"a": {"task": "work"}}, [], "bad_entry"),
+        ({"a": every(5)}, [apps.start_job_a_at_each_load], "unstable_timing"),
     ],
 )
-def test_check_fails_a_deploy_and_needs_no_redis_for_that(fleet, schedule, code, problem):
-    fleet.configure(schedule, code, broker=f"redis://127.0.0.1:{free_port()}")
+def test_check_fails_a_deploy_and_needs_no_redis_for_that(fleet, schedule, setups, problem):
+    fleet.configure(schedule, *setups, broker=f"redis://127.0.0.1:{free_port()}")
     assert findings(fleet, code=1).keys() - {"broker_unreachable"} == {problem, "store_unreachable"}
 
 
@@ -252,7 +253,8 @@ def test_metrics_are_printed_and_served_on_loopback(fleet):
 
     def scrape():
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        return direct.open(f"http://127.0.0.1:{port}/metrics").read().decode()
+        with direct.open(f"http://127.0.0.1:{port}/metrics") as reply:
+            return reply.read().decode()
 
     for text in (fleet.crond("metrics").stdout, scrape()):
         samples = [s for family in text_string_to_metric_families(text) for s in family.samples]
@@ -264,8 +266,7 @@ def test_metrics_are_printed_and_served_on_loopback(fleet):
 
 
 def test_a_long_list_is_whole_and_takes_few_calls(fleet):
-    code = f"app.conf.beat_schedule = {{f'tenant-{{n}}': {NIGHTLY!r} for n in range(10_000)}}"
-    Scheduler(fleet.configure({}, code)).close()
+    Scheduler(fleet.configure({f"tenant-{n}": dict(NIGHTLY) for n in range(10_000)})).close()
     fleet.redis.client.config_resetstat()
     assert shown(fleet.crond("list")).count("tenant-") == 10_000
     assert fleet.redis.client.info("commandstats")["cmdstat_evalsha"]["calls"] < 100

@@ -8,7 +8,7 @@ import click
 
 import celery_crond
 from celery_crond import Control, JobSpec, RedisLocker, signals
-from celery_crond.control.control.reports import JobStatus
+from celery_crond.control.reports import JobStatus
 from celery_crond.locks.verdict import Evidence, Verdict
 from celery_crond.runs.outcomes import Outcome, Reason
 from celery_crond.runs.states import Cause, RunState
@@ -109,6 +109,11 @@ def test_the_architecture_page_has_the_real_layers_files_states_and_scripts():
         for path in package.glob("store/lua/*/*.lua")
         if path.parent.name != "shared" and changes_a_run.search(path.read_text())
     }
+
+
+def test_the_files_that_contributors_are_sent_to_exist():
+    paths = re.findall(r"`(tests/[\w/.]+)`", PAGES["docs/contributing.md"])
+    assert paths and [path for path in paths if not (ROOT / path).exists()] == []
 
 
 def test_each_public_name_is_documented():

@@ -1,38 +1,43 @@
-"""Real beats and workers, on an app that a test writes."""
+"""Real beats and workers, on an app that a test describes.
 
+The code that they run is in plain modules beside the tests: set-ups for `Fleet.configure` in
+`apps.py`, and functions for `Fleet.script` in `scripts.py`. Those modules don't import pytest, as
+each new process would have to load it.
+
+`beat`, `worker`, `script` and `crond` fork from a process that has the libraries loaded already.
+They start a new interpreter if `may_fork` is false, for gevent, and if the test has changed
+`python` or a variable that Python or Celery reads. FRESH_INTERPRETERS=1 turns forking off for all.
+"""
+
+import itertools
 import json
 import os
+import pickle
 import shutil
 import signal
 import subprocess
 import sys
-import textwrap
 from contextlib import suppress
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 import psutil
 
 from celery_crond import Control
 from celery_crond.worker.keeper.launch import HOME_DESCRIPTOR
 
+from .apps import Recipe, load_app, recipe_path
+from .coverage_plugin import SAVE_AND_STOP
+from .environment import environment
+from .forks import FORKED, ForkedProcess
 from .ledger import Ledger
 from .proxy import Proxy
 from .servers import ROOT, RedisServer
 from .waiting import wait_for
 
 SCHEDULER = "celery_crond.Scheduler"
-
-_MODULE = """\
-import os, signal, time
-from datetime import UTC, datetime, timedelta
-from celery import signals
-from tests.support.tasks import log_events, make_app, note, work
-app = make_app({name!r}, {broker!r})
-app.conf.update({settings!r})
-if __name__ != "in_test":
-    log_events(os.environ["FLEET"])
-    signals.worker_ready.connect(lambda **_: note("ready"), weak=False)
-"""
+_COMMAND_PATIENCE = 90
+_APP_MODULE = Path(__file__).with_name("app_module.py")
 
 
 def every(seconds=1, *args, **keys):
@@ -48,12 +53,13 @@ class Fleet:
         self.ledger = Ledger(self.folder / "ledger")
         self.events = Ledger(self.folder / "events")
         self.processes = []
+        self._log_numbers = itertools.count()
         self._closers = [self.redis.kill]
         (self.folder / "tmp").mkdir()
-        self.env = {k: v for k, v in os.environ.items() if not k.startswith(("CELERY_", "CROND_"))}
-        self.env |= {"FLEET": str(folder), "TMPDIR": str(self.folder / "tmp"), "C_FORCE_ROOT": "1"}
-        self.env.pop("PYTHONDONTWRITEBYTECODE", None)  # Hundreds of processes import the same code.
+        self.env = environment(folder) | {"TMPDIR": str(self.folder / "tmp")}
         self.env["PYTHONPATH"] = os.pathsep.join([str(folder), str(ROOT)])
+        self._usual_start = self._start_conditions({})
+        self.may_fork = python == sys.executable and not os.environ.get("FRESH_INTERPRETERS")
 
     def proxy(self, server=None):
         proxy = Proxy((server or self.redis).port)
@@ -65,15 +71,27 @@ class Fleet:
         self._closers.append(server.kill)
         return server
 
-    def configure(self, schedule=None, code="", *, module="app", name="shop", broker=None, **conf):
-        """Writes the app's module, and returns the same app for use in this process."""
+    def configure(
+        self,
+        schedule=None,
+        *setups,
+        in_processes=(),
+        module="app",
+        name="shop",
+        broker=None,
+        **conf,
+    ):
+        """Writes the app's module, and returns the same app for use in this process.
+
+        Each of `setups` is called with the app wherever it is loaded. Those `in_processes` are not
+        called in this process, so they may patch things and connect to signals.
+        """
         settings = {"beat_schedule": schedule or {}, "crond_history_limit": 1000, **conf}
-        source = _MODULE.format(name=name, broker=broker or self.redis.url, settings=settings)
-        source += textwrap.dedent(code)
-        (self.folder / f"{module}.py").write_text(source)
-        namespace = {"__name__": "in_test"}
-        exec(source.partition("# In processes only")[0], namespace)
-        app = namespace["app"]
+        recipe = Recipe(name, broker or self.redis.url, settings, [*setups], [*in_processes])
+        path = self.folder / f"{module}.py"
+        shutil.copy(_APP_MODULE, path)
+        recipe_path(path).write_bytes(pickle.dumps(recipe))
+        app = load_app(path, in_test=True)
         self._closers.insert(0, lambda: _close_app(app))
         if module == "app":
             self.app = app
@@ -84,7 +102,7 @@ class Fleet:
         return Control(self.app)
 
     def start(self, *command, **env):
-        log = self.folder / f"process-{len(self.processes)}.log"
+        log = self._next_log()
         with log.open("a") as file:
             process = psutil.Popen(
                 [str(word) for word in command],
@@ -103,7 +121,9 @@ class Fleet:
         return [self.python, "-m", "celery", "-A", module, *words]
 
     def beat(self, *options, module="app", scheduler=SCHEDULER, wait=True, **env):
-        beat = self.start(*self.celery("beat", "-S", scheduler, *options, module=module), **env)
+        beat = self._start_module(
+            self.celery("beat", "-S", scheduler, *options, module=module), env
+        )
         if wait:
             self.wait_for_event("beat_started", process=beat.pid)
         return beat
@@ -111,24 +131,39 @@ class Fleet:
     def worker(self, *options, pool="prefork", size=2, module="app", wait=True, **env):
         quiet = ("--without-gossip", "--without-mingle", "--without-heartbeat")
         options = ("-P", pool, "-c", size, "-n", f"w{len(self.processes)}@%h", *quiet, *options)
-        worker = self.start(*self.celery("worker", *options, module=module), **env)
+        command = self.celery("worker", *options, module=module)
+        # gevent must patch the standard library before anything imports it.
+        worker = (
+            self.start(*command, **env) if pool == "gevent" else self._start_module(command, env)
+        )
         if wait:
             self.wait_for_note("ready", pid=worker.pid)
         return worker
 
-    def script(self, code, **env):
-        path = self.folder / f"script_{len(self.processes)}.py"
-        path.write_text("from app import *\nfrom celery_crond import *\n" + textwrap.dedent(code))
-        return self.start(self.python, path, **env)
+    def script(self, function, *, env=None, **arguments):
+        """Calls a module's function in a new process that has the app. Arguments go as JSON."""
+        call = (f"{function.__module__}:{function.__name__}", json.dumps(arguments))
+        return self._start_module([self.python, "-m", "tests.support.run_script", *call], env or {})
 
     def run(self, *command, **env):
         words = [str(word) for word in command]
         return subprocess.run(
-            words, env=self.env | env, cwd=self.folder, capture_output=True, text=True, timeout=90
+            words,
+            env=self.env | env,
+            cwd=self.folder,
+            capture_output=True,
+            text=True,
+            timeout=_COMMAND_PATIENCE,
         )
 
     def crond(self, *words, module="app", **env):
-        return self.run(*self.celery("crond", *words, module=module), **env)
+        command = self.celery("crond", *words, module=module)
+        if not self._can_fork(env):
+            return self.run(*command, **env)
+        with NamedTemporaryFile("r") as stdout, NamedTemporaryFile("r") as stderr:
+            process = ForkedProcess(command, self.env | env, self.folder, stdout.name, stderr.name)
+            code = process.wait(_COMMAND_PATIENCE)
+            return subprocess.CompletedProcess(process.args, code, stdout.read(), stderr.read())
 
     def crond_json(self, *words):
         done = self.crond(*words, "--json")
@@ -179,14 +214,8 @@ class Fleet:
 
     def family(self):
         """Every live process that this fleet started, with all that they started."""
-        found = []
-        for process in psutil.process_iter():
-            with suppress(psutil.Error, OSError):
-                if process.pid != os.getpid() and process.environ().get("FLEET") == str(
-                    self.folder
-                ):
-                    found.append(process)
-        return found
+        others = (process for process in psutil.process_iter() if process.pid != os.getpid())
+        return [process for process in others if self._has_started(process)]
 
     def keepers(self):
         return [process for process in self.family() if is_keeper(process)]
@@ -198,6 +227,8 @@ class Fleet:
         worker.wait(10)
 
     def close(self):
+        if "COVERAGE_PROCESS_CONFIG" in self.env:
+            self._save_coverage()
         # A process may start another meanwhile, so this may take more than one round.
         while family := self.family():
             send_to_all(family, signal.SIGSTOP)
@@ -212,6 +243,46 @@ class Fleet:
 
     def logs(self):
         return "\n".join(f"--- {p.args[1:]}\n{p.log.read_text()[-6000:]}" for p in self.processes)
+
+    def _save_coverage(self):
+        def is_saving(process):
+            with suppress(psutil.Error):
+                return process.status() not in (psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE)
+            return False
+
+        measured = [process for process in self.family() if not is_keeper(process)]
+        send_to_all(measured, SAVE_AND_STOP)
+        with suppress(TimeoutError):  # A task may be deaf to signals.
+            wait_for(lambda: not any(map(is_saving, measured)), patience=5)
+
+    def _next_log(self):
+        return self.folder / f"process-{next(self._log_numbers)}.log"
+
+    def _start_conditions(self, env):
+        """What takes effect as Python starts and imports Celery, which a fork would not do anew."""
+        variables = (self.env | env).items()
+        return self.python, {k: v for k, v in variables if k.startswith(("PYTHON", "CELERY_"))}
+
+    def _can_fork(self, env):
+        return self.may_fork and self._start_conditions(env) == self._usual_start
+
+    def _start_module(self, command, env):
+        if not self._can_fork(env):
+            return self.start(*command, **env)
+        log = self._next_log()
+        log.touch()
+        process = ForkedProcess(command, self.env | env, self.folder, log, log)
+        process.log = log
+        self.processes.append(process)
+        return process
+
+    def _has_started(self, process):
+        with suppress(psutil.Error, OSError):
+            mark = process.environ().get("FLEET")
+            return (
+                self.folder.samefile(process.cwd()) if mark == FORKED else mark == str(self.folder)
+            )
+        return False
 
     def _wait_in(self, ledger, event, count, fields):
         wait_for(lambda: len(ledger.read(event, **fields)) >= count, f"{count} {event} {fields}")
