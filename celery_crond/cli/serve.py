@@ -4,9 +4,9 @@ import logging
 import os
 import signal
 import socket
-import sys
 import threading
 import warnings
+from types import FrameType
 from typing import Any
 
 from celery import signals
@@ -21,6 +21,8 @@ from celery_crond.util.logs import logger
 from celery_crond.worker.jobs.command import GRACE, shutdown
 from celery_crond.worker.jobs.reboot import RUN_THREAD
 
+_SIGTERM_DELAY = 0.1
+
 
 def serve_forever(app: Any, concurrency: int) -> int:
     settings = Settings(app)
@@ -28,7 +30,7 @@ def serve_forever(app: Any, concurrency: int) -> int:
         raise ConfigError("there is nothing to serve: give --crontab or --system-crontab")
     load_catalog(settings).checked()
     _set_up_logging()
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # Until the worker installs its own.
+    signal.signal(signal.SIGTERM, _defer_sigterm)
     signals.worker_shutting_down.connect(lambda **_: shutdown.set(), weak=False)
     beat = threading.Thread(target=_beat, args=(Scheduler(app),), name="beat", daemon=True)
     beat.start()
@@ -51,6 +53,17 @@ def serve_forever(app: Any, concurrency: int) -> int:
             if thread is beat or thread.name == RUN_THREAD:
                 thread.join(GRACE + 1)
     return int(worker.exitcode or 0)
+
+
+def _defer_sigterm(number: int, frame: FrameType | None) -> None:
+    """Sends it again and again, until the worker has installed its own handler.
+
+    An exit from here could land in an import's clean-up, where Python would drop it.
+    """
+    shutdown.set()
+    again = threading.Timer(_SIGTERM_DELAY, os.kill, (os.getpid(), signal.SIGTERM))
+    again.daemon = True
+    again.start()
 
 
 def _beat(scheduler: Scheduler) -> None:

@@ -5,6 +5,8 @@ import sys
 from datetime import datetime
 from pathlib import Path
 
+import pytest
+
 from celery_crond import Control
 from celery_crond.cli.standalone import make_app
 from tests.support.ledger import assert_each_once
@@ -119,3 +121,14 @@ def test_it_carries_on_through_a_restart_of_redis(make_fleet):
     for name in (slow, second):
         wait_for(lambda name=name: steering.history(name)[0]["outcome"] == "succeeded")
     assert process.poll() is None
+
+
+@pytest.mark.parametrize("is_redis_up", [True, False])
+def test_a_sigterm_during_the_start_is_obeyed_wherever_it_lands(fleet, is_redis_up):
+    (fleet.folder / "crontab").write_text("@yearly true\n")
+    if not is_redis_up:
+        fleet.redis.kill()
+    options = ("--redis", fleet.redis.url, "--crontab", "crontab", "serve")
+    process = fleet.start(sys.executable, "-m", "tests.shell.early_sigterm", *options)
+    assert process.wait(30) == 0
+    assert "Traceback" not in process.log.read_text()
