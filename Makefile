@@ -6,18 +6,23 @@ export PATH := $(PATH):$(CURDIR)/.tools/bin
 # Each module is compiled once, when it is first imported. Most that are installed never are.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-alone test-all coverage lint bench chaos redis
+.PHONY: demo test test-alone test-untimed test-all coverage lint bench chaos redis
 
 demo: .venv/.demo redis
 	@$(BIN)/python -m example_project.demo
 
-# Lint fits beside the tests that run alone. The others wait much, so six of them share two cores.
+# Lint and the untimed tests take only the CPU time that the tests which run alone leave over.
+# The others wait much, so six of them share two cores.
 test: .venv/.dev redis
-	@$(MAKE) --no-print-directory -j2 lint test-alone
-	$(BIN)/pytest -m 'not alone and not slow' -n 6 $(IN_ORDER)
+	@$(MAKE) --no-print-directory -j2 test-alone test-untimed
+	$(BIN)/pytest -m 'not (alone or untimed or slow)' -n 6 $(IN_ORDER)
 
 test-alone: .venv/.dev redis
 	$(BIN)/pytest -m 'alone and not slow'
+
+test-untimed: .venv/.dev redis
+	@nice -n 19 $(MAKE) --no-print-directory lint
+	nice -n 19 $(BIN)/pytest -m 'untimed and not slow'
 
 # Also the other installs, and the set-ups that fetch RabbitMQ, Valkey, and other versions
 # of Python, Celery and Redis.

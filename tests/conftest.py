@@ -13,7 +13,23 @@ FIRST = (
 )
 
 
+UNTIMED = (
+    "tests/adapters/",
+    "tests/runs/",
+    "tests/schedule/",
+    "tests/store/",
+    "tests/project/test_docs.py",
+    "tests/project/test_layers.py",
+    "tests/project/test_package.py",
+)
+
+
+@pytest.hookimpl(tryfirst=True)  # Before `-m` picks by the markers.
 def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.nodeid.startswith(UNTIMED) and "make_fleet" not in item.fixturenames:
+            item.add_marker(pytest.mark.untimed)
+
     def rank(item):
         return next((n for n, path in enumerate(FIRST) if item.nodeid.startswith(path)), len(FIRST))
 

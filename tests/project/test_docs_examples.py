@@ -6,6 +6,7 @@ import re
 import shlex
 import signal
 import sqlite3
+import subprocess
 import sys
 from contextlib import closing
 from datetime import datetime
@@ -15,6 +16,7 @@ from pathlib import Path
 import pytest
 
 from tests.project.manual import PAGES, code_blocks, section, shell_lines, short_commands
+from tests.support.servers import ROOT
 from tests.support.waiting import wait_for
 
 TUTORIAL = "docs/tutorial.md"
@@ -72,10 +74,11 @@ def test_each_pages_examples_run(fleet):
             assert [line for line in shown if line not in printed] == [], page
 
 
-def test_the_readmes_example_passes_mypy(fleet):
-    pytest.importorskip("mypy")
-    (fleet.folder / "shop.py").write_text(README_APP)
-    done = fleet.run(sys.executable, "-m", "mypy", "--cache-dir", os.devnull, "shop.py")
+@pytest.mark.untimed
+def test_the_readmes_example_passes_mypy(tmp_path):
+    (tmp_path / "shop.py").write_text(README_APP)
+    command = [sys.executable, "-m", "mypy", "--cache-dir", ROOT / ".mypy_cache" / "readme"]
+    done = subprocess.run([*command, "shop.py"], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 
 
