@@ -15,26 +15,26 @@ demo: .venv/.demo redis
 # The others wait much, so six of them share two cores.
 test: .venv/.dev redis
 	@$(MAKE) --no-print-directory -j2 test-alone test-untimed
-	$(BIN)/pytest -m 'not (alone or untimed or slow)' -n 6 $(IN_ORDER)
+	$(BIN)/pytest -m 'not (alone or untimed or heavy or slow)' -n 6 $(IN_ORDER)
 
 test-alone: .venv/.dev redis
-	$(BIN)/pytest -m 'alone and not slow'
+	$(BIN)/pytest -m 'alone and not heavy'
 
 test-untimed: .venv/.dev redis
 	@nice -n 19 $(MAKE) --no-print-directory lint
-	nice -n 19 $(BIN)/pytest -m 'untimed and not slow'
+	nice -n 19 $(BIN)/pytest -m untimed
 
-# Also the other installs, and the set-ups that fetch RabbitMQ, Valkey, and other versions
+# Also the heavy tests, and the set-ups that fetch RabbitMQ, Valkey, and other versions
 # of Python, Celery and Redis.
 test-all: test
-	$(BIN)/pytest -m slow -o faulthandler_timeout=1800
+	$(BIN)/pytest -m 'heavy or slow' -o faulthandler_timeout=1800
 
 # Measures beats, workers, scripts and commands too. It can't see the keeper, which starts without
 # `site`, nor a process that a test kills or leaves frozen. The tests that run alone have no CPU
 # time to spare for it.
 coverage: .venv/.dev redis
 	$(BIN)/coverage erase
-	$(BIN)/coverage run -m pytest -m 'not alone and not slow and not untraceable' -n 4 $(IN_ORDER)
+	$(BIN)/coverage run -m pytest -m 'not (alone or untraceable or slow)' -n 4 $(IN_ORDER)
 	$(BIN)/coverage combine -q
 	$(BIN)/coverage report
 

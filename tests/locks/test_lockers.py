@@ -80,7 +80,7 @@ def test_a_killed_script_frees_its_lock_though_its_forked_child_lives(fleet, kin
 
 
 @pytest.mark.alone
-@pytest.mark.parametrize("kind", ["redis", pytest.param("file", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kind", ["redis", pytest.param("file", marks=pytest.mark.heavy)])
 def test_eight_processes_some_killed_never_overlap_in_ten_thousand_attempts(fleet, kind):
     fleet.configure()
     place = place_of(fleet, kind)

@@ -20,7 +20,7 @@ def start_demo(fleet):
     return fleet.start(*command, PATH=with_redis_on_path(fleet))
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_make_demo_works_in_a_fresh_clone_and_leaves_nothing_running(fleet, tmp_path):
     del fleet.env["PYTHONPATH"]
     command = ("make", "-C", copy_project(tmp_path), f"PYTHON={sys.executable}", "demo")

@@ -11,7 +11,12 @@ from tests.support.waiting import wait_for
 
 
 @pytest.mark.parametrize(
-    "source", ["wheel", *(pytest.param(name, marks=pytest.mark.slow) for name in ("git", "lowest"))]
+    "source",
+    [
+        "wheel",
+        pytest.param("git", marks=pytest.mark.heavy),
+        pytest.param("lowest", marks=pytest.mark.slow),
+    ],
 )
 def test_installed_alone_it_runs_tasks_commands_and_a_crontab(fleet, tmp_path, source):
     if source == "lowest":

@@ -20,6 +20,7 @@ from tests.support.servers import free_port
 from tests.support.waiting import wait_for
 
 
+@pytest.mark.heavy
 def test_a_django_project_with_celery_settings(fleet):
     fleet.may_fork = False  # The order in which Django and Celery load is part of the set-up.
     store = fleet.another_redis()
@@ -34,6 +35,7 @@ def test_a_django_project_with_celery_settings(fleet):
 
 
 @pytest.mark.skipif(celery.VERSION < (5, 7), reason="Celery has the setting from 5.7")
+@pytest.mark.heavy
 def test_the_spawn_start_method(fleet):
     fleet.may_fork = False  # A spawned process takes after the way its parent was started.
     fleet.env["BROKER"] = fleet.redis.url

@@ -107,6 +107,7 @@ def moving_slot(nodes, first_key):
         set_slot(node, "NODE", target)
 
 
+@pytest.mark.heavy
 def test_a_cluster_that_is_resharded_under_load_gives_a_short_outage_and_no_more(fleet):
     nodes, conf = start_cluster(fleet)
     fleet.configure(SCHEDULE, add_locked_task, **conf)
@@ -131,6 +132,7 @@ def test_a_cluster_that_is_resharded_under_load_gives_a_short_outage_and_no_more
     assert not fleet.events.read("store_reset")
 
 
+@pytest.mark.heavy
 def test_sentinel_through_a_failover(fleet):
     master = fleet.another_redis("--repl-diskless-sync-delay", 0)
     replica = fleet.another_redis("--replicaof", "127.0.0.1", master.port)

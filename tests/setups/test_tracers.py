@@ -32,7 +32,7 @@ SCHEDULE = {
     ("set_up", "pins"),
     [
         pytest.param(start_sentry, ["sentry-sdk==2.54.0"], id="sentry-2.54"),
-        pytest.param(start_sentry, [], id="sentry"),
+        pytest.param(start_sentry, [], id="sentry", marks=pytest.mark.heavy),
         pytest.param(start_datadog, ["ddtrace==4.16.1"], id="ddtrace", marks=pytest.mark.slow),
         pytest.param(
             start_opentelemetry, OPENTELEMETRY_PINS, id="opentelemetry", marks=pytest.mark.slow
