@@ -2,9 +2,9 @@
 
 import sys as _sys
 from importlib import import_module as _import_module
-from typing import TYPE_CHECKING as _TYPE_CHECKING
+from typing import TYPE_CHECKING
 
-if _TYPE_CHECKING:
+if TYPE_CHECKING:
     from celery_crond import signals
     from celery_crond.beat.scheduler import Scheduler
     from celery_crond.control.control import Control
@@ -108,7 +108,7 @@ _HOMES = {
 if f"{__name__}.worker.keeper" not in _sys.orig_argv:
     _import_module(".worker.hooks", __name__).install()
 
-if not _TYPE_CHECKING:
+if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         if name not in __all__:

@@ -92,6 +92,11 @@ class LockBusy(_DetailedError):
         holder: A dict with `host`, `pid`, `since` and `task_id`, or None if it is not known.
     """
 
+    lock: str
+    verdict: str
+    reason: str
+    holder: dict[str, Any] | None
+
 
 class CommandFailed(_DetailedError):
     """A shell command failed. Its four subclasses say how.
@@ -102,6 +107,11 @@ class CommandFailed(_DetailedError):
         duration: How long it ran, in seconds.
         output: The last 8 KB of its stdout and stderr.
     """
+
+    exit_code: int | None
+    signal: str | None
+    duration: float
+    output: str
 
 
 class CommandExited(CommandFailed):

@@ -28,7 +28,10 @@ def dispatch(
     *,
     are_added: bool,
 ) -> BatchResult:
-    """`known_states` gets the state of each job, as far as this beat knows it to be true."""
+    """Claims the steps, publishes the runs of those that were granted, and confirms them.
+
+    It notes each job's new state in `known_states`, from which a beat restores an emptied store.
+    """
     claims = [Claim(job.name, expected, step, stamp) for job, expected, stamp, step in batch]
     claimed = session.claim(claims, are_added=are_added)
     deadline = time.monotonic() + CLAIM_TTL / SECOND
@@ -67,7 +70,7 @@ def _confirm(
     known_states: dict[str, str],
     are_added: bool,
 ) -> None:
-    unfinished_jobs, timed, ended = set(), [], []
+    unfinished_jobs, with_times, ended = set(), [], []
     for (job, ticket), result in zip(runs, published.results, strict=True):
         if result is None:
             unfinished_jobs.add(job.name)
@@ -77,7 +80,7 @@ def _confirm(
         else:
             announce.sent(ticket)
             if result.times:
-                timed.append((ticket, result.times))
+                with_times.append((ticket, result.times))
 
     confirmations = []
     # Like jobs share a step, and so the text of their state.
@@ -88,11 +91,12 @@ def _confirm(
                 written_states[id(step)] = write_state(step.state._replace(pending=()))
             state = known_states[job.name] = written_states[id(step)]
             confirmations.append(Confirmation(job.name, state, str(step.wake), spec_stamp))
-    if confirmations or timed or ended:
-        session.confirm(confirmations, timed, ended, are_added=are_added)
+    if confirmations or with_times or ended:
+        session.confirm(confirmations, with_times, ended, are_added=are_added)
 
 
 def _is_late(slot: int, state: JobState, due_until: int) -> bool:
+    """The job's slots up to `due_until` are due."""
     is_a_later_slot_due = slot < state.checkpoint or state.next <= due_until
     return is_a_later_slot_due or due_until - slot > LATE
 

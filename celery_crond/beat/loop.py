@@ -85,7 +85,8 @@ class BeatLoop:
             if self._broker_error:
                 raise self._broker_error
             is_asking = self._planner.is_due_runner.is_waiting and time.monotonic() < deadline
-            is_done = poll and (wait or poll.earliest > horizon)
+            # A job that is due again and again must not keep this pass going for ever.
+            is_done = poll is not None and (wait > 0 or poll.earliest > horizon)
             if is_done and not is_asking and not self._maintenance.has_more:
                 return
             time.sleep(min(wait, _ANSWER_WAIT))

@@ -21,7 +21,7 @@ def pause(job: str, note: str) -> None:
 @click.argument("job")
 @note_option
 def resume(job: str, note: str) -> None:
-    """OutgoingRun a paused job again, from now on."""
+    """Send a paused job again, from now on."""
     say(f"Resumed {job}." if control().resume(job, note) else f"{job} was not paused.")
 
 
@@ -72,7 +72,7 @@ def unlock(name: str, force: bool) -> None:
 
 @click.command()
 def tick() -> None:
-    """OutgoingRun what is due, then exit."""
+    """Send what is due, then exit."""
     say(f"Sent {control().tick()} run(s).")
 
 

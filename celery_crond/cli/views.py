@@ -32,6 +32,8 @@ _MARKS: dict[str, Piece] = {
     Outcome.RUNNING: (">", "cyan"),
     Outcome.SENT: ("·", "cyan"),
 }
+# For an outcome that a newer release has written.
+_UNKNOWN_MARK: Piece = ("?", "")
 _STYLES = {outcome: style for outcome, (_, style) in _MARKS.items()} | {
     **dict.fromkeys(("overdue", "broken", "DEAD", "error"), "red"),
     **dict.fromkeys(("paused", "undeclared", "UNKNOWN", "warning"), "yellow"),
@@ -56,7 +58,7 @@ def jobs(found: Sequence[JobSummary]) -> None:
             _two_lines(job["schedule"], job["description"]),
             _two_lines(_clock(job["next"]).removesuffix(":00"), job["timezone"]),
             [_styled(job["state"])],
-            [_MARKS[outcome] for outcome in job["recent"]],
+            [_MARKS.get(outcome, _UNKNOWN_MARK) for outcome in job["recent"]],
         ]
         for job in found
     ]

@@ -36,8 +36,8 @@ class Control:
     is ISO 8601 text and a span is seconds. As an argument, a time is a datetime, ISO 8601 text in
     the job's zone, "now", or text such as "2h ago".
 
-    A method that needs the store raises `StoreError` if that can't be reached. One that takes a
-    job's name raises `UnknownJob` if there is no such job, and a bad argument raises `ConfigError`.
+    A method that needs the store raises `StoreError` if that can't be reached. One that looks up
+    a job raises `UnknownJob` if there is no such job, and a bad argument raises `ConfigError`.
 
     Args:
         app: The Celery app. Its configured jobs are read once, on first use.
@@ -52,16 +52,20 @@ class Control:
         self._inventory = Inventory(Settings(app))
 
     def list(self) -> builtins.list[JobSummary]:
-        """Return every job by name, with its schedule, next slot, state and recent outcomes."""
+        """Return every job, sorted by name.
+
+        Among its keys, each has `name`, `schedule`, `next`, `state` and its `recent` outcomes.
+        """
         return jobs.list_jobs(self._inventory)
 
     def show(self, name: str) -> JobDetails:
-        """Return what `list` has of one job, and its definition, lock, last edit and last runs."""
+        """Return what `list` has of a job, and its `definition`, `lock`, `last_edit` and `runs`."""
         return jobs.show_job(self._inventory, name)
 
     def history(self, name: str | None = None, *, limit: int = 50) -> builtins.list[RunReport]:
         """Return runs, newest first: open ones, finished ones, and ranges of slots not sent.
 
+        Among its keys, each has `job`, `slot`, `outcome`, `reason`, `duration` and `error`.
         Args:
             name: The job. Without it, the runs are those of all jobs.
             limit: At most this many. The store keeps `crond_history_limit` for each job.

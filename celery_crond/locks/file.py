@@ -31,7 +31,7 @@ class FileLocker:
             lock whose file is deleted can be taken again.
 
     Example:
-        with hold_lock("import", locker=FileLocker("/var/locks")):
+        with hold_lock("import", locker=FileLocker("~/locks")):
             ...
     """
 

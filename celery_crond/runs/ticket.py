@@ -67,8 +67,9 @@ class Ticket(NamedTuple):
 
     @classmethod
     def from_headers(cls, headers: Mapping[str, Any]) -> Self:
-        # A later release may add fields, and blanks at the end may have been trimmed.
-        epoch, zone, jitter, flags, suffix, *_ = f"{headers['crond_run']}  ".split(" ")
+        # The last two may be empty and trimmed away, and a later release may add more.
+        fields = [*str(headers["crond_run"]).split(" "), "", ""]
+        epoch, zone, jitter, flags, suffix = fields[:5]
         slot = to_ms(datetime.fromisoformat(headers["crond_slot"]))
         find_zone(zone)  # Raises for a zone that this host does not know.
         return cls(
@@ -86,9 +87,9 @@ class Ticket(NamedTuple):
     @classmethod
     def from_key(cls, namespace: str, job: str, key: str, zone: str) -> Self:
         """As much of a ticket as the store keeps."""
-        # The search starts at the second character, as a slot before 1970 has a minus sign.
-        slot_end = f"{key}-".index("-", 1)
-        return cls(namespace, job, int(key[:slot_end]), zone, suffix=key[slot_end + 1 :])
+        slot, _, suffix = key.removeprefix("-").partition("-")
+        is_before_1970 = key.startswith("-")
+        return cls(namespace, job, -int(slot) if is_before_1970 else int(slot), zone, suffix=suffix)
 
 
 def key_suffix(cause: Cause, nonce: str) -> str:

@@ -30,10 +30,8 @@ class JobSpec(ShellOptions, total=False):
 
     Attributes:
         task: The name of a Celery task. `args`, `kwargs`, `options` and `relative` are Celery's.
-        shell: A command: text for `/bin/sh -c`, or a list that runs with no shell. It takes
-            `lock`, `timeout`, `output`, `env`, `cwd`, `stdin` and `user`.
-        call: A function or "module:name", run on a worker. It takes `args`, `kwargs`, `lock` and
-            `timeout`.
+        shell: A command: text for `/bin/sh -c`, or a list that runs with no shell.
+        call: A function or "module:name", run on a worker with `args` and `kwargs`.
         schedule: Cron text, "every 90s", a number, a timedelta, an aware datetime, a Celery
             schedule or a `Trigger`.
         timezone: The zone of cron text. The default is the app's.
@@ -45,7 +43,14 @@ class JobSpec(ShellOptions, total=False):
         start: No slot lies before it.
         end: No slot lies after it.
         last_run_at: Where a job starts that the store does not know yet. The default is now.
-
+        lock: For `shell` and `call`: False, or a dict of `locked`'s options. The default is True.
+        timeout: For `shell` and `call`: the duration after which a run is stopped.
+        output: A file to which a command's stdout and stderr are appended.
+        env: A command's variables, on top of the worker's own.
+        cwd: The folder in which a command starts.
+        stdin: Text for a command's standard input.
+        user: The user that a command runs as, which takes a worker that is root.
+        name: Accepted and unused, as is `total_run_count`, so that Celery's entries fit.
     Example:
         invoices: JobSpec = {"task": "shop.invoice", "schedule": "0 5 * * *", "catch_up": "all"}
     """

@@ -70,11 +70,11 @@ def _put_gate_around(task: Any, trace: Tracer) -> Tracer:
             if request and (may_requeue or HOPS_HEADER in request):
                 expose_headers(request)
             return trace(task_id, args, kwargs, request)
-        from celery_crond.worker.gate.admission import pass_through
+        from celery_crond.worker.gate.admission import run_behind_gate
 
         time_limit = request.pop(_TIME_LIMIT, None)
         expose_headers(request)
-        return pass_through(task, trace, task_id, args, kwargs, request, time_limit)
+        return run_behind_gate(task, trace, task_id, args, kwargs, request, time_limit)
 
     return gated
 

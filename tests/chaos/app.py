@@ -53,6 +53,6 @@ def without_gate(task, trace, task_id, args, kwargs, request, time_limit):
 
 
 if env["MODE"] == "no-gate":
-    admission.pass_through = without_gate
+    admission.run_behind_gate = without_gate
 if env["MODE"] == "stock":
     app.conf.beat_schedule = {"edited": {"task": "plain", "args": ["edited"], "schedule": 1}}

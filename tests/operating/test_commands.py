@@ -15,7 +15,7 @@ from tests.support.fleet import every
 from tests.support.ledger import assert_each_once, assert_no_overlap
 from tests.support.locked_task import add_locked_task
 from tests.support.servers import free_port
-from tests.support.store import rewind, state_of, tick_until
+from tests.support.store import key, rewind, state_of, tick_until
 from tests.support.waiting import wait_for, wait_until
 
 LOCKED = partial(add_locked_task, name="one", lease=None)
@@ -271,3 +271,12 @@ def test_a_long_list_is_whole_and_takes_few_calls(fleet):
     assert shown(fleet.crond("list")).count("tenant-") == 10_000
     assert fleet.redis.client.info("commandstats")["cmdstat_evalsha"]["calls"] < 100
     assert fleet.crond_json("history") == []
+
+
+def test_an_outcome_of_a_newer_release_is_listed(fleet):
+    fleet.configure({"job": every(3600)})
+    fleet.redis.client.lpush(
+        key("history:job"), json.dumps({"key": "1000", "outcome": "unheard_of"})
+    )
+    assert fleet.crond("list").stdout.splitlines()[1].split()[-1] == "?"
+    assert "unheard_of" in fleet.crond("history", "job").stdout

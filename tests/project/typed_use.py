@@ -1,6 +1,7 @@
 """The public API as a type checker sees it. mypy fails on an `ignore` that is not needed."""
 
-from celery_crond import Control, Cron, JobSpec, current_run, hold_lock, locked, timeout
+import celery_crond
+from celery_crond import Control, Cron, JobSpec, LockBusy, current_run, hold_lock, locked, timeout
 
 
 @locked(by="account")
@@ -23,6 +24,14 @@ def a_lock_has_its_fencing_token() -> int | None:
 def reports_have_their_keys(control: Control) -> list[float | None]:
     print(control.show("bill")["no_such_key"])  # type: ignore[typeddict-item]
     return [run["duration"] for run in control.history() if run["outcome"] == "failed"]
+
+
+def an_error_has_its_attributes(busy: LockBusy) -> None:
+    busy.lock + 1  # type: ignore[operator]
+
+
+def a_misspelt_name_is_an_error() -> object:
+    return celery_crond.lokced  # type: ignore[attr-defined]
 
 
 good: JobSpec = {"task": "bill", "schedule": Cron("@daily"), "catch_up": "all"}

@@ -37,7 +37,7 @@ _COPY_WAIT = 2.0
 _LIMIT_SLACK = 0.5
 
 
-def pass_through(
+def run_behind_gate(
     task: Any,
     trace: Tracer,
     task_id: str,

@@ -110,17 +110,17 @@ class Journal:
 
         Returns when each lock's holder must stop.
         """
-        stops: dict[str, float] = {}
+        stop_times: dict[str, float] = {}
         for channel in list(self._channels.values()):
             with self._lock:
                 status = channel.read_status()
-                stops |= status.stops
+                stop_times |= status.stop_times
                 for token in status.done:
                     self._remove(token)
                 if channel.needs_credentials():
                     channel.send_credentials_soon()
             self._maintain(channel)
-        return stops
+        return stop_times
 
     def _maintain(self, channel: Channel) -> None:
         try:

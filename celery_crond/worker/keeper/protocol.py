@@ -49,7 +49,7 @@ class RunResource(NamedTuple):
 
 
 class MarkerResource(NamedTuple):
-    """A wish for the worker's heartbeat in a store's host registry."""
+    """The worker's marker in a store's host registry. The keeper renews it by its heartbeat."""
 
     store: StoreRef
 
@@ -99,7 +99,7 @@ class JournalEntry(NamedTuple):
 
 class KeeperStatus(NamedTuple):
     # When the holder of each lock must stop, unless it is renewed first.
-    stops: dict[str, float]
+    stop_times: dict[str, float]
     # The tokens of resources that were handed over, and that the keeper has freed or recorded.
     done: list[str]
     needs_credentials: bool = False

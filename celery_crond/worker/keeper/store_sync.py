@@ -52,9 +52,10 @@ class StoreSync:
     def __init__(self, config: KeeperConfig) -> None:
         self._config = config
         self._connection = StoreConnection(config.address, _TIMEOUT) if config.address else None
-        # These two are by namespace, and the next two by token.
+        # By namespace.
         self._stores: dict[str, Store] = {}
         self._heartbeat_at: dict[str, float] = {}
+        # By the token of a lock.
         self._renewed_at: dict[str, float] = {}
         # Locks that were written again after the store forgot them. Their holders may have
         # released them just before that, and then this keeper must.
@@ -74,25 +75,27 @@ class StoreSync:
             and entry.resource.store.connection_id == self._config.connection_id
         ]
         tokens = {item.entry.token for item in owned}
-        stops, done = dict[str, float](), set[str]()
+        stop_times, done = dict[str, float](), set[str]()
         for process in processes:
-            stops |= {token: at for token, at in process.status.stops.items() if token in tokens}
+            stop_times |= {
+                token: at for token, at in process.status.stop_times.items() if token in tokens
+            }
             done |= tokens.intersection(process.status.done)
         self._renewed_at = {token: at for token, at in self._renewed_at.items() if token in tokens}
 
         self._receive_credentials(processes)
         try:
             try:
-                self._renew(owned, stops)
+                self._renew(owned, stop_times)
             finally:
-                self._publish(processes, stops, done)
+                self._publish(processes, stop_times, done)
             self._settle_what_is_left(owned, cleared, done)
             for token in self._retaken.keys() - tokens:
                 self._settle(self._retaken[token], None)
                 del self._retaken[token]
         except StoreError:
             self.needs_credentials = self._has_providers
-        self._publish(processes, stops, done)
+        self._publish(processes, stop_times, done)
 
         unfinished = {item.process for item in owned if item.entry.token not in done}
         for process in cleared:
@@ -114,13 +117,13 @@ class StoreSync:
                 self.needs_credentials = False
 
     def _publish(
-        self, processes: Sequence[WatchedProcess], stops: dict[str, float], done: set[str]
+        self, processes: Sequence[WatchedProcess], stop_times: dict[str, float], done: set[str]
     ) -> None:
         for process in processes:
             tokens = [entry.token for entry in process.entries]
-            own_stops = {token: stops[token] for token in tokens if token in stops}
+            own_stop_times = {token: stop_times[token] for token in tokens if token in stop_times}
             own_done = [token for token in tokens if token in done]
-            process.publish(KeeperStatus(own_stops, own_done, self.needs_credentials))
+            process.publish(KeeperStatus(own_stop_times, own_done, self.needs_credentials))
 
     def _open_store(self, ref: StoreRef) -> Store:
         """From now on, the worker has a heartbeat there."""
@@ -129,7 +132,7 @@ class StoreSync:
             self._stores[ref.namespace] = Store(self._connection, ref.namespace, ref.host_ttl)
         return self._stores[ref.namespace]
 
-    def _renew(self, owned: list[_Owned], stops: dict[str, float]) -> None:
+    def _renew(self, owned: list[_Owned], stop_times: dict[str, float]) -> None:
         now, due = time.monotonic(), defaultdict(list)
         for item in owned:
             store = self._open_store(item.store)
@@ -142,7 +145,7 @@ class StoreSync:
                     # With no lock, one empty batch is the heartbeat.
                     for start in range(0, len(due[store]) or 1, _BATCH):
                         batch = due[store][start : start + _BATCH]
-                        self._renew_batch(store, batch, stops, retake=False)
+                        self._renew_batch(store, batch, stop_times, retake=False)
                 self._heartbeat_at[namespace] = now
 
     def _needs_renewal(self, item: _Owned, now: float) -> bool:
@@ -154,7 +157,7 @@ class StoreSync:
         return is_due and not item.process.is_cleared
 
     def _renew_batch(
-        self, store: Store, batch: list[_Owned], stops: dict[str, float], *, retake: bool
+        self, store: Store, batch: list[_Owned], stop_times: dict[str, float], *, retake: bool
     ) -> None:
         if retake:
             self._retaken |= {item.entry.token: item.entry for item in batch}
@@ -165,19 +168,19 @@ class StoreSync:
         for item, answer in zip(batch, answers, strict=True):
             token, lock = item.entry.token, item.entry.resource
             assert isinstance(lock, LockResource)
-            stop_at = stops.get(token, stop_time(lock.taken_at, lock.lease))
+            stop_at = stop_times.get(token, stop_time(lock.taken_at, lock.lease))
             self._renewed_at[token] = asked_at
             if answer is Renewal.HELD and token in self._retaken and item.is_unchanged:
                 del self._retaken[token]  # Its holder will release it.
             if answer is Renewal.LOST:
-                stops[token] = min(stop_at, now)
+                stop_times[token] = min(stop_at, now)
             elif answer is not Renewal.FORGOTTEN:
                 # Once its time was up, another may have held the lock: the holder stays stopped.
-                stops[token] = stop_time(asked_at, lock.lease) if now < stop_at else stop_at
+                stop_times[token] = stop_time(asked_at, lock.lease) if now < stop_at else stop_at
             elif item.is_unchanged:  # Else it was just released, not forgotten.
                 forgotten.append(item)
         if forgotten:
-            self._renew_batch(store, forgotten, stops, retake=True)
+            self._renew_batch(store, forgotten, stop_times, retake=True)
 
     def _settle_what_is_left(
         self, owned: list[_Owned], cleared: set[WatchedProcess], done: set[str]

@@ -126,7 +126,7 @@ class WatchedProcess:
 
     def _find_kill_times(self, connection_id: str, now: float, is_orphan: bool) -> dict[str, float]:
         """For each timer, and for each lock that this keeper renews."""
-        kill_times, stops = {}, self.status.stops
+        kill_times, stop_times = {}, self.status.stop_times
         for token, phase, _, resource, _ in self.entries:
             if isinstance(resource, TimerResource):
                 kill_times[token] = resource.kill_at
@@ -135,7 +135,7 @@ class WatchedProcess:
                 and phase is Phase.ACTIVE
                 and resource.store.connection_id == connection_id
             ):
-                stop_at = stops.get(token, stop_time(resource.taken_at, resource.lease))
+                stop_at = stop_times.get(token, stop_time(resource.taken_at, resource.lease))
                 kill_times[token] = now if is_orphan else stop_at + kill_grace(resource.lease)
         return kill_times
 

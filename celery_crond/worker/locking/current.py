@@ -35,7 +35,9 @@ def current_lock() -> Lock | None:
         @app.task
         @locked()
         def rebuild():
-            ledger.write(rows, fencing_token=current_lock().fence)
+            lock = current_lock()
+            assert lock is not None
+            ledger.write(rows, fencing_token=lock.fence)
     """
     held = locks_held()
     return held[-1] if held else None

@@ -35,9 +35,9 @@ def locked(
         name: Share one lock with every task that has this name, whatever the arguments.
         by: What picks the lock, in place of all the arguments: a parameter's name, a list of
             names, or a function of the parameters. `()` gives one lock for the task.
-        on_busy: "skip" returns `{"skipped": "lock_busy", ...}` without running the body. "wait"
-            requeues a task, using no worker slot and no retry, and blocks a direct call. "raise"
-            raises `LockBusy`.
+        on_busy: "skip" returns `{"skipped": "lock_busy", ...}` without running the body, whatever
+            the function's annotation says. "wait" requeues a task, using no worker slot and no
+            retry, and blocks a direct call. "raise" raises `LockBusy`.
         lease: How soon the lock is free after its host is lost. It is renewed for as long as the
             body runs, so it is no time limit. None is a lock that never expires.
         auto_release: With `lease=None`, free the lock if its holder's verdict is `DEAD`.

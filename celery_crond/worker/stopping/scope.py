@@ -46,14 +46,21 @@ class StopScope:
         """The exception to raise now. It comes again if the code still runs after the grace."""
         self._repeat_at = math.inf
         if not self.is_stopped:
-            # The grace counts from when the stop lands, which a call into C can put off.
-            def landed(_: BaseException, *args: object) -> None:
-                self._repeat_at, self._grace = time.monotonic() + self._grace, _REPEAT
-
-            # A class of its own, by which nested scopes tell whose stop it is.
-            members = {"__module__": "celery_crond", "__init__": landed}
-            self._stop, self.is_stopped = type(self._stop.__name__, (self._stop,), members), True
+            self._stop, self.is_stopped = self._make_own_stop(), True
         return self._stop
+
+    def _make_own_stop(self) -> type[BaseException]:
+        """A subclass for this scope alone, by which nested scopes tell whose stop it is.
+
+        Another thread can only be sent a class, and Python makes the instance when the stop lands.
+        A call into C can put that off, so it is the instance that starts the grace.
+        """
+
+        def start_grace(_: BaseException, *args: object) -> None:
+            self._repeat_at, self._grace = time.monotonic() + self._grace, _REPEAT
+
+        members = {"__module__": "celery_crond", "__init__": start_grace}
+        return type(self._stop.__name__, (self._stop,), members)
 
     def raised(self, error: BaseException | None) -> bool:
         return self.is_stopped and isinstance(error, self._stop)

@@ -34,7 +34,7 @@ def call_stoppably(body: Callable[[], T]) -> T:
 
 
 def _land() -> None:
-    pass
+    """Python raises a pending stop when it enters a function, so this one needs no body."""
 
 
 def can_stop_at(frame: FrameType | None) -> bool:

@@ -41,8 +41,8 @@ def timeout(
 
     Raises:
         ConfigError: At import, if an option is wrong or the function is async or a generator.
-        TimedOut: From the decorated function. By then it is a `CrondError` too, so Celery records
-            a failure and `autoretry_for` applies.
+        TimedOut: From the decorated function. By then it is a `CrondError` too, and shows as
+            `TimedOutError`, so Celery records a failure and `autoretry_for` applies.
 
     Example:
         @app.task

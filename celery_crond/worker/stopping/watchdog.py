@@ -97,13 +97,13 @@ class Watchdog:
             with self._surviving_errors():
                 self.pending_cleanups.pop()()
         # The time is read first: if this thread is delayed, the status is the newer of the two.
-        now, stops, wake = time.monotonic(), {}, math.inf
+        now, stop_times, wake = time.monotonic(), {}, math.inf
         with self._surviving_errors():
-            stops = {} if journal.is_empty else journal.poll()
+            stop_times = {} if journal.is_empty else journal.poll()
         with self._surviving_errors(), self._lock:
             due = []
             for scope in list(self._scopes):
-                scope.stop_at = stops.get(scope.token, scope.stop_at)
+                scope.stop_at = stop_times.get(scope.token, scope.stop_at)
                 if scope.due_at <= now:
                     due.append(scope)
                 wake = min(wake, scope.due_at)

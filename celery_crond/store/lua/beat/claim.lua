@@ -48,7 +48,7 @@ local function open_runs(i, job, step)
     local field = run_field(job, slot)
     local run = step.resend and load_run(job, slot)
     local has_arrived = step.resend and (not run or run.attempt)
-    if has_arrived or has_strays and call('ZSCORE', strays, '0 ' .. field) then
+    if has_arrived or has_strays and call('ZSCORE', strays, stray_mark(job, slot, 0)) then
       table.insert(result.withheld, {i, slot})
     elseif not step.resend then
       append(opened, field, sent_run)

@@ -25,13 +25,16 @@
 --   A beat claimed it in this epoch, and the checkpoint covers it: it is over   drop
 --   History has it, and not as 'never_arrived'                                  drop
 --   Otherwise the store has forgotten it                                        admit
+--
+-- The checkpoint does not cover slots up to `forgotten_until`, as the store has had to drop runs
+-- of that time that were given up and may yet arrive.
 local ADMIT, DROP, REQUEUE = 'admit', 'drop', 'requeue'
 -- How many earlier runs are looked at, and for how long one that has not come holds up this one.
 local MOST_LOOKED_AT, LONGEST_AWAITED = 20, 10000
 
 local job, key = input.job, input.key
 local slot, stats = slot_of(key), load_stats(job)
-local stray_mark = input.retries .. ' ' .. run_field(job, key)
+local mark = stray_mark(job, key, input.retries)
 local epoch, epoch_since = unpack(call('HMGET', meta, 'epoch', 'epoch_since'))
 
 local function decide_known(run)
@@ -50,7 +53,7 @@ local function is_covered_by_checkpoint()
 end
 
 local function decide_unknown()
-  if call('ZSCORE', strays, stray_mark) then return DROP end
+  if call('ZSCORE', strays, mark) then return DROP end
   if input.retries > 0 then return ADMIT end
   if is_covered_by_checkpoint() then return DROP end
   local recorded = find_recorded(job, key)
@@ -73,17 +76,17 @@ local function count_ahead()
   return 0
 end
 
-local run, overdue = find_run(job, key)
+local run, given_up_text = find_run(job, key)
 local decision = run and decide_known(run) or decide_unknown()
 if decision ~= ADMIT then return reply({decision = decision}) end
 
 mark_worker(input.worker)
-if overdue then revive(job, key, overdue) end
+if given_up_text then revive(job, key, given_up_text) end
 if input.replaces then drop_run(job, input.replaces) end
 -- The checkpoint can't vouch for these once they are closed, so each leaves a mark for a day.
 if not run or input.is_unclaimed or input.retries > 0 or input.epoch ~= epoch
     or slot <= (tonumber(epoch_since) or 0) then
-  call('ZADD', strays, now + DAY, stray_mark)
+  call('ZADD', strays, now + DAY, mark)
 end
 save_run(job, key, {
   state = RUNNING, sent = run and run.sent or now, started = now, attempt = input.attempt,

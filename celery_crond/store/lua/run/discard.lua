@@ -3,9 +3,9 @@
 -- Input: job, key, attempt, ending; final, if no other copy may start it later.
 -- Reply: closed.
 local job, key = input.job, input.key
-local run, overdue = find_run(job, key)
+local run, given_up_text = find_run(job, key)
 if not run or input.attempt <= (run.attempt or -1) then return reply({closed = false}) end
-if overdue then revive(job, key, overdue) end
+if given_up_text then revive(job, key, given_up_text) end
 if input.final then
   close_run(job, key, run, input.ending)
 else

@@ -3,7 +3,7 @@
 -- Input: job, key, token, and either ending or next: an `Ending` or a `NextAttempt` of
 --   runs/ending.py.
 local job, key, ending = input.job, input.key, input.ending
-local run, overdue = find_run(job, key)
+local run, given_up_text = find_run(job, key)
 -- Another attempt has the run now, or this one was recorded already.
 if run and (run.token ~= input.token or run.state ~= RUNNING and run.state ~= DEAD) then
   return reply({})
@@ -12,10 +12,10 @@ local died = ending and ending.died
 -- Of a run that the store has forgotten, only a real ending is recorded, and only once.
 if not run and (not ending or died or find_recorded(job, key)) then return reply({}) end
 stamp_format()
-if overdue then revive(job, key, overdue) end
+if given_up_text then revive(job, key, given_up_text) end
 if not run then
   run = {}
-  call('ZADD', strays, now + DAY, '0 ' .. run_field(job, key))
+  call('ZADD', strays, now + DAY, stray_mark(job, key, 0))
 end
 
 if input.next then

@@ -2,10 +2,12 @@
 -- number of the last one that the gate admitted.
 local SENT, RUNNING, RETRYING, DEAD = 'sent', 'running', 'retrying', 'dead'
 local runs, watch, strays = base .. 'runs', base .. 'watch', base .. 'strays'
-local MOST_OVERDUE = 1000
+local MOST_GIVEN_UP = 1000
 
 local function run_field(job, key) return key .. ' ' .. job end
 
+-- `strays` marks the tries that have started and that no checkpoint vouches for.
+local function stray_mark(job, key, retries) return retries .. ' ' .. run_field(job, key) end
 local function slot_of(key) return tonumber(key:match('^%-?%d+')) end
 
 local function load_run(job, key)
@@ -48,19 +50,20 @@ local function close_if_unstarted(job, key, ending)
   return run and not run.attempt
 end
 
--- Closes a run whose message may yet arrive, and keeps what the gate needs to admit it then.
+-- Closes a run whose message may yet arrive. What the gate needs to admit it then is kept under
+-- the job's key `overdue`.
 local function give_up(job, key, run, ending)
   local overdue, stats = base .. 'overdue:' .. job, load_stats(job)
-  local had_started = run.state == RUNNING or run.state == DEAD
-  run.key, run.state = key, had_started and DEAD or SENT
+  local was_running = run.state == RUNNING or run.state == DEAD
+  run.key, run.state = key, was_running and DEAD or SENT
   call_on_job_key('ZADD', overdue, slot_of(key), cjson.encode(run))
-  if call('ZCARD', overdue) > MOST_OVERDUE then
+  if call('ZCARD', overdue) > MOST_GIVEN_UP then
     stats.forgotten_until = tonumber(call('ZPOPMIN', overdue)[2])
   end
   close_run(job, key, run, ending, stats)
 end
 
-local function find_overdue(job, key)
+local function find_given_up(job, key)
   local slot = slot_of(key)
   for _, text in ipairs(call_on_job_key('ZRANGEBYSCORE', base .. 'overdue:' .. job, slot, slot)) do
     local run = parse(text)
@@ -72,7 +75,7 @@ end
 local function find_run(job, key)
   local run = load_run(job, key)
   if run then return run end
-  return find_overdue(job, key)
+  return find_given_up(job, key)
 end
 
 -- Undoes `give_up`.
