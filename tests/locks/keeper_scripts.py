@@ -3,7 +3,6 @@
 import fcntl
 import os
 import sys
-import tempfile
 import threading
 import time
 from contextlib import ExitStack, suppress
@@ -14,7 +13,7 @@ import psutil
 from celery_crond import CrondError, hold_lock
 from tests.support.tasks import note, work
 
-from .mischief import DEEDS, delete_folders, fill_disk
+from .mischief import DEEDS, delete_folders, fill_disk, temporary_folder
 
 
 def hold_while_the_home_keeps_being_deleted(python):
@@ -36,7 +35,7 @@ def take_many_locks_after_mischief(python, deed):
     from celery_crond.worker.keeper import home
 
     # The first home is where the mischief happens, and the second is in the fleet's folder.
-    home.SHARED_MEMORY, os.environ["TMPDIR"] = tempfile.gettempdir(), os.getcwd()
+    home.SHARED_MEMORY, os.environ["TMPDIR"] = str(temporary_folder()), os.getcwd()
     with hold_lock("one", lease=2), ExitStack() as more:
         sys.executable = python
         DEEDS[deed]()
@@ -61,7 +60,7 @@ def delete_the_home_as_it_is_opened(pattern):
 def take_a_lock_just_before_the_home_is_lost():
     with hold_lock("first"):
         (keeper,) = psutil.Process().children()
-    (home,) = Path(tempfile.gettempdir()).glob("celery-crond-*")
+    (home,) = temporary_folder().glob("celery-crond-*")
     keeper.suspend()  # The last that it read is that nothing is held.
     with hold_lock("one", lease=2):
         delete_folders()

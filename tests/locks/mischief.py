@@ -3,24 +3,28 @@
 import os
 import shutil
 import tarfile
-import tempfile
 from pathlib import Path
 
 from celery_crond import locked
 from tests.support.tasks import note, work
 
 
+def temporary_folder():
+    """The fleet's own. Never ask `tempfile`, which can fall back on the whole machine's."""
+    return Path(os.environ["FLEET"], "tmp")
+
+
 def _files():
-    return [path for path in Path(tempfile.gettempdir()).rglob("*") if path.is_file()]
+    return [path for path in temporary_folder().rglob("*") if path.is_file()]
 
 
 def archive():
     with tarfile.open(os.devnull, "w") as tar:
-        tar.add(tempfile.gettempdir())
+        tar.add(temporary_folder())
 
 
 def delete_folders():
-    for path in Path(tempfile.gettempdir()).glob("celery-crond-*"):
+    for path in temporary_folder().glob("celery-crond-*"):
         shutil.rmtree(path)
 
 
@@ -35,7 +39,7 @@ def overwrite():
 
 
 def fill_disk():
-    with open(Path(tempfile.gettempdir(), "ballast"), "ab", buffering=0) as file:
+    with open(temporary_folder() / "ballast", "ab", buffering=0) as file:
         try:
             while True:
                 file.write(bytes(4096))

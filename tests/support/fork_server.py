@@ -11,6 +11,7 @@ import json
 import os
 import runpy
 import sys
+import tempfile
 from importlib import import_module
 
 # Not celery.bin.celery, which loads the plug-ins.
@@ -50,6 +51,7 @@ def run_module(command, env, cwd, stdout, stderr):
         os.close(descriptor)
     os.environ.clear()
     os.environ.update(env)
+    tempfile.tempdir = None  # A library may have looked it up as the server imported it.
     sys.path[0] = cwd
     sys.orig_argv, sys.argv = command, command[2:]
     runpy.run_module(command[2], run_name="__main__", alter_sys=True)
