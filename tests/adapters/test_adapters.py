@@ -124,10 +124,11 @@ def test_the_stores_url_is_hidden_in_a_report(app):
 def test_settings_are_found_as_written_in_each_layer(app):
     app.config_from_object({"SHOP_CROND_ONE": 1, "SHOP_OTHER": 0}, namespace="SHOP")
     app.conf.update(crond_two=2)
-    assert list(config.given_settings(app.conf, "crond_")) == [
+    # Celery 5.5 has an update that precedes the loading in two layers.
+    assert set(config.given_settings(app.conf, "crond_")) == {
         ("SHOP_CROND_ONE", "crond_one", 1),
         ("crond_two", "crond_two", 2),
-    ]
+    }
     assert ("crond_two", 2) in config.assigned_settings(app.conf)
 
 
