@@ -76,7 +76,7 @@ def test_a_beat_frozen_in_a_thousand_sends_thaws_after_another_has_finished_them
     assert Counter(Counter(n["job"] for n in fleet.ledger.read("start")).values()) == {1: 1000}
 
 
-@pytest.mark.parametrize("send", ["quick", "stuck"])
+@pytest.mark.parametrize("send", ["quick", pytest.param("stuck", marks=pytest.mark.heavy)])
 def test_sigterm_in_the_middle_of_a_tick_exits_cleanly_and_loses_nothing(fleet, send):
     fleet.configure(burst(400, 0), in_processes=[apps.set_trap])
     stopped = fleet.beat(TRAP="SIGTERM", TRAP_AT="100", **{send: "yes"})

@@ -41,8 +41,8 @@ def assert_held_to_the_end(fleet):
 @pytest.mark.parametrize(
     ("name", "pool", "how"),
     [
-        ("archive", "prefork", "nap"),
-        ("delete_folders", "prefork", "nap"),
+        pytest.param("archive", "prefork", "nap", marks=pytest.mark.heavy),
+        pytest.param("delete_folders", "prefork", "nap", marks=pytest.mark.heavy),
         ("delete_folders", "solo", "hold_gil"),
         ("delete_files", "threads", "nap"),
         ("overwrite", "prefork", "nap"),

@@ -17,6 +17,13 @@ POOLS = ["prefork", "threads", "solo", "gevent"]
 LEASE = 2
 
 
+def every_pool(usually):
+    """`make test` tries only the usual ones."""
+    return [
+        pool if pool in usually else pytest.param(pool, marks=pytest.mark.heavy) for pool in POOLS
+    ]
+
+
 def start(fleet, pool, task, *args, **conf):
     """Returns the worker, the task's result, and its first note."""
     app = fleet.configure({}, apps.add_lease_tasks, result_backend=fleet.redis.url, **conf)
@@ -45,13 +52,13 @@ def assert_held_to_the_end(fleet, result):
     assert result.get(20) == "done"
 
 
-@pytest.mark.parametrize("pool", POOLS)
+@pytest.mark.parametrize("pool", every_pool(usually=["prefork", "gevent"]))
 def test_a_task_that_holds_the_gil_for_three_leases_keeps_its_lock(fleet, pool):
     _, result, _ = start(fleet, pool, "lease-2", "hold_gil", 3 * LEASE)
     assert_held_to_the_end(fleet, result)
 
 
-@pytest.mark.parametrize("pool", POOLS)
+@pytest.mark.parametrize("pool", every_pool(usually=["prefork", "threads"]))
 def test_a_killed_process_frees_its_lock_without_waiting_for_the_lease(fleet, pool):
     _, _, started = start(fleet, pool, "lease-120", "sleep", 120)
     psutil.Process(started["pid"]).kill()
@@ -59,7 +66,7 @@ def test_a_killed_process_frees_its_lock_without_waiting_for_the_lease(fleet, po
     assert take_when_free(fleet) < killed_at + 2
 
 
-@pytest.mark.parametrize("pool", POOLS)
+@pytest.mark.parametrize("pool", every_pool(usually=["prefork"]))
 def test_a_lost_host_frees_its_lock_within_the_lease(fleet, pool):
     worker, _, started = start(fleet, pool, "lease-2", "sleep", 120)
     wait_until(started["at"] + LEASE)
@@ -70,7 +77,7 @@ def test_a_lost_host_frees_its_lock_within_the_lease(fleet, pool):
 
 
 @pytest.mark.parametrize("pool", POOLS)
-@pytest.mark.parametrize("how", ["nap", "spin"])
+@pytest.mark.parametrize("how", ["nap", pytest.param("spin", marks=pytest.mark.heavy)])
 def test_a_holder_that_is_cut_off_stops_before_a_rival_gets_in(fleet, pool, how):
     proxy, conf = behind_proxy(fleet)
     _, result, _ = start(fleet, pool, "lease-3", how, 120, **conf)

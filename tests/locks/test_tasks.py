@@ -146,7 +146,7 @@ def test_a_run_whose_store_fails_at_its_lock_is_requeued_and_runs_once(fleet, st
     assert len(fleet.ledger.read("start")) == 1
 
 
-@pytest.mark.parametrize("size", [1, 4])
+@pytest.mark.parametrize("size", [pytest.param(1, marks=pytest.mark.heavy), 4])
 def test_sixty_slots_that_piled_up_give_one_run_and_the_job_goes_on(fleet, size):
     app = fleet.configure({"a": every(0.02, task="skip", catch_up="latest")}, apps.add_locked_tasks)
     beat = Scheduler(app)
