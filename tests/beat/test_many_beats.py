@@ -57,6 +57,8 @@ def test_a_beat_killed_between_claim_and_confirm_loses_and_doubles_nothing(fleet
     wait_for(lambda: state_of(fleet, "a").checkpoint > slot)
     fleet.worker()
     fleet.drain(beat)
+    # The runs may all have ended before the other pool process meets the copy.
+    wait_for(lambda: len(fleet.events.read("run_duplicate")) >= copies)
     assert min(fleet.ledger.slots("a")) == slot / 1000
     assert_each_once(fleet.ledger.slots("a"))
     assert len(fleet.events.read("run_duplicate")) == copies
