@@ -134,7 +134,7 @@ def _waited(known: KnownJob, now: int) -> int:
     stored, delay = known.stored, known.job.policy.delay if known.job else 0
     sent_runs = (run for run in stored.open if run.get("state") == RunState.SENT)
     waits = [now - run.get("due", run["sent"]) for run in sent_runs]
-    if stored.state and not stored.state.timing.startswith(TimingKind.IS_DUE):
+    if stored.state and not stored.state.follows_is_due:
         oldest_unsent = min((stored.state.next, *stored.state.pending))
         resumed_at = (stored.pause and stored.pause.resumed) or 0
         waits.append(now - max(oldest_unsent + delay, resumed_at))

@@ -16,7 +16,7 @@ def describe_timing(timing: Timing) -> tuple[str, str]:
 def _describe(text: str) -> tuple[str, str]:
     timing = read_timing(text)
     kind, rule = timing.kind, timing.rule
-    if kind in (TimingKind.CRON, TimingKind.CELERY_CRONTAB):
+    if timing.is_cron:
         written, words = rule, _cron_in_words(rule, kind == TimingKind.CELERY_CRONTAB)
     elif kind in (TimingKind.EVERY, TimingKind.RELATIVE):
         written = f"every {format_duration(int(rule))}"

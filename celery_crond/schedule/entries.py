@@ -174,11 +174,7 @@ def _read_policy(name: str, entry: Mapping[str, Any], timing: Timing, defaults: 
     catch_up = catch_up.strip().lower() if isinstance(catch_up, str) else catch_up
     if catch_up not in _CATCH_UPS:
         raise ConfigError(f"catch_up must be 'latest', 'all' or 'none', not {catch_up!r:.80}")
-    window = (
-        defaults.cron_deadline
-        if timing.kind in (TimingKind.CRON, TimingKind.CELERY_CRONTAB)
-        else None
-    )
+    window = defaults.cron_deadline if timing.is_cron else None
     if "catch_up_window" in entry:
         given = entry["catch_up_window"]
         window = None if given is None else parse_duration(given, "catch_up_window", least=SECOND)

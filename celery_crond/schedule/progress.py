@@ -31,6 +31,11 @@ class JobState(NamedTuple):
     pending: tuple[int, ...] = ()
     claimed_until: int = 0
 
+    @property
+    def follows_is_due(self) -> bool:
+        """Whether the schedule's own `is_due` decides, so that `next` is no real slot."""
+        return self.timing.startswith(TimingKind.IS_DUE)
+
 
 class Step(NamedTuple):
     """A job's new state, and what a beat does to get it there."""
@@ -125,9 +130,7 @@ def _resend(job: Job, state: JobState, situation: Situation) -> Step:
 def _change_timing(job: Job, state: JobState, situation: Situation) -> Step:
     now = situation.now
     # A schedule with `is_due` has no next slot by which to tell that it is starved.
-    is_starved = now >= wake_for(job, state) + STARVED and not state.timing.startswith(
-        TimingKind.IS_DUE
-    )
+    is_starved = now >= wake_for(job, state) + STARVED and not state.follows_is_due
     if situation.contested and not is_starved:
         return Step(state, now + RECHECK)
     edited_at = max(min(situation.edited_at, now), state.checkpoint)

@@ -43,6 +43,10 @@ class Timing:
     source: Any = field(default=None, compare=False)
 
     @property
+    def is_cron(self) -> bool:
+        return self.kind in (TimingKind.CRON, TimingKind.CELERY_CRONTAB)
+
+    @property
     def is_anchored_by_store(self) -> bool:
         return self.kind in (TimingKind.EVERY, TimingKind.RELATIVE) and self.start is None
 
@@ -53,7 +57,7 @@ class Timing:
         return Bounded(slots, self.start, self.end)
 
     def _unbounded(self, anchor: int) -> Slots:
-        if self.kind in (TimingKind.CRON, TimingKind.CELERY_CRONTAB):
+        if self.is_cron:
             return cron_slots(self.rule, self.zone, self.kind == TimingKind.CELERY_CRONTAB)
         if self.kind == TimingKind.EVERY:
             return Grid(int(self.rule), anchor)

@@ -14,7 +14,6 @@ from typing import Any, NamedTuple, TypedDict
 from celery_crond.runs.ending import Ending
 from celery_crond.runs.ticket import Ticket
 from celery_crond.schedule.progress import CLAIM_TTL, Step
-from celery_crond.schedule.timing import TimingKind
 from celery_crond.store.records import write_state
 from celery_crond.store.store import Store
 from celery_crond.util.times import NEVER, SECOND
@@ -200,8 +199,7 @@ def _write_step(step: Step) -> dict[str, object]:
         written["slots"] = [str(slot) for slot in step.state.pending]
         # Should this beat die, another must look when the claim ends. The poll has seen to that,
         # unless the job's `is_due` was asked since.
-        was_asked = step.state.timing.startswith(TimingKind.IS_DUE)
-        written["wake"] = str(step.state.claimed_until) if was_asked else False
+        written["wake"] = str(step.state.claimed_until) if step.state.follows_is_due else False
     if step.gaps:
         written["gaps"] = [
             {"key": str(gap.first), "last": gap.last, "slots": gap.slots}

@@ -2,12 +2,17 @@
 
 import random
 import time
-from typing import Any
+from typing import Any, NoReturn
+
+from celery.exceptions import Ignore
 
 from celery_crond.adapters.quorum_queues import delay_on_quorum_queues, has_quorum_queues
 from celery_crond.broker.connection import transport_errors
+from celery_crond.runs.outcomes import Reason
+from celery_crond.runs.states import RunState
 from celery_crond.util.logs import Outage
 from celery_crond.util.text import describe_error
+from celery_crond.worker.gate.attempt import RunAttempt
 from celery_crond.worker.gate.headers import HOPS_HEADER, hops
 
 _LONGEST_WAIT = 5.0
@@ -16,6 +21,16 @@ _LONGEST_WAIT = 5.0
 def backoff(request: Any) -> float:
     """The seconds to wait, which grow with each requeue of the message."""
     return min(0.1 * 1.5 ** min(hops(request), 20), _LONGEST_WAIT) * random.uniform(0.8, 1.2)
+
+
+def put_back(
+    task: Any, attempt: RunAttempt | None, wait: float, reason: Reason | None = None, **headers: Any
+) -> NoReturn:
+    """Ends the running task without its body, and has it tried again after `wait` seconds."""
+    requeue(task, task.request, wait, is_new_attempt=True, **headers)
+    if attempt:
+        attempt.postpone(RunState.WAITING, wait, reason=reason)
+    raise Ignore
 
 
 def requeue(task: Any, request: Any, wait: float, *, is_new_attempt: bool, **headers: Any) -> None:

@@ -8,13 +8,10 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from typing import Any, NoReturn
 
-from celery.exceptions import Ignore
-
 from celery_crond.errors import ConfigError, JobRefused, KeeperError
 from celery_crond.locks.app_context import AppContext
 from celery_crond.runs.current import Run, active_ticket, run_of
 from celery_crond.runs.outcomes import Reason
-from celery_crond.runs.states import RunState
 from celery_crond.runs.ticket import Ticket
 from celery_crond.schedule.actions import Call, Command, read_command, wants_run
 from celery_crond.schedule.job import JobKind
@@ -27,7 +24,7 @@ from celery_crond.util.signing import MESSAGE, verify
 from celery_crond.util.times import SECOND, to_iso
 from celery_crond.util.tokens import new_token
 from celery_crond.worker.gate.attempt import active_attempt
-from celery_crond.worker.gate.requeue import backoff, requeue
+from celery_crond.worker.gate.requeue import backoff, put_back
 from celery_crond.worker.jobs.command import CommandResult, run_command, shutdown
 from celery_crond.worker.jobs.declared import declared_jobs, find_declared
 from celery_crond.worker.keeper.journal import journal
@@ -109,7 +106,7 @@ def _perform(
     before_body: Callable[[], None],
 ) -> Any:
     if shutdown.is_set():
-        _put_back(task, 0, Reason.SHUTDOWN)
+        put_back(task, active_attempt.get(), 0, Reason.SHUTDOWN)
 
     def body() -> Any:
         before_body()
@@ -148,11 +145,5 @@ def _await_deploy(task: Any, ticket: Ticket) -> NoReturn:
             **ticket.log_fields(),
             error=cause,
         )
-    _put_back(task, backoff(task.request), Reason.JOB_UNKNOWN, **{UNKNOWN_SINCE_HEADER: since})
-
-
-def _put_back(task: Any, wait: float, reason: Reason, **headers: float) -> NoReturn:
-    requeue(task, task.request, wait, is_new_attempt=True, **headers)
-    if attempt := active_attempt.get():
-        attempt.postpone(RunState.WAITING, wait, reason=reason)
-    raise Ignore
+    headers = {UNKNOWN_SINCE_HEADER: since}
+    put_back(task, active_attempt.get(), backoff(task.request), Reason.JOB_UNKNOWN, **headers)

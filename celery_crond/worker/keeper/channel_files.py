@@ -56,9 +56,8 @@ class ChannelFiles(NamedTuple):
 
     def discard(self) -> None:
         with suppress(OSError):
-            self.rewrite_journal(
-                ()
-            )  # A keeper that still has it open must let go of the resources.
+            # A keeper that still has it open must let go of the resources.
+            self.rewrite_journal(())
         remove_files(self.journal.path)
         self.close()
 

@@ -10,7 +10,6 @@ from celery_crond.adapters.eager_canvas import find_eager_canvas, stops_at_ignor
 from celery_crond.locks.host import host_id
 from celery_crond.locks.verdict import Judgement, JudgementSummary, Verdict
 from celery_crond.runs.outcomes import Reason
-from celery_crond.runs.states import RunState
 from celery_crond.store.locks import find_worker
 from celery_crond.store.runs import Admission
 from celery_crond.store.store import Store
@@ -18,7 +17,7 @@ from celery_crond.store.waiting import wait_for_store
 from celery_crond.util.times import SECOND
 from celery_crond.worker.gate.attempt import RunAttempt
 from celery_crond.worker.gate.headers import attempt_number
-from celery_crond.worker.gate.requeue import backoff, requeue
+from celery_crond.worker.gate.requeue import backoff, put_back
 
 # These are seconds. The first is longer than a keeper waits between two heartbeats.
 _HEARTBEAT_WAIT = 3.0
@@ -46,10 +45,7 @@ def postpone_task(task: Any, attempt: RunAttempt | None) -> NoReturn:
     wait = backoff(task.request)
     if attempt and attempt.ticket.waits_its_turn:
         wait = _wait_for_turn(attempt.admission, wait)
-    requeue(task, task.request, wait, is_new_attempt=True)
-    if attempt:
-        attempt.postpone(RunState.WAITING, wait)
-    raise Ignore
+    put_back(task, attempt, wait)
 
 
 def skip_task(
