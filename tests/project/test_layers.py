@@ -55,6 +55,14 @@ def imports_in(nodes):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
+@pytest.fixture(scope="module")
+def imports(modules):
+    """For each import, the module that has it, that module's layer, and what is imported."""
+    return [
+        (name, layer, imported) for name, layer, nodes in modules for imported in imports_in(nodes)
+    ]
+
+
 def private_names_in(nodes):
     """Those of other objects, as attributes or as the text in a `getattr` or a `hasattr`."""
     for node in nodes:
@@ -67,23 +75,21 @@ def private_names_in(nodes):
             yield name
 
 
-def test_imports_point_one_way(modules):
+def test_imports_point_one_way(modules, imports):
     assert {layer for _, layer, _ in modules} == set(LAYERS)
     upwards = [
         f"{name} imports {imported}"
-        for name, layer, nodes in modules
-        for imported in imports_in(nodes)
+        for name, layer, imported in imports
         if is_within(imported, "celery_crond")
         and LAYERS.index(layer_of(imported)) < LAYERS.index(layer)
     ]
     assert upwards == []
 
 
-def test_redis_and_celerys_insides_are_imported_only_where_they_belong(modules):
+def test_redis_and_celerys_insides_are_imported_only_where_they_belong(imports):
     strays = [
         f"{name} imports {imported}"
-        for name, layer, nodes in modules
-        for imported in imports_in(nodes)
+        for name, layer, imported in imports
         for library, layers in CONFINED.items()
         if is_within(imported, library) and layer not in layers
     ]
@@ -100,11 +106,10 @@ def test_only_the_adapters_use_private_attributes_of_other_libraries(modules):
     assert uses == []
 
 
-def test_schedules_and_runs_import_nothing_that_does_io_or_reads_a_clock(modules):
+def test_schedules_and_runs_import_nothing_that_does_io_or_reads_a_clock(imports):
     found = [
         f"{name} imports {imported}"
-        for name, layer, nodes in modules
-        for imported in imports_in(nodes)
+        for name, layer, imported in imports
         if layer in ("schedule", "runs") and imported.partition(".")[0] in DOES_IO
     ]
     assert found == []

@@ -1,7 +1,7 @@
 """Plays the beats and the workers to the store's scripts, and tells them what time it is."""
 
 from celery_crond.runs.ending import Ending
-from celery_crond.runs.outcomes import Outcome
+from celery_crond.runs.outcomes import Outcome, Reason
 from celery_crond.runs.ticket import Ticket
 from celery_crond.schedule.entries import Defaults, read_entry
 from celery_crond.schedule.progress import Situation, advance, begin
@@ -20,6 +20,7 @@ JOB = read_entry("job", {"task": "work", "schedule": 1}, Defaults())
 WORKER = WorkerIdentity("first", "host-1", 101)
 OTHER_WORKER = WorkerIdentity("second", "host-2", 202)
 SUCCESS = Ending(Outcome.SUCCEEDED)
+DEATH = Ending(Outcome.LOST, Reason.WORKER_DIED, died=True)
 
 
 class StoreDriver(Store):

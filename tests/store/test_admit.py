@@ -2,17 +2,15 @@
 
 import pytest
 
-from celery_crond.runs.ending import Ending, NextAttempt
-from celery_crond.runs.outcomes import Outcome, Reason
+from celery_crond.runs.ending import NextAttempt
 from celery_crond.runs.states import Cause, RunState
 from celery_crond.runs.ticket import key_suffix
 from celery_crond.store import runs
 from celery_crond.store.runs import GateDecision
 from celery_crond.util.times import DAY, SECOND
-from tests.store.driver import HOST_TTL, WORKER, deliver
+from tests.store.driver import DEATH, HOST_TTL, WORKER, deliver
 
 ADMIT, DROP, REQUEUE = GateDecision.ADMIT, GateDecision.DROP, GateDecision.REQUEUE
-DEATH = Ending(Outcome.LOST, Reason.WORKER_DIED, died=True)
 RETRY = NextAttempt(RunState.RETRYING, wait=0)
 
 

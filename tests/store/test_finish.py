@@ -5,10 +5,9 @@ from celery_crond.runs.outcomes import Outcome, Reason
 from celery_crond.runs.states import RunState
 from celery_crond.store import runs
 from celery_crond.util.times import SECOND
-from tests.store.driver import WORKER
+from tests.store.driver import DEATH, WORKER
 
 BUSY = Ending(Outcome.SKIPPED, Reason.LOCK_BUSY)
-DEATH = Ending(Outcome.LOST, Reason.WORKER_DIED, died=True)
 REVOKED = Ending(Outcome.SKIPPED, Reason.REVOKED)
 
 

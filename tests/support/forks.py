@@ -29,7 +29,8 @@ class ForkedProcess(psutil.Process):
         paths = {"cwd": str(cwd), "stdout": str(stdout), "stderr": str(stderr)}
         with _lock:
             self._server = _server(next(_turns))
-        super().__init__(self._server.ask(command=self.args, env=env, **paths))
+            pid = self._server.ask(command=self.args, env=env, **paths)
+        super().__init__(pid)
 
     def poll(self):
         with _lock:
@@ -47,7 +48,6 @@ class ForkedProcess(psutil.Process):
 
 class _Server:
     def __init__(self):
-        self._lock = threading.Lock()
         self._process = subprocess.Popen(
             [sys.executable, "-m", "tests.support.fork_server"],
             env=environment(FORKED),
@@ -60,9 +60,9 @@ class _Server:
         atexit.register(self._process.communicate)  # It ends when its stdin is closed.
 
     def ask(self, **request):
-        with self._lock:
-            print(json.dumps(request), file=self._process.stdin, flush=True)
-            answer = self._process.stdout.readline()
+        """Call it with `_lock` held, so that each thread reads its own answer."""
+        print(json.dumps(request), file=self._process.stdin, flush=True)
+        answer = self._process.stdout.readline()
         assert answer, "the fork server has ended"
         return json.loads(answer)
 
