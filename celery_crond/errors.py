@@ -7,8 +7,8 @@ from typing import Any
 class CrondError(Exception):
     """The base of this package's errors.
 
-    `TimedOut` and `LockLost` are not of this class while they stop a body. They are by the time
-    they leave the decorated function.
+    `TimedOut`, `LockLost` and `Stopped` are not of this class while they stop a body. They are by
+    the time they leave the decorated function.
     """
 
 
@@ -147,7 +147,16 @@ class LockLost(BaseException):
     """
 
 
-# Celery takes only an `Exception` as a task's failure, so the two become these as they leave
+class Stopped(BaseException):
+    """Raised inside a run that is being stopped, or inside a lock's holder that is being replaced.
+
+    There, `except Exception` does not catch it; clean up with `finally`. The lock stays held until
+    the body has ended. A task that is stopped ends as `REVOKED`. Any other code gets the exception
+    again as a `CrondError`, when it leaves the locked function or block.
+    """
+
+
+# Celery takes only an `Exception` as a task's failure, so the three become these as they leave
 # the body that they stopped.
 class TimedOutError(CrondError, TimedOut):
     """What the caller of a timed-out body sees."""
@@ -155,3 +164,7 @@ class TimedOutError(CrondError, TimedOut):
 
 class LockLostError(CrondError, LockLost):
     """What the caller of a body that lost its lock sees."""
+
+
+class StoppedError(CrondError, Stopped):
+    """What the caller of a body that was stopped sees."""

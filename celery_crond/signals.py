@@ -14,7 +14,7 @@ from celery.utils.dispatch import Signal as _Signal
 __all__ = ["run_failed", "run_sent", "run_skipped", "run_started", "run_succeeded"]
 
 run_sent = _Signal(name="run_sent", providing_args={"run"})
-"""Sent in the beat, when the broker has taken a run's message."""
+"""Sent when the broker has taken a run's message: in the beat, or in a worker that moves a line."""
 
 run_started = _Signal(name="run_started", providing_args={"run"})
 """Sent in the worker, for each attempt that the gate admits."""
@@ -25,11 +25,11 @@ run_succeeded = _Signal(name="run_succeeded", providing_args={"run", "duration"}
 run_failed = _Signal(name="run_failed", providing_args={"run", "outcome", "reason", "exception"})
 """Sent for a run that failed, timed out or was lost: in the worker, or in the beat that gave it up.
 
-`exception` is None if nothing was raised.
+It is not sent for an attempt that is tried again. `exception` is None if nothing was raised.
 """
 
 run_skipped = _Signal(name="run_skipped", providing_args={"run", "outcome", "reason"})
-"""Sent for a run that was skipped, missed or expired.
+"""Sent for a run that was skipped, missed, stopped or expired.
 
 A beat sends it once for a range of slots, with the last of them as `run`.
 """

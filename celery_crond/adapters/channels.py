@@ -1,4 +1,4 @@
-"""What kombu's channels know about routes and batches.
+"""What kombu's channels know about routes, batches and queues.
 
 On Redis, kombu plays the exchange itself, and drops a message that matches no binding with no
 error. Only its routing table can tell beforehand.
@@ -25,3 +25,8 @@ def has_route(channel: Any, exchange: str, routing_key: str) -> bool:
 def supports_batches(channel: Any) -> bool:
     """Whether `Producer.batch()` makes one round trip. It does on Redis, from kombu 5.7 on."""
     return bool(getattr(channel, "supports_batch_publish", False))
+
+
+def count_virtual_queue(channel: Any, queue: str) -> int:
+    """A passive declare would do, but some versions ignore `global_keyprefix` in it."""
+    return int(channel._size(queue))

@@ -4,16 +4,24 @@ A tracer is the function that runs one message of a task: it sends the task's si
 body and stores its result. Each pool calls it through `Task.__trace__`. No public hook stands
 outside it, and only from outside can a duplicate be dropped with no signal and no stored state,
 whatever base class the task has.
+
+A tracer keeps the body that its task had when it was built. So to stand around a body as well,
+where Celery still records what is raised, the tracer has to be built again.
 """
 
+import threading
 from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 from celery import Task
+from celery.app import trace
 
 # Takes a task id, args, kwargs and the request as a dict.
 Tracer = Callable[[str, Any, Any, Any], Any]
 _WRAPPED_TRACER = "_crond_tracer"
+_WRAPPED_BODY = "_crond_body"
+_wrapping = threading.Lock()
 
 
 class _TracerProperty(property):
@@ -38,3 +46,28 @@ def wrap_all_tracers(wrap: Callable[[Any, Tracer], Tracer]) -> None:
 def has_wrapped_tracer(task: Any) -> bool:
     """False if the task's class, or another library, has replaced `__trace__`."""
     return isinstance(getattr(type(task), "__trace__", None), _TracerProperty)
+
+
+def has_wrapped_body(task: Any) -> bool:
+    return _WRAPPED_BODY in vars(task)
+
+
+def wrap_body(task: Any, around: Callable[[Any, Callable[[], Any]], Any], hostname: str) -> None:
+    """From now on, the task's tracer calls `around(task, body)`. It does that only once."""
+    with _wrapping:
+        if has_wrapped_body(task):
+            return
+        # The tracer calls the one or the other.
+        has_own_call = trace.task_has_custom(task, "__call__")
+        owner, name = (type(task), "__call__") if has_own_call else (task, "run")
+        body = getattr(owner, name)
+
+        @wraps(body)
+        def wrapped(*args: Any, **kwargs: Any) -> Any:
+            return around(task, lambda: body(*args, **kwargs))
+
+        setattr(owner, name, wrapped)
+        vars(task)[_WRAPPED_BODY] = True
+        task.__trace__ = trace.build_tracer(
+            task.name, task, task.app.loader, hostname, app=task.app
+        )

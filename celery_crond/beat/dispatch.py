@@ -30,9 +30,18 @@ def dispatch(
 ) -> BatchResult:
     """Claims the steps, publishes the runs of those that were granted, and confirms them.
 
-    It notes each job's new state in `known_states`, from which a beat restores an emptied store.
+    It notes each job's new state in `known_states`, from which a beat restores the store.
     """
-    claims = [Claim(job.name, expected, step, stamp) for job, expected, stamp, step in batch]
+    claims = [
+        Claim(
+            job.name,
+            expected,
+            step,
+            stamp,
+            len(step.state.pending) > 1 and publisher.sends_alike(job),
+        )
+        for job, expected, stamp, step in batch
+    ]
     claimed = session.claim(claims, are_added=are_added)
     deadline = time.monotonic() + CLAIM_TTL / SECOND
 
@@ -71,7 +80,7 @@ def _confirm(
     are_added: bool,
 ) -> None:
     unfinished_jobs, with_times, ended = set(), [], []
-    for (job, ticket), result in zip(runs, published.results, strict=True):
+    for (job, ticket, _), result in zip(runs, published.results, strict=True):
         if result is None:
             unfinished_jobs.add(job.name)
         elif result.ending:
@@ -109,8 +118,9 @@ def _make_ticket(job: Job, slot: int, late: bool, session: BeatSession) -> Ticke
         zone=job.zone,
         epoch=session.epoch,
         late=late,
-        waits_its_turn=job.policy.catch_up == "all",
+        waits_its_turn=job.waits_its_turn,
         jitter=job.policy.delay,
+        rules=job.rules,
     )
 
 

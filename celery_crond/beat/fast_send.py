@@ -7,7 +7,7 @@ template lasts for one batch.
 """
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -29,8 +29,13 @@ _JSON = "application/json"
 _MOST_PER_SHAPE = 8
 _SCALARS = frozenset((int, float, str, bool, type(None)))
 
-# A task's name, the number of its args, and the names of its kwargs.
-Shape = tuple[str | int, ...]
+# What two messages must have in common to share a template, beside their jobs' options.
+Shape = tuple[Hashable, ...]
+
+
+def shape_of(run: OutgoingRun, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Shape:
+    job, ticket, expires = run
+    return (job.task, ticket.rules, ticket.sent_at is None, expires, len(args), *kwargs)
 
 
 class Template(NamedTuple):

@@ -1,14 +1,16 @@
 """A beat's loop: keeps it registered, serves what is due, and rides out outages."""
 
 import logging
+import math
 import time
 from collections.abc import Iterable
 from contextlib import suppress
 
 from celery_crond.beat.dispatch import dispatch
 from celery_crond.beat.maintenance import Maintenance
+from celery_crond.beat.parked import send_released
 from celery_crond.beat.planning import PlannedStep, StepPlanner
-from celery_crond.beat.publisher import Publisher
+from celery_crond.beat.publisher import BatchResult, Publisher
 from celery_crond.beat.roster import Roster
 from celery_crond.errors import BrokerError, StoreError
 from celery_crond.schedule.job import Job
@@ -29,21 +31,31 @@ _SLOW_BATCH = 0.5
 # The seconds between two looks for an answer of `is_due`, and for the other beats.
 _ANSWER_WAIT = 0.02
 _PEER_WAIT = 0.1
+# For so many seconds after it has sent a parked run, a beat looks that often for the next.
+_LINE_WATCH, _LINE_WAIT = 5.0, 0.02
+_MOST_RELEASED = 100
 # What these cost the store, counted in runs that are sent.
 _WORK_OF_A_GAP = 2
 _WORK_OF_A_RESEND = 3
 
 
 class BeatLoop:
-    def __init__(self, settings: Settings, jobs: dict[str, Job], longest_wait: float) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        jobs: dict[str, Job],
+        longest_wait: float,
+        *,
+        is_standing: bool = True,
+    ) -> None:
         self._settings = settings
-        self.session = BeatSession(Store.of(settings))
+        self.session = BeatSession(Store.of(settings), is_standing=is_standing)
         self.publisher = Publisher(settings, self.session.now, is_beat=True)
         self.roster = Roster(jobs)
         self.sent = 0
         self.is_stopping = False
         self._planner = StepPlanner(settings, self.session, longest_wait)
-        self._maintenance = Maintenance(self.session)
+        self._maintenance = Maintenance(settings.app, self.session, self._find_job)
         self._store_outage, self._broker_outage = Outage("store"), Outage("broker")
         self._broker_error: BrokerError | None = None
         self._broker_retry_at = 0.0
@@ -52,6 +64,7 @@ class BeatLoop:
         self._await_peers_until = 0.0
         self._batch_size = FIRST_BATCH
         self._wake = 0
+        self._line_moved_at = -math.inf
 
     def replace_jobs(self, jobs: dict[str, Job]) -> None:
         self.roster, self._is_registered = Roster(jobs), False
@@ -81,13 +94,19 @@ class BeatLoop:
         self.register()
         horizon, deadline = self.session.now() + 2 * SECOND, time.monotonic() + patience
         while True:
+            # Asked first, so that a last pass sends what the inquiry has found to be gone.
+            is_inquiring = self._maintenance.has_late_runs
             wait, poll = self._serve_batch()
             if self._broker_error:
                 raise self._broker_error
-            is_asking = self._planner.is_due_runner.is_waiting and time.monotonic() < deadline
+            is_inquiring = is_inquiring or self._maintenance.has_late_runs
+            is_asking = self._planner.is_due_runner.is_waiting or is_inquiring
+            is_waiting = (
+                is_asking or bool(poll and poll.is_on_hold)
+            ) and time.monotonic() < deadline
             # A job that is due again and again must not keep this pass going for ever.
             is_done = poll is not None and (wait > 0 or poll.earliest > horizon)
-            if is_done and not is_asking and not self._maintenance.has_more:
+            if is_done and not is_waiting and not self._maintenance.has_more:
                 return
             time.sleep(min(wait, _ANSWER_WAIT))
 
@@ -130,9 +149,11 @@ class BeatLoop:
         self._dispatch(self._planner.steps(poll, self.roster), poll.are_added)
         has_answers = self._dispatch(self._planner.answered_steps(), are_added=False)
         self._resize_batch(len(poll.due), time.monotonic() - started)
+        if poll.has_parked and not self._broker_error:
+            self._send_parked()
         has_maintenance = self._maintenance.do_some(poll, self.roster.jobs)
 
-        if poll.due or has_answers or has_maintenance:
+        if poll.due or poll.has_parked or has_answers or has_maintenance:
             return 0.0, poll
         if not can_send:
             wait = _PEER_WAIT if is_awaiting_peers else self._broker_wait()
@@ -151,6 +172,8 @@ class BeatLoop:
         longest = _ANSWER_WAIT if self._planner.is_due_runner.is_waiting else HEARTBEAT
         if not poll.settled:
             longest = min(longest, _PEER_WAIT)
+        if time.monotonic() - self._line_moved_at < _LINE_WATCH:
+            longest = min(longest, _LINE_WAIT)
         return min(max(poll.wake - self.session.now(), 0) / SECOND, longest)
 
     def _dispatch(self, steps: Iterable[PlannedStep], are_added: bool) -> bool:
@@ -171,9 +194,24 @@ class BeatLoop:
         return has_steps
 
     def _send(self, steps: list[PlannedStep], are_added: bool) -> None:
-        # Jobs that were added at run time cost a beat no memory.
         known_states = {} if are_added else self.roster.states
         published = dispatch(steps, self.session, self.publisher, known_states, are_added=are_added)
+        if are_added:
+            self.roster.remember_added(known_states)
+        self._note_published(published)
+
+    def _send_parked(self) -> None:
+        released, closed = self.session.release(_MOST_RELEASED)
+        self._maintenance.announce_closed(closed, self.roster.jobs)
+        known = [(job, run) for run in released if (job := self._find_job(run.job, run.spec))]
+        if known:
+            self._line_moved_at = time.monotonic()
+            self._note_published(send_released(known, self.session.store, self.publisher))
+
+    def _find_job(self, name: str, spec: str) -> Job | None:
+        return self._planner.find_job(name, spec, self.roster)
+
+    def _note_published(self, published: BatchResult) -> None:
         sent = sum(1 for result in published.results if result and not result.ending)
         self.sent += sent
         if published.outage:

@@ -1,28 +1,57 @@
 """What a beat does between its sends, so that every run ends and the store stays bounded."""
 
 import logging
+import threading
 import time
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Any
 
+from celery_crond.beat.late_messages import FindJob, LateMessages
+from celery_crond.errors import BrokerError, StoreError
 from celery_crond.runs import announce
 from celery_crond.runs.ticket import Ticket
 from celery_crond.schedule.job import Job
 from celery_crond.store.beat_session import BeatSession, Poll
-from celery_crond.store.maintenance import close_overdue_runs, retire_jobs, sweep_beats
+from celery_crond.store.late_runs import LateRun
+from celery_crond.store.maintenance import ClosedRun, close_overdue_runs, retire_jobs, sweep_beats
 from celery_crond.util.logs import log
 
 _SWEEP_INTERVAL = 30.0
+# The store names a late run again after `crond_host_ttl`, so none is lost beyond these.
+_MOST_LATE_KEPT = 100_000
+_MOST_LATE_PER_ROUND = 5000
 
 
 class Maintenance:
-    def __init__(self, session: BeatSession) -> None:
+    def __init__(self, app: Any, session: BeatSession, find_job: FindJob) -> None:
+        self._app = app
         self._session = session
+        self._late_messages = LateMessages(
+            app, session.store, find_job, may_probe=session.is_standing
+        )
+        self._late_runs: deque[LateRun] = deque(maxlen=_MOST_LATE_KEPT)
+        self._inquiry: threading.Thread | None = None
         self._sweep_at = 0.0
         self.has_more = False
+
+    @property
+    def is_inquiring(self) -> bool:
+        """Whether it is still finding out what became of some late messages."""
+        return self._inquiry is not None and self._inquiry.is_alive()
+
+    @property
+    def has_late_runs(self) -> bool:
+        return self.is_inquiring or bool(self._late_runs)
 
     def do_some(self, poll: Poll, jobs: Mapping[str, Job]) -> bool:
         """Returns whether more is left."""
         self.has_more = poll.has_overdue and self._close_overdue(jobs)
+        if self._late_runs and not self.is_inquiring:
+            # In a thread, as it asks the workers, and no run may wait for that.
+            self._inquiry = threading.Thread(target=self._inquire, name="inquiry", daemon=True)
+            self._inquiry.start()
         if time.monotonic() >= self._sweep_at:
             if self._sweep():
                 self.has_more = True
@@ -30,14 +59,23 @@ class Maintenance:
                 self._sweep_at = time.monotonic() + _SWEEP_INTERVAL
         return self.has_more
 
-    def _close_overdue(self, jobs: Mapping[str, Job]) -> bool:
-        store = self._session.store
-        closed, more = close_overdue_runs(store)
+    def announce_closed(self, closed: Iterable[ClosedRun], jobs: Mapping[str, Job]) -> None:
         for name, key, ending in closed:
             zone = jobs[name].zone if name in jobs else "UTC"
-            ticket = Ticket.from_key(store.namespace, name, key, zone)
-            announce.ended(ticket, ending)
-        return more
+            announce.ended(Ticket.from_key(self._session.store.namespace, name, key, zone), ending)
+
+    def _close_overdue(self, jobs: Mapping[str, Job]) -> bool:
+        overdue = close_overdue_runs(self._session.store)
+        self.announce_closed(overdue.closed, jobs)
+        self._late_runs += overdue.late
+        return overdue.has_more
+
+    def _inquire(self) -> None:
+        self._app.set_current()
+        count = min(len(self._late_runs), _MOST_LATE_PER_ROUND)
+        late = {run[:2]: run for run in (self._late_runs.popleft() for _ in range(count))}
+        with suppress(StoreError, BrokerError):  # The beat's loop reports an outage.
+            self._late_messages.settle(list(late.values()))
 
     def _sweep(self) -> bool:
         more_beats = sweep_beats(self._session.store)

@@ -24,15 +24,19 @@ _BATCH = 50
 def send_runs(
     settings: Settings, store: Store, job: Job, slots: Sequence[int], cause: Cause
 ) -> Iterator[Ticket]:
-    """Yields each run once the broker has it. Raises BrokerError at the first that it has not."""
-    is_backfill = cause is Cause.BACKFILL
+    """Yields each run once the broker has it, or once it is parked behind one that the broker has.
+
+    Raises BrokerError at the first that is neither.
+    """
+    is_past = cause is not Cause.TRIGGER
     model = Ticket(
         namespace=store.namespace,
         job=job.name,
         slot=0,
         zone=job.zone,
-        late=is_backfill,
-        waits_its_turn=is_backfill or job.policy.catch_up == "all",
+        late=is_past,
+        waits_its_turn=is_past or job.waits_its_turn,
+        rules=job.rules,
         suffix=key_suffix(cause, secrets.token_hex(4)),
     )
     now = 0  # The store's time, which is read again for each batch.
@@ -42,9 +46,14 @@ def send_runs(
         for start in range(0, len(slots), _BATCH):
             now = read_overview(store).now
             tickets = [model._replace(slot=slot) for slot in slots[start : start + _BATCH]]
-            epoch = runs.open_runs(store, job.name, [ticket.key for ticket in tickets])
-            batch = [OutgoingRun(job, ticket._replace(epoch=epoch)) for ticket in tickets]
-            yield from _publish(publisher, store, batch)
+            # The very first run is always sent, as a worker makes the next from its message.
+            park_from = (0 if start else 1) if publisher.sends_alike(job) else None
+            keys = [ticket.key for ticket in tickets]
+            epoch, sent = runs.open_runs(store, job.name, keys, park_from=park_from)
+            batch = [OutgoingRun(job, ticket._replace(epoch=epoch)) for ticket in tickets[:sent]]
+            if batch:
+                yield from _publish(publisher, store, batch)
+            yield from tickets[sent:]
     finally:
         publisher.broker.close()
 
@@ -53,7 +62,7 @@ def _publish(publisher: Publisher, store: Store, batch: Sequence[OutgoingRun]) -
     published = publisher.publish(batch, math.inf, singly=True)
     outage = str(published.outage or "the broker did not take the message")
     first_error = None
-    for (_, ticket), result in zip(batch, published.results, strict=True):
+    for (_, ticket, _), result in zip(batch, published.results, strict=True):
         ending = result.ending if result else Ending(Outcome.FAILED, Reason.NOT_SENT, outage)
         if ending:
             # A message whose reply was lost may still arrive, and is then let through.

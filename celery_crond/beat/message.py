@@ -8,27 +8,36 @@ from typing import Any, NamedTuple
 
 from celery.beat import BeatLazyFunc
 
+from celery_crond.preflight.routes import has_lazy_argument
 from celery_crond.runs.ticket import Ticket
 from celery_crond.schedule.job import Job
 from celery_crond.settings import Settings
 from celery_crond.store.beat_session import MessageTimes
-from celery_crond.util.signing import sign_message
-from celery_crond.util.times import DAY, SECOND, to_iso, to_ms
+from celery_crond.util.signing import sign_for_run
+from celery_crond.util.times import SECOND, to_iso, to_ms
 
 
 class OutgoingRun(NamedTuple):
     job: Job
     ticket: Ticket
+    # When the run's first message would have expired, which holds for its later ones too.
+    expires: int | None = None
+
+
+def are_messages_alike(job: Job, app: Any) -> bool:
+    """Whether the messages of two of its runs differ in nothing but their tickets and ids."""
+    has_times = any(job.options.get(name) is not None for name in ("countdown", "eta", "expires"))
+    has_expiry = getattr(app.tasks.get(job.task), "expires", None) is not None
+    return not (has_times or has_expiry or has_lazy_argument(job))
 
 
 def arguments(
     run: OutgoingRun, settings: Settings, clock: Callable[[], int]
 ) -> tuple[Sequence[Any], Mapping[str, Any]]:
-    job, ticket = run
+    job, ticket, _ = run
     if job.carries_its_command:
         assert job.added_entry is not None
-        signed_for = [ticket.namespace, ticket.job, ticket.key]
-        command = sign_message(settings.signing_key, job.added_entry, clock() + DAY, run=signed_for)
+        command = sign_for_run(settings.signing_key, job.added_entry, ticket.path, clock())
         return [], {"command": command}
     args = [_evaluate(value) for value in job.args]
     kwargs = {name: _evaluate(value) for name, value in job.kwargs.items()}
@@ -37,7 +46,7 @@ def arguments(
 
 def options(run: OutgoingRun, task: Any, now: int) -> tuple[dict[str, Any], MessageTimes]:
     """The options for `apply_async`, and when by the store's clock the run is due and expires."""
-    job, ticket = run
+    job, ticket, _ = run
     headers = {**(job.options.get("headers") or {}), **ticket.to_headers()}
     headers["celery_beat_task"] = True
     chosen = {"task_id": ticket.id, **job.options, "headers": headers}
@@ -45,7 +54,12 @@ def options(run: OutgoingRun, task: Any, now: int) -> tuple[dict[str, Any], Mess
         chosen["kwargsrepr"] = "{...}"  # A command can hold a secret.
     times: MessageTimes = {}
     expires = job.options.get("expires", getattr(task, "expires", None))
-    if (due := job.options.get("countdown") or job.options.get("eta")) is not None:
+    if run.expires is not None:
+        expires = chosen["expires"] = max(run.expires - now, 1) / SECOND
+    if ticket.sent_at is not None:
+        # The run has waited already.
+        chosen = {name: value for name, value in chosen.items() if name not in ("countdown", "eta")}
+    if (due := chosen.get("countdown") or chosen.get("eta")) is not None:
         times["due"] = _instant(due, now)
     if expires is not None:
         times["expires"] = _instant(expires, now)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from celery_crond.beat.is_due import IsDueRunner
 from celery_crond.beat.roster import Roster, begin_safely
+from celery_crond.errors import CrondError
 from celery_crond.schedule.job import Job
 from celery_crond.schedule.progress import JobState, Situation, Step, advance, answered
 from celery_crond.settings import Settings
@@ -49,6 +50,16 @@ class StepPlanner:
                 if planned:
                     self._logged_errors.pop(due.name, None)
                     yield planned
+
+    def find_job(self, name: str, spec: str, roster: Roster) -> Job | None:
+        """For a run that is open already. An added job that is broken is logged."""
+        if name in roster.jobs or not spec:
+            return roster.jobs.get(name)
+        try:
+            return self._added.read(name, spec)[0]
+        except CrondError as error:
+            self._log_error(name, error)
+            return None
 
     def forget_shared_steps(self) -> None:
         """A step rests on the time at which it was made, so it serves one batch."""

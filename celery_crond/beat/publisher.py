@@ -10,7 +10,7 @@ from celery.result import EagerResult
 
 from celery_crond.adapters.sending import without_result_subscriptions
 from celery_crond.beat import message
-from celery_crond.beat.fast_send import FastSender, Shape
+from celery_crond.beat.fast_send import FastSender, shape_of
 from celery_crond.beat.message import OutgoingRun
 from celery_crond.beat.send_errors import can_heal, is_connection_error, leaves_connection_sound
 from celery_crond.broker.connection import Broker, transport_errors
@@ -91,6 +91,9 @@ class Publisher:
         later = iter(retried.results)
         return BatchResult([result or next(later) for result in results], retried.outage)
 
+    def sends_alike(self, job: Job) -> bool:
+        return message.are_messages_alike(job, self._app)
+
     def apply(
         self, job: Job, args: Any, kwargs: Any, options: dict[str, Any], producer: Any
     ) -> Any:
@@ -156,7 +159,7 @@ class Publisher:
     ) -> SendResult:
         job = run.job
         args, kwargs = message.arguments(run, self._settings, self._clock)
-        shape: Shape = (job.task, len(args), *kwargs)
+        shape = shape_of(run, args, kwargs)
         if template := fast_sender.find(job, shape):
             fast_sender.repeat(template, run, args, kwargs, producer)
             return SendResult(template.times)

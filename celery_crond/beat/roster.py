@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Iterable, Mapping
 from itertools import islice
 
@@ -17,6 +17,8 @@ from celery_crond.util.logs import log
 from celery_crond.util.times import SECOND
 
 _BATCH = 500
+# Jobs that are added at run time may be any number, so only the last that ran are remembered.
+_MOST_ADDED_REMEMBERED = 20_000
 
 
 class Roster:
@@ -34,6 +36,8 @@ class Roster:
         self._settled_at = 0
         self._pauses: dict[str, str] = {}
         self._pauses_revision = ""
+        self._pauses_known_at = 0
+        self._added_states: OrderedDict[str, str] = OrderedDict()
         self._is_restoring = False
 
     @property
@@ -49,12 +53,18 @@ class Roster:
         self._join(session, history_limit)
         self.loaded_at = self.loaded_at or _store_time(session, self._loaded)
         restoring = self._is_restoring
-        pauses = iter(self._pauses.items() if restoring else ())
-        while some_pauses := dict(islice(pauses, _BATCH)):
-            session.declare((), some_pauses, restoring=True)
+        if restoring:
+            self._restore(session)
         self._declare(session, self.jobs.values())
         self._is_restoring = False
         return restoring
+
+    def remember_added(self, states: Mapping[str, str]) -> None:
+        for name, state in states.items():
+            self._added_states[name] = state
+            self._added_states.move_to_end(name)
+        while len(self._added_states) > _MOST_ADDED_REMEMBERED:
+            self._added_states.popitem(last=False)
 
     def take_additions(self, session: BeatSession) -> list[Job]:
         """Makes the additions part of the roster, which may give it another `id`."""
@@ -74,6 +84,16 @@ class Roster:
         self._join(session, history_limit)
         if self._is_restoring:
             raise NotRegistered
+
+    def _restore(self, session: BeatSession) -> None:
+        stored = read_pauses(session.store)
+        names = stored.keys() | self._pauses.keys()
+        pauses = ((name, self._pauses.get(name)) for name in names)
+        while some_pauses := list(islice(pauses, _BATCH)):
+            session.restore_pauses(some_pauses, self._pauses_known_at)
+        states = iter(self._added_states.items())
+        while some_states := list(islice(states, _BATCH)):
+            session.restore_added(some_states)
 
     def _join(self, session: BeatSession, history_limit: int) -> None:
         has_forgotten = session.join(self.id, self.version, len(self.jobs), history_limit)
@@ -99,6 +119,7 @@ class Roster:
         if poll.pauses_revision != self._pauses_revision:
             self._pauses = read_pauses(session.store)
             self._pauses_revision = poll.pauses_revision
+        self._pauses_known_at = poll.now
 
     def recall_anchor(self, job: Job) -> int | None:
         state = read_state(self.states.get(job.name, ""))

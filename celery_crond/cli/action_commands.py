@@ -3,6 +3,7 @@
 import click
 from rich.progress import Progress
 
+from celery_crond.cli import views
 from celery_crond.cli.common import control, json_option, present
 from celery_crond.cli.screen import console, say
 
@@ -35,11 +36,31 @@ def trigger(job: str, as_json: bool) -> None:
 
 @click.command()
 @click.argument("job")
+@click.argument("slot", required=False)
+@json_option
+def rerun(job: str, slot: str | None, as_json: bool) -> None:
+    """Run a past slot again: by default, the newest that did not succeed."""
+    sent = control().rerun(job, slot)
+    present(sent, as_json, lambda run: say(f"Sent {job} for {run['slot']} as {run['id']}."))
+
+
+@click.command()
+@click.argument("job")
+@click.option("--all", "drops_waiting", is_flag=True, help="Also drop its runs that wait.")
+@json_option
+def stop(job: str, drops_waiting: bool, as_json: bool) -> None:
+    """Stop a job's running runs."""
+    present(control().stop(job, all=drops_waiting), as_json, views.stop)
+
+
+@click.command()
+@click.argument("job")
 @click.argument("start", metavar="FROM")
 @click.argument("end", metavar="TO")
+@click.option("--missing", is_flag=True, help="Only the slots that did not succeed.")
 @click.option("--dry-run", is_flag=True, help="List the slots, and send nothing.")
 @json_option
-def backfill(job: str, start: str, end: str, dry_run: bool, as_json: bool) -> None:
+def backfill(job: str, start: str, end: str, missing: bool, dry_run: bool, as_json: bool) -> None:
     """Run each slot from FROM to TO, both included."""
     screen = console(stderr=True)
     with Progress(console=screen, transient=True, disable=not screen.is_terminal) as bar:
@@ -51,7 +72,9 @@ def backfill(job: str, start: str, end: str, dry_run: bool, as_json: bool) -> No
             if is_another_tenth and not screen.is_terminal:
                 click.echo(f"{done}/{total}", err=True)
 
-        runs = control().backfill(job, start, end, dry_run=dry_run, progress=report)
+        runs = control().backfill(
+            job, start, end, missing=missing, dry_run=dry_run, progress=report
+        )
 
     def view(_: object) -> None:
         if dry_run and runs:
@@ -76,4 +99,4 @@ def tick() -> None:
     say(f"Sent {control().tick()} run(s).")
 
 
-COMMANDS = (pause, resume, trigger, backfill, unlock, tick)
+COMMANDS = (pause, resume, trigger, rerun, backfill, stop, unlock, tick)

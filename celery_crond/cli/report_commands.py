@@ -8,7 +8,7 @@ import click
 
 from celery_crond.cli import views
 from celery_crond.cli.common import control, json_option, present
-from celery_crond.cli.screen import say, show_json
+from celery_crond.cli.screen import say, show_json, show_output
 from celery_crond.control.reports import HealthReport
 from celery_crond.errors import ConfigError
 from celery_crond.schedule.spec import CatchUp
@@ -35,11 +35,23 @@ def show(job: str, as_json: bool) -> None:
 @click.command()
 @click.argument("job", required=False)
 @click.option("-n", "--limit", default=50, show_default=True, help="How many runs.")
+@click.option("--offset", default=0, help="Leave out this many of the newest, for a further page.")
+@click.option("--since", metavar="TIME", help="Only the runs that ended since then, or are open.")
+@click.option("--failed", is_flag=True, help="Only the runs that failed, timed out or were lost.")
 @json_option
-def history(job: str | None, limit: int, as_json: bool) -> None:
+def history(job: str | None, as_json: bool, **filters: Any) -> None:
     """Runs of one job or of all, newest first."""
-    found = control().history(job, limit=limit)
+    found = control().history(job, **filters)
     present(found, as_json, lambda runs: views.runs(runs, with_names=job is None))
+
+
+@click.command()
+@click.argument("job")
+@click.argument("slot", required=False)
+@click.option("-f", "--follow", is_flag=True, help="Go on until the run has ended.")
+def logs(job: str, slot: str | None, follow: bool) -> None:
+    """A command's output: of the run that is running, or else of the last."""
+    show_output(control().logs(job, slot, follow=True) if follow else [control().logs(job, slot)])
 
 
 @click.command("next")
@@ -141,4 +153,4 @@ def _conclude(found: HealthReport, as_json: bool, all_well: str) -> None:
         say(all_well)
 
 
-COMMANDS = (list_jobs, show, history, next_slots, locks, hosts, check, health, metrics)
+COMMANDS = (list_jobs, show, history, logs, next_slots, locks, hosts, check, health, metrics)

@@ -1,8 +1,9 @@
 """Puts text and tables on the terminal. All of it passes through here, so no escape code does."""
 
 import json
+import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import click
@@ -55,6 +56,18 @@ def say(cell: Cell, *, indent: int = 0) -> None:
 
 def show_json(data: object) -> None:
     click.echo(json.dumps(data, indent=2))
+
+
+def show_output(pieces: Iterable[str]) -> None:
+    """A command's output, in its own lines, with nothing in it that a terminal would act on."""
+    stream, last = console().file, "\n"
+    for piece in filter(None, pieces):
+        lines = re.split(r"\r?\n|\r(?!\Z)", piece)
+        last = "\n".join("\t".join(map(printable, line.rstrip("\r").split("\t"))) for line in lines)
+        stream.write(last)
+        stream.flush()
+    if not last.endswith("\n"):
+        stream.write("\n")
 
 
 def show_table(columns: Sequence[Column], rows: Sequence[Sequence[Cell]]) -> None:

@@ -1,11 +1,13 @@
 """How each report looks."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from celery_crond.cli.screen import LINE_BREAK, Cell, Column, Piece, say, show_table
 from celery_crond.control.reports import (
     ComingSlot,
     HostsReport,
+    HourReport,
     JobDetails,
     JobSummary,
     LockReport,
@@ -14,6 +16,7 @@ from celery_crond.control.reports import (
     ProcessReport,
     RunReport,
     SlotRange,
+    StopReport,
     warning_of,
 )
 from celery_crond.runs.ending import HolderSummary
@@ -26,6 +29,7 @@ _MARKS: dict[str, Piece] = {
     Outcome.FAILED: ("✗", "red"),
     Outcome.TIMED_OUT: ("T", "red"),
     Outcome.LOST: ("L", "red"),
+    Outcome.STOPPED: ("x", "yellow"),
     Outcome.EXPIRED: ("E", "yellow"),
     Outcome.SKIPPED: ("s", "yellow"),
     Outcome.MISSED: ("m", "yellow"),
@@ -87,6 +91,7 @@ def job(found: JobDetails) -> None:
         "checkpoint": found["checkpoint"] and _clock(found["checkpoint"]),
         "edited": f"{_clock(edit['at'])}, from {edit['old']} to {edit['new']}" if edit else None,
         "source": found["source"],
+        "last 7 days": _add_up(found["hours"]),
         **{name: _spell(value) for name, value in (found["definition"] or {}).items()},
         "held by": f"{_holder(lock['holder'])} ({lock['verdict']}: {lock['reason']})"
         if lock
@@ -96,6 +101,20 @@ def job(found: JobDetails) -> None:
     show_table([Column("", wraps=False), Column("")], rows)
     say("")
     runs(found["runs"], with_names=False)
+
+
+def _add_up(hours: Sequence[HourReport]) -> str:
+    totals = sum((Counter(hour["counts"]) for hour in hours), Counter[str]())
+    return ", ".join(f"{count} {outcome}" for outcome, count in totals.most_common())
+
+
+def stop(found: StopReport) -> None:
+    for run in found["stopping"]:
+        say(f"Stopping {run['job']} for {run['slot']}.")
+    for run in found["cannot_stop"]:
+        say(f"{run['job']} for {run['slot']} goes on: its worker has release 0.1.0.")
+    if found["dropped"]:
+        say(f"Dropped {found['dropped']} waiting run(s).")
 
 
 def runs(found: Sequence[RunReport], *, with_names: bool) -> None:
@@ -123,6 +142,8 @@ def runs(found: Sequence[RunReport], *, with_names: bool) -> None:
 def _notes_on(run: RunReport) -> Iterator[str]:
     if run["reason"]:
         yield run["reason"]
+    if run["by"]:
+        yield f"by {run['by']}"
     if run["cause"] != Cause.SCHEDULE:
         yield run["cause"]
     if run["retries"]:
@@ -132,21 +153,38 @@ def _notes_on(run: RunReport) -> Iterator[str]:
 
 
 def _details(found: Sequence[RunReport], with_names: bool) -> None:
-    """Each distinct error once, with its newest run; and the output of a job's newest run."""
+    """Each distinct error once, with its newest run. For one job, also its newest output."""
     shown = set()
     newest_output = None if with_names else next((run for run in found if run["output"]), None)
     for run in found:
-        if (run["error"] and (run["job"], run["error"]) not in shown) or run is newest_output:
-            shown.add((run["job"], run["error"]))
-            say("")
-            say(
-                [
-                    (f"{run['job']} at {_clock(run['slot'])}: ", "bold"),
-                    (run["error"] or "output", ""),
-                ]
-            )
-            for line in (run["output"] or "").splitlines()[-_TAIL_LINES:]:
-                say([(line.expandtabs()[:500], "dim")], indent=2)
+        errors = (run["job"], run["error"] or _last_error(run))
+        if (errors[1] and errors not in shown) or run is newest_output:
+            shown.add(errors)
+            _show_attempts(run, with_traceback=not with_names)
+
+
+def _last_error(run: RunReport) -> str | None:
+    """A run that succeeded may have failed at first."""
+    earlier = run["attempts"][:-1]
+    return (earlier[-1]["error"] or earlier[-1]["outcome"]) if earlier else None
+
+
+def _show_attempts(run: RunReport, *, with_traceback: bool) -> None:
+    attempts = run["attempts"]
+    last = attempts[-1] if attempts else run
+    heading = run["error"] or (f"{len(attempts)} attempts" if len(attempts) > 1 else "output")
+    say("")
+    say([(f"{run['job']} at {_clock(run['slot'])}: ", "bold"), (heading, "")])
+    for attempt in attempts if len(attempts) > 1 else ():
+        cause = attempt["error"] or attempt["reason"]
+        when = _clock(attempt["started_at"] or attempt["ended_at"])
+        say(
+            [(f"{when} ", "dim"), _styled(attempt["outcome"]), (f": {cause}" if cause else "", "")],
+            indent=2,
+        )
+    text = last["output"] or (last["traceback"] if with_traceback else None) or ""
+    for line in text.splitlines()[-_TAIL_LINES:]:
+        say([(line.expandtabs()[:500], "dim")], indent=2)
 
 
 def coming(found: Sequence[ComingSlot]) -> None:

@@ -1,11 +1,22 @@
 """What an operator can see and do. Each method hands its work to a module beside this one."""
 
 import builtins
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime, tzinfo
-from typing import Any
+from typing import Any, Literal, overload
 
-from celery_crond.control import check, editing, health, hosts, jobs, locks, runs, sending
+from celery_crond.control import (
+    check,
+    editing,
+    health,
+    hosts,
+    jobs,
+    locks,
+    output,
+    runs,
+    sending,
+    stopping,
+)
 from celery_crond.control.forecast import Forecast
 from celery_crond.control.inventory import Inventory
 from celery_crond.control.reports import (
@@ -20,6 +31,7 @@ from celery_crond.control.reports import (
     ReleasedLock,
     RunReport,
     SentRun,
+    StopReport,
 )
 from celery_crond.errors import ConfigError
 from celery_crond.schedule.spec import CatchUp, JobSpec
@@ -59,18 +71,59 @@ class Control:
         return jobs.list_jobs(self._inventory)
 
     def show(self, name: str) -> JobDetails:
-        """Return what `list` has of a job, and its `definition`, `lock`, `last_edit` and `runs`."""
+        """Return what `list` has of a job, and its `definition`, `lock`, `runs` and `hours`."""
         return jobs.show_job(self._inventory, name)
 
-    def history(self, name: str | None = None, *, limit: int = 50) -> builtins.list[RunReport]:
+    def history(
+        self,
+        name: str | None = None,
+        *,
+        limit: int = 50,
+        offset: int = 0,
+        since: When | None = None,
+        failed: bool = False,
+    ) -> builtins.list[RunReport]:
         """Return runs, newest first: open ones, finished ones, and ranges of slots not sent.
 
-        Among its keys, each has `job`, `slot`, `outcome`, `reason`, `duration` and `error`.
+        Among its keys, each has `job`, `slot`, `outcome`, `reason`, `error` and `attempts`.
+
         Args:
             name: The job. Without it, the runs are those of all jobs.
-            limit: At most this many. The store keeps `crond_history_limit` for each job.
+            limit: At most this many. For each job, the store keeps the last
+                `crond_history_limit` records, and as many failures from before those.
+            offset: Leave out this many of the newest, to get a further page.
+            since: Only the runs that ended at this time or later, and those that are open.
+            failed: Only the runs that failed, timed out or were lost.
         """
-        return runs.history(self._inventory, name, limit)
+        return runs.history(self._inventory, name, limit, offset, since, failed)
+
+    @overload
+    def logs(
+        self, name: str, slot: When | None = None, *, follow: Literal[False] = False
+    ) -> str: ...
+
+    @overload
+    def logs(
+        self, name: str, slot: When | None = None, *, follow: Literal[True]
+    ) -> Iterator[str]: ...
+
+    def logs(
+        self, name: str, slot: When | None = None, *, follow: bool = False
+    ) -> str | Iterator[str]:
+        """Return the end of a shell job's output: of the run that is running, or else of the last.
+
+        Args:
+            name: The job.
+            slot: That of the run, in place of the newest.
+            follow: Return an iterator that gives the output as it comes, until the run has ended.
+                It waits for a run that is sent and has not started.
+
+        Raises:
+            CrondError: It is no shell job, or no such run has started.
+        """
+        if follow:
+            return output.follow_output(self._inventory, name, slot)
+        return output.read_output(self._inventory, name, slot)
 
     def next(
         self,
@@ -144,7 +197,8 @@ class Control:
         """Answer a probe. `ok` is False if no beat has been at work lately.
 
         Args:
-            jobs: Also fail on an overdue job, a job that is always skipped, and a dead lock.
+            jobs: Also fail on a job whose runs are not starting or are always skipped, and on a
+                dead lock.
             local: Count only the beats on this host.
             within: How lately a beat must have been at work.
             overdue: With `jobs`, how long a slot may wait to start.
@@ -196,16 +250,48 @@ class Control:
         """
         return sending.trigger(self._inventory, name)
 
+    def rerun(self, name: str, slot: When | None = None) -> SentRun:
+        """Send a past slot again, as a new run whose `scheduled_at` is that slot.
+
+        Args:
+            name: The job.
+            slot: One of its slots, whether or not that succeeded. The default is the newest that
+                did not.
+
+        Raises:
+            CrondError: There is no such slot, or its run has not ended yet.
+            BrokerError: The broker did not take the message.
+        """
+        return sending.rerun(self._inventory, name, slot)
+
+    def stop(self, name: str, *, all: bool = False) -> StopReport:
+        """Stop a job's running runs as a timeout would, within 3 s. It does not wait for that.
+
+        They end as `stopped`, and are not retried. The job's later slots are still sent.
+
+        Args:
+            name: The job.
+            all: Also drop its runs that wait: for a worker, for their turn, or for a retry.
+
+        Returns:
+            The runs that are `stopping`, and how many were `dropped`.
+
+        Raises:
+            CrondError: There is nothing to stop.
+        """
+        return stopping.stop(self._inventory, name, drops_waiting=all)
+
     def backfill(
         self,
         name: str,
         start: When,
         end: When,
         *,
+        missing: bool = False,
         dry_run: bool = False,
         progress: Callable[[int, int], object] | None = None,
     ) -> builtins.list[SentRun]:
-        """Send a run for each past slot in a range, whether or not that slot ran before.
+        """Send a run for each past slot in a range, by default whether or not it ran before.
 
         Runs that have a lock go one at a time. The job's checkpoint does not move.
 
@@ -213,14 +299,16 @@ class Control:
             name: The job.
             start: The first instant of the range, which may have up to 100,000 slots.
             end: Its last instant. A bare date includes that day.
+            missing: Send only the slots that did not succeed, and have no open run.
             dry_run: Return the slots, and send nothing.
             progress: Called after each run with how many are sent, and how many there are.
 
         Raises:
+            ConfigError: With `missing`, history does not cover the whole range. Nothing is sent.
             BrokerError: The broker did not take a message. The error says how far it got.
         """
         return sending.backfill(
-            self._inventory, name, start, end, dry_run=dry_run, progress=progress
+            self._inventory, name, start, end, missing=missing, dry_run=dry_run, progress=progress
         )
 
     def unlock(self, name: str, *, force: bool = False) -> ReleasedLock:
@@ -271,6 +359,8 @@ class Control:
 
     def remove(self, name: str) -> bool:
         """Remove a job that was added at run time. Return False if there is none.
+
+        Its runs that wait for their turn or for a retry are dropped.
 
         Raises:
             ConfigError: The configuration declares the job, so it can only be paused from here.

@@ -1,25 +1,27 @@
 """Changes the schedule at run time: adds, removes, pauses and resumes jobs."""
 
-import getpass
 import logging
-import socket
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from celery_crond.control.inventory import Inventory
+from celery_crond.control.stopping import name_operator
 from celery_crond.errors import BrokerError, ConfigError, ScheduleError
 from celery_crond.preflight.job_warning import log_warnings
 from celery_crond.preflight.local import find_local_warnings
 from celery_crond.preflight.routes import route_jobs
 from celery_crond.preflight.survey import find_unknown_tasks, survey_workers
+from celery_crond.runs.ending import Ending
+from celery_crond.runs.outcomes import Outcome, Reason
 from celery_crond.schedule.job import Job
 from celery_crond.schedule.progress import JobState, begin
 from celery_crond.schedule.timing import TimingKind
 from celery_crond.sources.added import refuse_deep_nesting, write_entry
 from celery_crond.sources.catalog import Catalog, describe_twin
 from celery_crond.store import admin
+from celery_crond.store.reading import read_open_keys
 from celery_crond.util.logs import log
 from celery_crond.util.text import printable
 from celery_crond.util.times import MINUTE
@@ -56,6 +58,9 @@ def remove_job(inventory: Inventory, name: str) -> bool:
         raise ConfigError(
             f"{name!r} is declared by the configuration; remove it there, or pause it"
         )
+    if is_removed and name not in inventory.catalog.jobs:
+        store, ending = inventory.store, Ending(Outcome.SKIPPED, Reason.REMOVED)
+        admin.drop_runs(store, name, read_open_keys(store, name), ending, only_parked=True)
     return is_removed
 
 
@@ -64,9 +69,7 @@ def set_pause(inventory: Inventory, name: str, note: str, *, resume: bool) -> bo
     if len(note) > _LONGEST_NOTE:
         raise ConfigError(f"a note has at most {_LONGEST_NOTE} characters")
     inventory.find(name)  # Raises for a job that is not known.
-    by = socket.gethostname()
-    with suppress(KeyError, OSError):  # A container's user may have no name.
-        by = f"{getpass.getuser()}@{by}"
+    by = name_operator()
     was_paused = admin.set_pause(inventory.store, name, note, by, resume=resume)
     if resume:
         log(logging.INFO, "job_resumed", "{job} is resumed: {note}", job=name, note=note, by=by)

@@ -2,8 +2,9 @@
 
 import socket
 
+from celery_crond.control.holdup import find_holdup
 from celery_crond.control.inventory import Inventory
-from celery_crond.control.jobs import list_jobs
+from celery_crond.control.jobs import RECENT, summarise
 from celery_crond.control.locks import list_locks
 from celery_crond.control.reports import Problem, error_of
 from celery_crond.locks.verdict import Verdict
@@ -28,12 +29,11 @@ def check_beats(inventory: Inventory, within: int, *, local: bool) -> list[Probl
 
 
 def check_jobs(inventory: Inventory, overdue_after: int, most_skips: int) -> list[Problem]:
-    found = []
-    for job in list_jobs(inventory, overdue_after):
-        if job["overdue"]:
-            span = format_duration(overdue_after)
-            message = f"{job['name']!r} has a slot that has not started in over {span}"
-            found.append(error_of("job_overdue", message))
+    found, now = [], inventory.now()
+    for known in inventory.read(inventory.names(), RECENT, brief=True):
+        job = summarise(known, now, overdue_after)
+        if job["overdue"] and (holdup := find_holdup(known, now, overdue_after)):
+            found.append(error_of(holdup.kind.value, f"{job['name']!r} {holdup.explanation}"))
         if job["skipped_in_a_row"] >= most_skips and job["state"] not in ("paused", "undeclared"):
             message = (
                 f"{job['name']!r} was skipped as busy {job['skipped_in_a_row']} times in a row"

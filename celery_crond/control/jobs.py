@@ -4,9 +4,11 @@ import shlex
 from contextlib import suppress
 from typing import cast
 
+from celery_crond.control.holdup import find_holdup
 from celery_crond.control.inventory import Inventory, KnownJob
 from celery_crond.control.locks import list_locks
 from celery_crond.control.reports import (
+    HourReport,
     JobDefinition,
     JobDetails,
     JobStatus,
@@ -22,36 +24,47 @@ from celery_crond.runs.ticket import run_id
 from celery_crond.schedule.actions import Command
 from celery_crond.schedule.job import Job
 from celery_crond.schedule.timing import TimingKind, read_timing
-from celery_crond.store.records import TimingEdit
+from celery_crond.store.records import TimingEdit, read_hourly_counts
 from celery_crond.util.fingerprint import qualified_name
 from celery_crond.util.text import redact
-from celery_crond.util.times import MINUTE, NEVER, SECOND, to_iso, to_iso_if_any
+from celery_crond.util.times import DAY, HOUR, MINUTE, NEVER, SECOND, to_iso, to_iso_if_any
 
 RECENT = 10
 OVERDUE = MINUTE
+_COUNTED = 7 * DAY
 
 
-def list_jobs(inventory: Inventory, overdue_after: int = OVERDUE) -> list[JobSummary]:
+def list_jobs(inventory: Inventory) -> list[JobSummary]:
     now = inventory.now()
     found = inventory.read(inventory.names(), RECENT, brief=True)
-    return [_summarise(known, now, overdue_after) for known in found]
+    return [summarise(known, now, OVERDUE) for known in found]
 
 
 def show_job(inventory: Inventory, name: str) -> JobDetails:
     known, store = inventory.find(name, inventory.settings.history_limit), inventory.store
     now, stored = inventory.now(), known.stored
-    records = newest_first(stored, RECENT)
+    records = newest_first(stored)[:RECENT]
     return {
-        **_summarise(known, now, OVERDUE),
+        **summarise(known, now, OVERDUE),
         "definition": _define(known.job) if known.job else None,
         "checkpoint": to_iso(stored.state.checkpoint, known.zone) if stored.state else None,
         "last_edit": _describe_edit(stored.edit, known.zone) if stored.edit else None,
         "lock": _find_lock(inventory, known),
         "runs": [describe_run(known, record, store.namespace, now) for record in records],
+        "hours": _count_by_hour(known, now),
     }
 
 
-def _summarise(known: KnownJob, now: int, overdue_after: int) -> JobSummary:
+def _count_by_hour(known: KnownJob, now: int) -> list[HourReport]:
+    by_hour: dict[int, dict[str, int]] = {}
+    for outcome, text in (known.stored.stats.get("hours") or {}).items():
+        for hour, count in read_hourly_counts(text).items():
+            if hour + HOUR > now - _COUNTED:
+                by_hour.setdefault(hour, {})[outcome] = count
+    return [{"hour": to_iso(hour, known.zone), "counts": by_hour[hour]} for hour in sorted(by_hour)]
+
+
+def summarise(known: KnownJob, now: int, overdue_after: int) -> JobSummary:
     stored, zone = known.stored, known.zone
     written, in_words = describe_timing(known.timing) if known.timing else (None, None)
     pause: PauseReport | None = None
@@ -59,7 +72,7 @@ def _summarise(known: KnownJob, now: int, overdue_after: int) -> JobSummary:
         since = to_iso(stored.pause.since, zone)
         pause = {"since": since, "note": stored.pause.note, "by": stored.pause.by}
     next_slot = _next_slot(known, now)
-    is_overdue = not pause and _waited(known, now) > overdue_after
+    is_overdue = not pause and find_holdup(known, now, overdue_after) is not None
     status: JobStatus = "paused" if pause else _find_status(known, next_slot, is_overdue)
     return {
         "name": known.name,
@@ -73,7 +86,7 @@ def _summarise(known: KnownJob, now: int, overdue_after: int) -> JobSummary:
         "overdue": is_overdue and status != "undeclared",
         "pause": pause,
         "problem": known.problem,
-        "recent": [record["outcome"] for record in reversed(newest_first(stored, RECENT))],
+        "recent": [record["outcome"] for record in reversed(newest_first(stored)[:RECENT])],
         "counts": dict(stored.stats.get("counts") or {}),
         "open_runs": stored.open_count,
         "skipped_in_a_row": stored.stats.get("busy_streak", 0),
@@ -105,6 +118,8 @@ def _find_lock(inventory: Inventory, known: KnownJob) -> LockReport | None:
     names = {job.task} if job else set()
     if job and job.action and job.action.lock:
         names.add(job.action.lock.name or job.name)
+    elif job and job.rules.is_task_locked:
+        names.add(job.rules.lock_name or job.name)
     for lock in list_locks(inventory):
         if lock["name"] in names or (lock["holder"] and lock["holder"]["task_id"] in run_ids):
             return lock
@@ -129,21 +144,9 @@ def _next_slot(known: KnownJob, now: int) -> int | None:
     return None
 
 
-def _waited(known: KnownJob, now: int) -> int:
-    """How long the job's longest-waiting slot has waited, for a beat or for a worker."""
-    stored, delay = known.stored, known.job.policy.delay if known.job else 0
-    sent_runs = (run for run in stored.open if run.get("state") == RunState.SENT)
-    waits = [now - run.get("due", run["sent"]) for run in sent_runs]
-    if stored.state and not stored.state.follows_is_due:
-        oldest_unsent = min((stored.state.next, *stored.state.pending))
-        resumed_at = (stored.pause and stored.pause.resumed) or 0
-        waits.append(now - max(oldest_unsent + delay, resumed_at))
-    return max(waits, default=0)
-
-
 def _define(job: Job) -> JobDefinition:
     """The values of arguments, of the environment and of the input are left out or masked."""
-    action, policy = job.action, job.policy
+    action, policy, rules = job.action, job.policy, job.rules
     found: dict[str, object] = {}
     if action is None:
         found["task"] = job.task
@@ -159,6 +162,11 @@ def _define(job: Job) -> JobDefinition:
     if action is not None:
         found["timeout"] = action.timeout and action.timeout / SECOND
         found["lock"] = action.lock is not None
+    else:
+        found["timeout"] = rules.timeout and rules.timeout / SECOND
+        found["lock"] = rules.is_task_locked or None
+    if rules.retries:
+        found |= {"retries": rules.retries, "retry_delay": rules.retry_delay / SECOND}
     queue = job.options.get("queue")
     found["queue"] = getattr(queue, "name", queue)
     found["catch_up"] = policy.catch_up

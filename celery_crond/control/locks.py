@@ -4,10 +4,14 @@ import logging
 
 from celery_crond.control.inventory import Inventory
 from celery_crond.control.reports import LockReport, ReleasedLock
+from celery_crond.control.stopping import name_operator
 from celery_crond.errors import CrondError, LockBusy
 from celery_crond.locks.app_context import AppContext
+from celery_crond.locks.holders_run import stop_run_of
 from celery_crond.locks.redis import RedisLocker
 from celery_crond.locks.verdict import Verdict, judge
+from celery_crond.runs.ending import Stop
+from celery_crond.runs.outcomes import Reason
 from celery_crond.store.locks import read_value, release
 from celery_crond.store.reading import read_locks
 from celery_crond.store.store import Store
@@ -35,15 +39,19 @@ def list_locks(inventory: Inventory) -> list[LockReport]:
 
 
 def unlock(inventory: Inventory, name: str, *, force: bool) -> ReleasedLock:
-    store, probe = lock_store(inventory), AppContext.of(inventory.settings.app).probe
+    store, context = lock_store(inventory), AppContext.of(inventory.settings.app)
     if (value := read_value(store, name)) is None:
         held = [lock.name for lock in read_locks(store)]
         raise CrondError(f"no one holds the lock {name!r:.200}{suggest(name[:200], held)}")
-    judgement = judge(value, probe, store)
+    judgement = judge(value, context.probe, store)
     report: ReleasedLock = {"lock": name, **judgement.summary()}
     if judgement.verdict is not Verdict.DEAD and not force:
         message = f"the lock {name!r} is held by {judgement}; only --force releases it"
         raise LockBusy(message, report)
+    if judgement.holder and judgement.verdict is not Verdict.DEAD:
+        # Losing the lock is what stops it.
+        stop = Stop(Reason.UNLOCKED, name_operator())
+        stop_run_of(judgement.holder, context, stop, interrupts=False)
     if not release(store, name, value, evict=True):
         raise CrondError(f"the lock {name!r} changed hands just now, and was left alone")
     log(logging.WARNING, "lock_released", "Released the lock {lock} ({reason})", **report)

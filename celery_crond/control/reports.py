@@ -17,31 +17,40 @@ JobStatus = Literal[
 JobSource = Literal["config", "added", "store"]
 
 
-class RunReport(TypedDict):
-    """One run, or a range of `slots` that were not sent."""
+class AttemptReport(TypedDict):
+    # The values of `Outcome` and `Reason`.
+    outcome: str
+    reason: str | None
+    started_at: str | None
+    ended_at: str | None
+    host: str | None
+    pid: int | None
+    error: str | None
+    traceback: str | None
+    exit_code: int | None
+    signal: str | None
+    output: str | None
+
+
+class RunReport(AttemptReport):
+    """One run, with its last attempt's details, or a range of `slots` that were not sent."""
 
     job: str
     slot: str
     last_slot: str
     slots: int
     id: str | None
-    # The values of `Outcome`, `Reason` and `Cause`.
-    outcome: str
-    reason: str | None
+    # The value of a `Cause`.
     cause: str
     sent_at: str | None
-    started_at: str | None
-    ended_at: str | None
     # From the slot to the start.
     delay: float | None
     duration: float | None
     retries: int
-    host: str | None
-    pid: int | None
-    error: str | None
-    exit_code: int | None
-    signal: str | None
-    output: str | None
+    # Oldest first, the last one included.
+    attempts: list[AttemptReport]
+    # Who asked, for a run that was stopped.
+    by: str | None
     # Of a run that was skipped because its lock was busy.
     verdict: str | None
     holder: HolderSummary | None
@@ -52,6 +61,19 @@ class SentRun(TypedDict):
     slot: str
     # None in a dry run.
     id: str | None
+
+
+class StopReport(TypedDict):
+    stopping: list[SentRun]
+    dropped: int
+    # These run on workers of release 0.1.0.
+    cannot_stop: list[SentRun]
+
+
+class HourReport(TypedDict):
+    # Its start.
+    hour: str
+    counts: dict[str, int]
 
 
 class PauseReport(TypedDict):
@@ -96,6 +118,8 @@ class JobDefinition(TypedDict, total=False):
     call: str
     timeout: float
     lock: bool
+    retries: int
+    retry_delay: float
     queue: str
     catch_up: CatchUp
     catch_up_window: float
@@ -125,6 +149,8 @@ class JobDetails(JobSummary):
     last_edit: TimingEditReport | None
     lock: LockReport | None
     runs: list[RunReport]
+    # Those of the last seven days in which something ended, oldest first.
+    hours: list[HourReport]
 
 
 class ComingSlot(TypedDict):

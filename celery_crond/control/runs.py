@@ -1,79 +1,138 @@
 """Runs as an operator sees them."""
 
+from collections.abc import Iterator
+
+from celery_crond.control.forecast import read_time
 from celery_crond.control.inventory import Inventory, KnownJob
-from celery_crond.control.reports import RunReport
+from celery_crond.control.reports import AttemptReport, RunReport
 from celery_crond.errors import ConfigError
 from celery_crond.runs.outcomes import Outcome, Reason
 from celery_crond.runs.states import RunState
 from celery_crond.runs.ticket import Ticket
 from celery_crond.settings import LONGEST_HISTORY
-from celery_crond.store.reading import StoredJob, read_overview
-from celery_crond.store.records import RunRecord
-from celery_crond.util.times import SECOND, to_iso, to_iso_if_any
+from celery_crond.store.reading import StoredJob, read_last_failures, read_overview
+from celery_crond.store.records import AttemptRecord, RunRecord
+from celery_crond.util.times import NEVER, SECOND, to_iso, to_iso_if_any
+
+_FAILURES = frozenset(outcome for outcome in Outcome if outcome.is_failure)
+_JOBS_PER_READ = 50
+_REASONS_OF_STATES: dict[str, Reason] = {
+    RunState.PARKED: Reason.WAITING,
+    RunState.REQUEUED: Reason.WAITING,
+    RunState.RETRYING: Reason.RETRYING,
+}
 
 
-def history(inventory: Inventory, name: str | None, limit: int) -> list[RunReport]:
-    if not 1 <= limit <= LONGEST_HISTORY:
+def history(
+    inventory: Inventory, name: str | None, limit: int, offset: int, since: object, failed: bool
+) -> list[RunReport]:
+    if type(limit) is not int or not 1 <= limit <= LONGEST_HISTORY:
         raise ConfigError(f"the limit must be from 1 to {LONGEST_HISTORY}")
-    # No job outside the most recently active ones can have one of the newest runs.
-    overview = read_overview(inventory.store, recent=limit if name is None else 0)
-    jobs = inventory.read(overview.recent, limit) if name is None else [inventory.find(name, limit)]
-    found = [(known, record) for known in jobs for record in newest_first(known.stored, limit)]
-    found.sort(key=lambda pair: _position(pair[1]), reverse=True)
+    if type(offset) is not int or not 0 <= offset <= LONGEST_HISTORY:
+        raise ConfigError(f"the offset must be from 0 to {LONGEST_HISTORY}")
+    wanted, now = offset + limit, inventory.now()
+    # A filter has to look past the runs that it leaves out.
+    depth = LONGEST_HISTORY if failed or since is not None else wanted
+    one_job = None if name is None else inventory.find(name, depth)
+    zone = one_job.zone if one_job else inventory.defaults.zone or "UTC"
+    earliest = -NEVER if since is None else read_time(since, "since", zone, now)
+
+    def fits(record: RunRecord) -> bool:
+        return record.get("ended", now) >= earliest and (
+            not failed or record["outcome"] in _FAILURES
+        )
+
+    found: list[tuple[KnownJob, RunRecord]] = []
+    batches = (
+        [(NEVER, [one_job])] if one_job else _read_candidates(inventory, wanted, depth, failed)
+    )
+    for newest_possible, jobs in batches:
+        is_full = len(found) == wanted and _position(found[-1][1])[0] > newest_possible
+        if is_full or newest_possible < earliest:
+            break
+        found += [(job, run) for job in jobs for run in newest_first(job.stored) if fits(run)]
+        found.sort(key=lambda pair: _position(pair[1]), reverse=True)
+        del found[wanted:]
     namespace = inventory.store.namespace
-    return [describe_run(known, record, namespace, overview.now) for known, record in found[:limit]]
+    return [describe_run(known, record, namespace, now) for known, record in found[offset:]]
 
 
-def newest_first(stored: StoredJob, limit: int) -> list[RunRecord]:
+def _read_candidates(
+    inventory: Inventory, wanted: int, depth: int, failed: bool
+) -> Iterator[tuple[int, Iterator[KnownJob]]]:
+    """Jobs in batches, each after a time that none of the runs which are looked for is past."""
+    if failed:
+        times = read_last_failures(inventory.store)
+    else:
+        # No job outside the most recently active ones can have one of the newest runs.
+        times = dict.fromkeys(read_overview(inventory.store, recent=wanted).recent, NEVER)
+    names = sorted(times, key=times.__getitem__, reverse=True)
+    for start in range(0, len(names), _JOBS_PER_READ):
+        yield times[names[start]], inventory.read(names[start : start + _JOBS_PER_READ], depth)
+
+
+def newest_first(stored: StoredJob) -> list[RunRecord]:
     """The store's records of open and finished runs, each with an outcome."""
     unconfirmed = {str(slot) for slot in stored.state.pending} if stored.state else set()
-    records = [*stored.history, *(_with_outcome(run, unconfirmed) for run in stored.open)]
-    return sorted(records, key=_position, reverse=True)[:limit]
+    open_runs = (with_outcome(run, run["key"] in unconfirmed) for run in stored.open)
+    records = [*stored.history, *stored.older_failures, *open_runs]
+    return sorted(records, key=_position, reverse=True)
 
 
 def describe_run(known: KnownJob, record: RunRecord, namespace: str, now: int) -> RunReport:
     zone = known.zone
     ticket = Ticket.from_key(namespace, known.name, record["key"], zone)
     slots, started, duration = record.get("slots", 1), record.get("started"), record.get("duration")
-    if duration is None and started and record["outcome"] != Outcome.SENT:
+    has_attempt = started is not None and record["outcome"] != Outcome.SENT
+    if duration is None and started and has_attempt:
         duration = record.get("ended", now) - started
+    attempts = [*record.get("attempts", ()), *([record] if has_attempt else ())]
     return {
         "job": known.name,
         "slot": to_iso(ticket.slot, zone),
         "last_slot": to_iso(record.get("last", ticket.slot), zone),
         "slots": slots,
         "id": None if slots > 1 else ticket.id,
-        "outcome": record["outcome"],
-        "reason": record.get("reason"),
+        **_describe_attempt(record, zone),
         "cause": ticket.cause,
         "sent_at": to_iso_if_any(record.get("sent"), zone),
-        "started_at": to_iso_if_any(started, zone),
-        "ended_at": to_iso_if_any(record.get("ended"), zone),
         "delay": None if started is None else (started - ticket.slot) / SECOND,
         "duration": None if duration is None else duration / SECOND,
-        "retries": record.get("retries", 0),
-        "host": record.get("host"),
-        "pid": record.get("pid"),
-        "error": record.get("error"),
-        "exit_code": record.get("exit_code"),
-        "signal": record.get("signal"),
-        "output": record.get("output"),
+        "retries": max(record.get("retries", 0), record.get("attempted", 0)),
+        "attempts": [_describe_attempt(attempt, zone) for attempt in attempts],
+        "by": record.get("by"),
         "verdict": record.get("verdict"),
         "holder": record.get("holder"),
     }
 
 
-def _with_outcome(run: RunRecord, unconfirmed_keys: set[str]) -> RunRecord:
+def _describe_attempt(record: AttemptRecord, zone: str) -> AttemptReport:
+    return {
+        "outcome": record["outcome"],
+        "reason": record.get("reason"),
+        "started_at": to_iso_if_any(record.get("started"), zone),
+        "ended_at": to_iso_if_any(record.get("ended"), zone),
+        "host": record.get("host"),
+        "pid": record.get("pid"),
+        "error": record.get("error"),
+        "traceback": record.get("traceback"),
+        "exit_code": record.get("exit_code"),
+        "signal": record.get("signal"),
+        "output": record.get("output"),
+    }
+
+
+def with_outcome(run: RunRecord, is_pending: bool = False) -> RunRecord:
     """An open run is shown as `running`, or as `sent` with the reason why it has not started."""
-    state, reason = run.get("state", RunState.SENT), None
-    if state == RunState.WAITING:
-        reason = Reason.WAITING.value
-    elif state == RunState.RETRYING:
-        reason = Reason.RETRYING.value
-    elif state == RunState.SENT and run["key"] in unconfirmed_keys:
-        reason = Reason.UNCONFIRMED.value
-    outcome = Outcome.RUNNING if state == RunState.RUNNING else Outcome.SENT
-    return {**run, "outcome": outcome.value, "reason": run.get("reason") or reason}
+    state = run.get("state", RunState.SENT)
+    reason = _REASONS_OF_STATES.get(state, Reason.UNCONFIRMED if is_pending else None)
+    if state == RunState.RUNNING:
+        return {**run, "outcome": Outcome.RUNNING.value, "reason": None}
+    return {
+        **run,
+        "outcome": Outcome.SENT.value,
+        "reason": run.get("reason") or (reason and reason.value),
+    }
 
 
 def _position(record: RunRecord) -> tuple[int, int, str]:

@@ -1,16 +1,19 @@
-"""Sends runs on an operator's word: `trigger`, `backfill` and `tick`."""
+"""Sends runs on an operator's word: `trigger`, `rerun`, `backfill` and `tick`."""
 
 from collections.abc import Callable
 
 from celery_crond.beat.loop import BeatLoop
 from celery_crond.beat.manual import send_runs
+from celery_crond.control.coverage import Coverage
 from celery_crond.control.forecast import MOST_SLOTS, read_time, slots_of
 from celery_crond.control.inventory import Inventory
 from celery_crond.control.reports import SentRun
 from celery_crond.errors import ConfigError, CrondError
 from celery_crond.runs.states import Cause
-from celery_crond.schedule.slots import walk
-from celery_crond.util.times import SECOND, to_iso
+from celery_crond.schedule.job import Job
+from celery_crond.schedule.slots import Slots, walk
+from celery_crond.schedule.timing import TimingKind
+from celery_crond.util.times import NEVER, SECOND, to_iso
 
 # In seconds: how long `tick` waits for a schedule's `is_due`, and how soon that is asked again.
 _IS_DUE_PATIENCE = 30.0
@@ -21,8 +24,48 @@ def trigger(inventory: Inventory, name: str) -> SentRun:
     job, _ = inventory.find_defined(name)
     now = inventory.now()
     slot = now - now % SECOND
-    (ticket,) = send_runs(inventory.settings, inventory.store, job, [slot], Cause.TRIGGER)
-    return {"job": name, "slot": to_iso(slot, job.zone), "id": ticket.id}
+    return _send_one(inventory, job, slot, Cause.TRIGGER)
+
+
+def rerun(inventory: Inventory, name: str, when: object) -> SentRun:
+    job, known = inventory.find_defined(name)
+    now, coverage = inventory.now(), Coverage(inventory, name)
+    has_calendar = job.timing.kind not in (TimingKind.IS_DUE, TimingKind.REBOOT)
+    slots = slots_of(job, known, now) if has_calendar else None
+    if when is None:
+        if (slot := coverage.find_newest_missing(slots)) is None:
+            raise CrondError(f"history has no slot of {name!r} that did not succeed; name a slot")
+        return _send_one(inventory, job, slot, Cause.RERUN)
+
+    slot = read_time(when, "the slot", job.zone, now)
+    if not coverage.has_record(slot):
+        slot = _match_slot(job, slots, coverage, slot)
+    if slot > now:
+        raise ConfigError(f"{to_iso(slot, job.zone)} is still to come; `trigger` runs a job now")
+    if slot in coverage.open:
+        raise CrondError(f"the run of {name!r} for {to_iso(slot, job.zone)} has not ended yet")
+    return _send_one(inventory, job, slot, Cause.RERUN)
+
+
+def _match_slot(job: Job, slots: Slots | None, coverage: Coverage, instant: int) -> int:
+    """The commands show a slot to the second, and an interval's can lie between two."""
+    within = range(instant, instant + (1 if instant % SECOND else SECOND))
+    found = list(filter(coverage.has_record, within))
+    if not found and slots:
+        found = list(walk(slots, instant - 1, within[-1]))
+    if len(found) == 1 or instant in found:
+        return found[0]
+    if found:
+        choices = ", ".join(to_iso(slot, job.zone) for slot in found[:3])
+        raise ConfigError(f"{job.name!r} has several slots in that second, such as {choices}")
+    after = slots.after(instant) if slots else NEVER
+    hint = "" if after == NEVER else f"; the next is {to_iso(after, job.zone)}"
+    raise ConfigError(f"{job.name!r} has no slot at {to_iso(instant, job.zone)}{hint}")
+
+
+def _send_one(inventory: Inventory, job: Job, slot: int, cause: Cause) -> SentRun:
+    (ticket,) = send_runs(inventory.settings, inventory.store, job, [slot], cause)
+    return {"job": job.name, "slot": to_iso(slot, job.zone), "id": ticket.id}
 
 
 def backfill(
@@ -31,6 +74,7 @@ def backfill(
     start: object,
     end: object,
     *,
+    missing: bool,
     dry_run: bool,
     progress: Callable[[int, int], object] | None,
 ) -> list[SentRun]:
@@ -44,6 +88,8 @@ def backfill(
     if all_slots.count(first - 1, last, MOST_SLOTS + 1) > MOST_SLOTS:
         raise ConfigError(f"{name!r} has more than {MOST_SLOTS} slots in that range")
     slots = list(walk(all_slots, first - 1, last))
+    if missing:
+        slots = Coverage(inventory, name).find_missing(slots)
     if dry_run:
         return [{"job": name, "slot": to_iso(slot, job.zone), "id": None} for slot in slots]
     sent: list[SentRun] = []
@@ -59,7 +105,8 @@ def backfill(
 
 
 def tick(inventory: Inventory) -> int:
-    loop = BeatLoop(inventory.settings, inventory.catalog.checked().jobs, _LONGEST_IS_DUE_WAIT)
+    jobs = inventory.catalog.checked().jobs
+    loop = BeatLoop(inventory.settings, jobs, _LONGEST_IS_DUE_WAIT, is_standing=False)
     try:
         loop.run_once(_IS_DUE_PATIENCE)
     finally:

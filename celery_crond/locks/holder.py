@@ -3,6 +3,7 @@
 import json
 import os
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -30,6 +31,8 @@ class Holder(NamedTuple):
     attempt: int = 0
     # An operator's run, for which a scheduled run waits and is not dropped.
     is_backfill: bool = False
+    # The path of the scheduled run that it is part of.
+    run: Sequence[str] | None = None
 
     def to_value(self) -> str:
         return json.dumps(self._asdict())
@@ -46,6 +49,7 @@ def new_holder(
     *,
     attempt: int = 0,
     is_backfill: bool = False,
+    run: Sequence[str] | None = None,
 ) -> Holder:
     """This process, with a token that no other attempt on a lock has."""
     worker, pid = this_worker(), os.getpid()
@@ -61,6 +65,7 @@ def new_holder(
         host_ttl=host_ttl,
         attempt=attempt,
         is_backfill=is_backfill,
+        run=run,
     )
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from celery.beat import BeatLazyFunc
 
 from celery_crond.adapters.sending import has_router_function
+from celery_crond.broker.queues import name_lane
 from celery_crond.preflight.job_warning import JobWarning
 from celery_crond.schedule.job import Job
 from celery_crond.schedule.timing import TimingKind
@@ -22,6 +23,12 @@ class Routes(NamedTuple):
     failures: list[JobWarning]
 
 
+class Route(NamedTuple):
+    # None if the message is routed by exchange.
+    queue: str | None
+    lane: str
+
+
 def route_jobs(app: Any, jobs: Iterable[Job]) -> Routes:
     queues, failures = defaultdict(list), defaultdict(list)
     # Unless a function routes them, jobs with the same task and options share a queue.
@@ -29,12 +36,12 @@ def route_jobs(app: Any, jobs: Iterable[Job]) -> Routes:
     routes_by_function = has_router_function(app)
     for job in jobs:
         # Such a function is given the arguments, and a lazy one has no value yet.
-        if job.timing.kind == TimingKind.REBOOT or (routes_by_function and _has_lazy_argument(job)):
+        if job.timing.kind == TimingKind.REBOOT or (routes_by_function and has_lazy_argument(job)):
             continue
         route = (job.task, *(repr(job.options.get(name)) for name in _ROUTING_OPTIONS))
         try:
             if routes_by_function or route not in known_queues:
-                known_queues[route] = _find_queue(app, job)
+                known_queues[route] = find_route(app, job).queue
         except Exception as error:
             failures[describe_error(error)].append(job.name)
         else:
@@ -44,14 +51,23 @@ def route_jobs(app: Any, jobs: Iterable[Job]) -> Routes:
     return Routes(dict(queues), warnings)
 
 
-def _has_lazy_argument(job: Job) -> bool:
+def has_lazy_argument(job: Job) -> bool:
     return any(isinstance(value, BeatLazyFunc) for value in (*job.args, *job.kwargs.values()))
 
 
-def _find_queue(app: Any, job: Job) -> str | None:
+def find_route(app: Any, job: Job) -> Route:
     task = app.tasks.get(job.task)
-    own = {name: getattr(task, name, None) for name in _ROUTING_OPTIONS}
+    own = {name: getattr(task, name, None) for name in (*_ROUTING_OPTIONS, "priority")}
     options = {**{name: value for name, value in own.items() if value}, **job.options}
     route = app.amqp.router.route(options, job.task, job.args, job.kwargs, task)
-    queue = route.get("queue")
-    return None if route.get("exchange") or not queue else str(queue.alias or queue.name)
+    queue, routing_key, priority = (
+        route.get("queue"),
+        route.get("routing_key"),
+        route.get("priority"),
+    )
+    if route.get("exchange") or not queue:
+        return Route(None, name_lane(routing_key, priority))
+    # Celery sends to a direct exchange's queue by that queue's name.
+    is_direct = queue.exchange is None or queue.exchange.type == "direct"
+    routing_key = queue.name if is_direct else routing_key or queue.routing_key
+    return Route(str(queue.alias or queue.name), name_lane(routing_key, priority))

@@ -1,7 +1,7 @@
 """Asks the live workers, through Celery's remote control, what they serve and have."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -57,6 +57,19 @@ def survey_workers(app: Any, store: Store | None = None) -> list[LiveWorker]:
     return workers
 
 
+def find_held_tasks(app: Any, ids: Sequence[str], workers: Sequence[str]) -> set[str]:
+    """Those of the tasks that one of these workers has fetched. Raises BrokerError."""
+    if not workers:
+        return set()
+    try:
+        with open_connection(app) as connection:
+            inspect = app.control.inspect(workers, connection=connection, timeout=_REPLY_WAIT)
+            replies = inspect.query_task(*ids) or {}
+    except Exception as error:
+        raise BrokerError(describe_error(error)) from None
+    return {task_id for held in replies.values() for task_id in held}
+
+
 def without_gate(workers: Iterable[LiveWorker], queues: Iterable[str]) -> list[LiveWorker]:
     """Those that could take a run from one of the queues. Others may belong to another app."""
     wanted = set(queues)
@@ -100,7 +113,7 @@ def _ask_gates(app: Any, connection: Any, names: list[str], store: Store) -> dic
         for name, reply in (pair for replies_of_one in replies for pair in replies_of_one.items()):
             if "error" in reply:
                 problems[name] = reply["error"]
-            elif reply["epoch"] != epoch:
+            elif "epoch" in reply and reply["epoch"] != epoch:
                 elsewhere.append(name)
         # A beat may have given this store a new epoch while the workers answered.
         if elsewhere and read_overview(store).epoch == epoch:

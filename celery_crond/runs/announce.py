@@ -12,7 +12,7 @@ from celery_crond.util.logs import log, logger
 from celery_crond.util.times import SECOND, to_iso
 
 # The fields of an ending that its log record has, where they have a value.
-_LOGGED_FIELDS = ("pid", "exit_code", "signal", "verdict", "holder", "error")
+_LOGGED_FIELDS = ("pid", "exit_code", "signal", "verdict", "holder", "error", "by")
 
 
 def sent(ticket: Ticket) -> None:
@@ -35,6 +35,8 @@ def ended(ticket: Ticket, ending: Ending, exception: BaseException | None = None
     template = "The run of {job} for {slot}: {outcome}"
     if ending.reason:
         template += " ({reason})"
+    if ending.by:
+        template += ", by {by}"
     if ending.error:
         template += ": {error}"
     fields = {**details, **ticket.log_fields(), **result, "duration": duration}
@@ -49,6 +51,21 @@ def ended(ticket: Ticket, ending: Ending, exception: BaseException | None = None
     else:
         log(logging.WARNING, event, template, **fields)
         _send_signal(signals.run_skipped, ticket, **result)
+
+
+def retrying(ticket: Ticket, ending: Ending) -> None:
+    """An attempt has failed, and the run has not: no signal is sent."""
+    template = "An attempt of {job} for {slot}: {outcome} ({reason}). It will be tried again"
+    fields = {"outcome": ending.outcome.value, "reason": ending.reason and ending.reason.value}
+    template += ": {error}" if ending.error else ""
+    log(
+        logging.WARNING,
+        "run_retrying",
+        template,
+        **ticket.log_fields(),
+        **fields,
+        error=ending.error,
+    )
 
 
 def passed_over(last: Ticket, gap: Gap) -> None:

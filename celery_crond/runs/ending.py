@@ -17,6 +17,13 @@ class HolderSummary(TypedDict):
     task_id: str | None
 
 
+class Stop(NamedTuple):
+    """Why a run is to end as `stopped`, and who asked."""
+
+    reason: Reason
+    by: str
+
+
 @dataclass(frozen=True, slots=True)
 class Ending:
     """How a run ended. Its fields become the run's record in the job's history."""
@@ -25,6 +32,7 @@ class Ending:
     reason: Reason | None = None
     # With secrets masked.
     error: str | None = None
+    traceback: str | None = None
     pid: int | None = None
     # In milliseconds.
     duration: int | None = None
@@ -35,6 +43,8 @@ class Ending:
     # Of a run that was skipped because its lock was busy.
     verdict: str | None = None
     holder: HolderSummary | None = None
+    # Who asked, for a run that was stopped.
+    by: str | None = None
     # Its process died, so the broker may deliver its message again. The store prepares for that.
     died: bool = False
 
@@ -49,7 +59,7 @@ class Ending:
 
 
 class NextAttempt(NamedTuple):
-    """The run stays open, because its message was sent again."""
+    """The run stays open, because it is parked or has a further message."""
 
     state: RunState
     # Milliseconds until that message is due.
@@ -58,6 +68,12 @@ class NextAttempt(NamedTuple):
     error: str | None = None
     # The broker puts a rejected message back unchanged, so the gate must admit its number again.
     has_same_number: bool = False
+    # Where that message went, if the task chose.
+    queue: str | None = None
+    # Of a parked run: the lock that the store is to watch in place of `wait`, and since when it has
+    # waited for that.
+    lock: str | None = None
+    waiting_since: int | None = None
 
 
 class Gap(NamedTuple):

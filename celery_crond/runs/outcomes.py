@@ -17,6 +17,8 @@ class Outcome(StrEnum):
     TIMED_OUT = "timed_out"
     # Its process, its worker, its lock or its message went away.
     LOST = "lost"
+    # Someone ended it, or took it out of its line.
+    STOPPED = "stopped"
     EXPIRED = "expired"
     # It was left out on purpose.
     SKIPPED = "skipped"
@@ -36,6 +38,7 @@ class Reason(StrEnum):
     UNCONFIRMED = "unconfirmed"
     WAITING = "waiting"
     RETRYING = "retrying"
+    REPLACING = "replacing"
     JOB_UNKNOWN = "job_unknown"
 
     # Of a run that `succeeded`. An eager run can also have `failed`.
@@ -62,6 +65,13 @@ class Reason(StrEnum):
     WORKER_LOST = "worker_lost"
     LOCK_LOST = "lock_lost"
     NEVER_ARRIVED = "never_arrived"
+    STORE_RESET = "store_reset"
+
+    # Of a run that was `stopped`. One that is revoked before it starts is `skipped`.
+    OPERATOR = "operator"
+    REPLACED = "replaced"
+    REVOKED = "revoked"
+    UNLOCKED = "unlocked"
 
     # Of a run that `expired`.
     EXPIRED = "expired"
@@ -70,7 +80,6 @@ class Reason(StrEnum):
     LOCK_BUSY = "lock_busy"
     PILED_UP = "piled_up"
     PAUSED = "paused"
-    REVOKED = "revoked"
     REMOVED = "removed"
 
     # Of slots that are `missed`.

@@ -10,9 +10,11 @@ class RunState(StrEnum):
     SENT = "sent"
     # The gate has admitted an attempt.
     RUNNING = "running"
-    # Its message was requeued without the body having run, mostly because its lock is busy.
-    WAITING = "waiting"
-    # Its task asked for a retry.
+    # It has no message. The store keeps it until its turn, its lock or its retry has come.
+    PARKED = "parked"
+    # Its message was put back in the queue without the body having run.
+    REQUEUED = "waiting"
+    # Its task has sent a further message itself: a retry, or a replacement.
     RETRYING = "retrying"
     # It was given up because its process died. An `acks_late` message can still start it again.
     DEAD = "dead"
@@ -25,6 +27,7 @@ class Cause(StrEnum):
     SCHEDULE = "schedule"
     TRIGGER = "trigger"
     BACKFILL = "backfill"
+    RERUN = "rerun"
     REBOOT = "reboot"
     # One worker's own copy of a run that was sent to a broadcast queue.
     BROADCAST = "broadcast"

@@ -5,9 +5,12 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, NamedTuple, Self
 
+from celery_crond.runs.rules import NO_RULES, RunRules, read_rules, write_rules
 from celery_crond.runs.states import Cause
 from celery_crond.util.times import find_zone, to_iso, to_ms
 
+# How many messages of the run came before this one, not counting its task's own retries.
+HOPS_HEADER = "crond_hops"
 _LATE_FLAG, _WAITS_FLAG = "l", "w"
 
 
@@ -21,17 +24,26 @@ class Ticket(NamedTuple):
     # The store's epoch when the run was opened. In a later one, the store may have forgotten it.
     epoch: str = ""
     late: bool = False
-    # If its lock is busy or earlier runs are open, it is requeued and never skipped.
+    # If its lock is busy or earlier runs are open, it waits and is never skipped.
     waits_its_turn: bool = False
     # How long after its slot it was due.
     jitter: int = 0
     # Empty for the run that a beat claimed. `key_suffix` makes it for any other run of the slot.
     suffix: str = ""
+    rules: RunRules = NO_RULES
+    hops: int = 0
+    # When the store handed the run out, if this is not its first message.
+    sent_at: int | None = None
 
     @property
     def key(self) -> str:
         """Names the run among the runs of its job."""
         return f"{self.slot}-{self.suffix}" if self.suffix else str(self.slot)
+
+    @property
+    def path(self) -> list[str]:
+        """Names the run among all others."""
+        return [self.namespace, self.job, self.key]
 
     @property
     def id(self) -> str:
@@ -47,6 +59,10 @@ class Ticket(NamedTuple):
         return not self.suffix
 
     @property
+    def is_for_a_past_slot(self) -> bool:
+        return self.cause in (Cause.BACKFILL, Cause.RERUN)
+
+    @property
     def due_at(self) -> int:
         return self.slot + self.jitter
 
@@ -57,13 +73,18 @@ class Ticket(NamedTuple):
         flags = _LATE_FLAG if self.late else ""
         if self.waits_its_turn:
             flags += _WAITS_FLAG
-        return {
+        headers = {
             "crond_job": self.job,
             "crond_slot": to_iso(self.slot),
             "crond_namespace": self.namespace,
             # Workers of release 0.1.0 need exactly these five fields: put new facts in new headers.
             "crond_run": f"{self.epoch} {self.zone} {self.jitter} {flags} {self.suffix}",
         }
+        if self.rules is not NO_RULES:
+            headers["crond_rules"] = write_rules(self.rules)
+        if self.sent_at is not None:
+            headers |= {HOPS_HEADER: str(self.hops), "crond_sent_at": str(self.sent_at)}
+        return headers
 
     @classmethod
     def from_headers(cls, headers: Mapping[str, Any]) -> Self:
@@ -82,14 +103,21 @@ class Ticket(NamedTuple):
             waits_its_turn=_WAITS_FLAG in flags,
             jitter=int(jitter),
             suffix=suffix,
+            rules=read_rules(headers["crond_rules"]) if "crond_rules" in headers else NO_RULES,
+            hops=int(headers.get(HOPS_HEADER, 0)),
+            sent_at=int(headers["crond_sent_at"]) if "crond_sent_at" in headers else None,
         )
 
     @classmethod
     def from_key(cls, namespace: str, job: str, key: str, zone: str) -> Self:
         """As much of a ticket as the store keeps."""
-        slot, _, suffix = key.removeprefix("-").partition("-")
-        is_before_1970 = key.startswith("-")
-        return cls(namespace, job, -int(slot) if is_before_1970 else int(slot), zone, suffix=suffix)
+        suffix = key.removeprefix("-").partition("-")[2]
+        return cls(namespace, job, slot_of_key(key), zone, suffix=suffix)
+
+
+def slot_of_key(key: str) -> int:
+    slot = int(key.removeprefix("-").partition("-")[0])
+    return -slot if key.startswith("-") else slot
 
 
 def key_suffix(cause: Cause, nonce: str) -> str:

@@ -68,8 +68,8 @@ def read_command(entry: Mapping[str, Any]) -> Command:
         output=_optional_text(entry, "output"),
         cwd=_optional_text(entry, "cwd"),
         user=_optional_text(entry, "user"),
-        lock=_lock(entry),
-        timeout=_timeout(entry),
+        lock=read_lock(entry, default=True),
+        timeout=read_timeout(entry),
         env=env,
         stdin=stdin,
     )
@@ -84,7 +84,7 @@ def read_call(entry: Mapping[str, Any], args: Sequence[Any], kwargs: Mapping[str
         raise ConfigError(f"call must be a function or text, not a {type(target).__name__}")
     else:
         refuse_lazy_function(target, "call")
-    return Call(target, args, kwargs, _lock(entry), _timeout(entry))
+    return Call(target, args, kwargs, read_lock(entry, default=True), read_timeout(entry))
 
 
 def is_lazy_function(function: object) -> bool:
@@ -140,8 +140,8 @@ def _optional_text(entry: Mapping[str, Any], key: str) -> str | None:
     return None if entry.get(key) is None else _text(entry[key], key)
 
 
-def _lock(entry: Mapping[str, Any]) -> LockOptions | None:
-    options = entry.get("lock", True)
+def read_lock(entry: Mapping[str, Any], *, default: bool) -> LockOptions | None:
+    options = entry.get("lock", default)
     if isinstance(options, bool):
         return _DEFAULT_LOCK if options else None
     if not isinstance(options, Mapping):
@@ -154,7 +154,7 @@ def _lock(entry: Mapping[str, Any]) -> LockOptions | None:
     return lock_options(**options)
 
 
-def _timeout(entry: Mapping[str, Any]) -> int | None:
+def read_timeout(entry: Mapping[str, Any]) -> int | None:
     value = entry.get("timeout")
     limit = 0 if value is None else parse_duration(value, "timeout")
     return limit or None

@@ -8,6 +8,7 @@ from typing import Any, get_args
 
 from celery_crond.errors import ConfigError
 from celery_crond.schedule.actions import Call, Command, read_call, read_command
+from celery_crond.schedule.entry_rules import read_entry_rules
 from celery_crond.schedule.job import CALL_TASK, DEFAULT_CATCH_UP_LIMIT, SHELL_TASK, Job, Policy
 from celery_crond.schedule.options import KNOWN_OPTIONS
 from celery_crond.schedule.read_schedule import read_schedule
@@ -29,15 +30,18 @@ MOST_CAUGHT_UP = 100_000
 
 _KEYS = frozenset(JobSpec.__annotations__)
 _TARGETS = ("task", "shell", "call")
+_COMMAND_KEYS = frozenset(ShellOptions.__annotations__) - {"lock", "timeout"}
 _FORBIDDEN = {
-    "task": frozenset(ShellOptions.__annotations__),
-    "call": frozenset(ShellOptions.__annotations__) - {"lock", "timeout"},
+    "task": _COMMAND_KEYS,
+    "call": _COMMAND_KEYS,
     "shell": frozenset({"args", "kwargs"}),
 }
 # `add_periodic_task` files its extra keywords under `options`.
 _SCHEDULING_KEYS = frozenset(
     {"timezone", "catch_up", "catch_up_window", "catch_up_limit", "jitter", "start", "end"}
 )
+# Not `timeout`, which among the options is Celery's limit for the publish.
+_MOVED_KEYS = _SCHEDULING_KEYS | {"lock", "retries", "retry_delay"}
 _NOTHING: Mapping[str, Any] = {}
 _CATCH_UPS = get_args(CatchUp)
 # Most jobs have one of a few policies, and need no copy of their own.
@@ -65,7 +69,7 @@ def read_entry(name: object, entry: object, defaults: Defaults) -> Job:
     args: Sequence[Any] = _part(entry, "args", (list, tuple), ())
     kwargs = _part(entry, "kwargs", (Mapping,), _NOTHING)
     options = _part(entry, "options", (Mapping,), _NOTHING)
-    if moved := _SCHEDULING_KEYS.intersection(options):
+    if moved := _MOVED_KEYS.intersection(options):
         entry = {**{key: options[key] for key in moved}, **entry}
         options = {key: value for key, value in options.items() if key not in moved}
 
@@ -83,6 +87,8 @@ def read_entry(name: object, entry: object, defaults: Defaults) -> Job:
     timing, zone = _read_timing(name, entry, defaults.zone)
     if timing.kind == TimingKind.REBOOT and target != "shell":
         raise ConfigError("@reboot is for shell jobs")
+    if timing.kind == TimingKind.REBOOT and entry.get("retries"):
+        raise ConfigError("an @reboot job takes no retries, as no message can reach just its host")
     last_run_at = entry.get("last_run_at")
     job = Job(
         name=name,
@@ -96,6 +102,7 @@ def read_entry(name: object, entry: object, defaults: Defaults) -> Job:
         action=action,
         schedule=entry["schedule"],
         last_run_at=None if last_run_at is None else _last_run(last_run_at),
+        rules=read_entry_rules(entry, action, options),
     )
     defaults.check_message(job)
     return job
@@ -111,10 +118,7 @@ def _check_keys(entry: Mapping[str, Any]) -> str:
         found = " and ".join(targets) or "none"
         raise ConfigError(f"an entry needs exactly one of task, shell and call; it has {found}")
     if misplaced := sorted(_FORBIDDEN[targets[0]].intersection(entry)):
-        hint = ""
-        if misplaced[0] in ("lock", "timeout"):
-            hint = "; decorate the task with @locked() or @timeout()"
-        raise ConfigError(f"a {targets[0]} entry takes no {' or '.join(misplaced)}{hint}")
+        raise ConfigError(f"a {targets[0]} entry takes no {' or '.join(misplaced)}")
     schedule = entry.get("schedule")
     if schedule is None or (isinstance(schedule, str) and not schedule.strip()):
         raise ConfigError("schedule is missing or empty")

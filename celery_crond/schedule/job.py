@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
+from celery_crond.runs.rules import NO_RULES, RunRules
 from celery_crond.schedule.actions import Call, Command
 from celery_crond.schedule.spec import CatchUp
 from celery_crond.schedule.timing import Timing
@@ -41,6 +42,7 @@ class Job:
     # The entry's `schedule` as written, for tools that inspect Celery's entries.
     schedule: Any
     last_run_at: int | None
+    rules: RunRules = NO_RULES
     # The stored entry of a job that was added at run time.
     added_entry: Mapping[str, Any] | None = None
 
@@ -48,6 +50,11 @@ class Job:
     def carries_its_command(self) -> bool:
         """No worker's configuration has an added shell job, so each message has it, signed."""
         return self.added_entry is not None and self.action is not None
+
+    @property
+    def waits_its_turn(self) -> bool:
+        """Whether its scheduled runs wait for a busy lock, whatever that lock's own options."""
+        return self.policy.catch_up == "all"
 
     @property
     def kind(self) -> JobKind:

@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args
 from celery_crond.errors import ConfigError
 from celery_crond.util.times import SECOND, Duration, parse_duration
 
-OnBusy = Literal["skip", "wait", "raise"]
+OnBusy = Literal["skip", "wait", "raise", "replace"]
 By = str | Sequence[str] | Callable[..., object] | None
 
 DEFAULT_LEASE = 120
@@ -25,6 +25,10 @@ class LockOptions:
     auto_release: bool
     locker: Any
 
+    @property
+    def waits(self) -> bool:
+        return self.on_busy in ("wait", "replace")
+
 
 def lock_options(
     name: str | None = None,
@@ -41,7 +45,7 @@ def lock_options(
     if not (by is None or callable(by) or isinstance(by, str | list | tuple)):
         raise ConfigError("by must be a parameter's name, a list of them, or a function")
     if on_busy not in _ON_BUSY:
-        raise ConfigError(f"on_busy must be 'skip', 'wait' or 'raise', not {on_busy!r}")
+        raise ConfigError(f"on_busy must be 'skip', 'wait', 'raise' or 'replace', not {on_busy!r}")
     span = None if lease is None else parse_duration(lease, "lease", least=SECOND)
     if auto_release and span is not None:
         raise ConfigError("auto_release needs lease=None: a lock with a lease frees itself")

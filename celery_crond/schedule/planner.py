@@ -83,6 +83,11 @@ def find_gap(slots: Slots, after: int, until: int, reason: Reason) -> Gap:
     return Gap(slots.after(after), last, slots.count(after, until), reason)
 
 
+def previous_slot(slots: Slots, after: int, before: int) -> int | None:
+    """The last slot strictly between the two, if there is one."""
+    return _nth_newest(slots, after, before - 1, 1) if slots.after(after) < before else None
+
+
 def _nth_newest(slots: Slots, after: int, until: int, n: int) -> int:
     # Found by binary search, so that a long outage costs no more than a short one.
     instants = range(after, until)

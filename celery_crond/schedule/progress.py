@@ -95,6 +95,13 @@ def answered(state: JobState, now: int, last_run_at: int | None, wait: int) -> S
     return Step(state, state.next, sends=True)
 
 
+def find_reason_to_drop(job: Job, state: JobState, slot: int, now: int) -> Reason | None:
+    """Why the catch-up policy would not send a claimed slot now, if it would not."""
+    slots = Once(state.checkpoint) if state.follows_is_due else _stored_slots(job, state)
+    _, dropped = replan(slots, job.policy, [slot], now)
+    return dropped[0].reason if dropped else None
+
+
 def _claim(
     job: Job, slots: Slots, state: JobState, situation: Situation, until: int | None
 ) -> Step:
@@ -138,8 +145,15 @@ def _change_timing(job: Job, state: JobState, situation: Situation) -> Step:
     if old_slots.after(state.checkpoint) <= edited_at:
         owed = _claim(job, old_slots, state, situation, edited_at)
         return owed._replace(wake=now)
-    fresh = begin(job, edited_at)
+    fresh = begin(job, _first_checkpoint(job, edited_at))
     return Step(fresh, wake_for(job, fresh), replaced_timing=state.timing)
+
+
+def _first_checkpoint(job: Job, edited_at: int) -> int:
+    """A one-off that is added for "now" has its time a moment before the edit, and must run."""
+    if job.timing.kind == TimingKind.ONCE and job.added_entry is not None:
+        return min(edited_at, int(job.timing.rule) - 1)
+    return edited_at
 
 
 def _stored_slots(job: Job, state: JobState) -> Slots:

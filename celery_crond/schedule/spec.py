@@ -43,8 +43,12 @@ class JobSpec(ShellOptions, total=False):
         start: No slot lies before it.
         end: No slot lies after it.
         last_run_at: Where a job starts that the store does not know yet. The default is now.
-        lock: For `shell` and `call`: False, or a dict of `locked`'s options. The default is True.
-        timeout: For `shell` and `call`: the duration after which a run is stopped.
+        retries: How many further attempts a run gets if it fails, times out or is lost.
+        retry_delay: The wait before the first of those, which doubles up to ten minutes. The
+            default is 10 s.
+        lock: True, False, or a dict of `locked`'s options. The lock has the job's name. The
+            default is True for `shell` and `call`, and False for `task`.
+        timeout: The duration after which a run is stopped.
         output: A file to which a command's stdout and stderr are appended.
         env: A command's variables, on top of the worker's own.
         cwd: The folder in which a command starts.
@@ -68,6 +72,8 @@ class JobSpec(ShellOptions, total=False):
     catch_up_window: Duration | None
     catch_up_limit: int
     jitter: Duration
+    retries: int
+    retry_delay: Duration
     start: datetime | str
     end: datetime | str
     name: str

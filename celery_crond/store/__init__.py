@@ -2,8 +2,8 @@
 
 Each atomic step is one script in `lua/`, with one typed function here that calls it:
 
-- `lua/beat/`: `beat_session.py` and `maintenance.py`
-- `lua/run/`: `runs.py`
+- `lua/beat/`: `beat_session.py`, `maintenance.py` and `late_runs.py`
+- `lua/run/`: `runs.py`, `line.py` and `recovery.py`
 - `lua/lock/`: `locks.py`
 - `lua/admin/`: `admin.py` and `reading.py`
 

@@ -1,15 +1,17 @@
-"""The steps by which an operator changes the schedule."""
+"""The steps by which an operator changes the schedule, and stops runs."""
 
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+from celery_crond.runs.ending import Ending, Stop
 from celery_crond.schedule.job import Job
 from celery_crond.schedule.progress import JobState
 from celery_crond.store.records import write_state
 from celery_crond.store.store import Store
 
 _BATCH = 250
+_DROP_BATCH = 100
 
 
 def add_jobs(
@@ -40,3 +42,35 @@ def remove_job(store: Store, name: str) -> bool:
 def set_pause(store: Store, name: str, note: str, by: str, *, resume: bool) -> bool:
     """Returns whether the job was paused before."""
     return bool(store.run("admin/pause", job=name, note=note, by=by, resume=resume))
+
+
+class StoppedRuns(NamedTuple):
+    """Each is a list of keys."""
+
+    stopped: list[str]
+    # These run on workers of a release that can't stop them.
+    deaf: list[str]
+
+
+def stop_runs(
+    store: Store, job: str, keys: Sequence[str], stop: Stop, *, interrupts: bool = True
+) -> StoppedRuns:
+    """Of these runs, it stops those that are running. Unless it `interrupts`, the caller does."""
+    found = StoppedRuns([], [])
+    for at in range(0, len(keys), _BATCH):
+        batch = keys[at : at + _BATCH]
+        reply = store.run(
+            "admin/stop", job=job, keys=batch, stop=stop._asdict(), interrupts=interrupts
+        )
+        found.stopped.extend(reply["stopped"])
+        found.deaf.extend(reply["deaf"])
+    return found
+
+
+def drop_runs(
+    store: Store, job: str, keys: Sequence[str], ending: Ending, *, only_parked: bool = False
+) -> int:
+    """Of these runs, it closes those that are not running, and returns how many."""
+    given = {"job": job, "ending": ending.to_json_data(), "only_parked": only_parked}
+    batches = (keys[at : at + _DROP_BATCH] for at in range(0, len(keys), _DROP_BATCH))
+    return sum(store.run("admin/drop", keys=batch, **given) for batch in batches)

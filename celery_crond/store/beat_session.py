@@ -8,12 +8,14 @@ import os
 import secrets
 import socket
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TypedDict
 
 from celery_crond.runs.ending import Ending
 from celery_crond.runs.ticket import Ticket
 from celery_crond.schedule.progress import CLAIM_TTL, Step
+from celery_crond.store.line import ReleasedRun
+from celery_crond.store.maintenance import ClosedRun, read_closed_runs
 from celery_crond.store.records import write_state
 from celery_crond.store.store import Store
 from celery_crond.util.times import NEVER, SECOND
@@ -49,6 +51,9 @@ class Poll(NamedTuple):
     # Changes whenever a job is paused or resumed.
     pauses_revision: str
     has_overdue: bool
+    has_parked: bool
+    # Whether the store hands out nothing, as it is finding out if it has lost data.
+    is_on_hold: bool
 
 
 class Offer(NamedTuple):
@@ -66,6 +71,8 @@ class Claim(NamedTuple):
     expected_state: str
     step: Step
     spec_stamp: str = ""
+    # Whether a worker could make each of the step's messages from the one before.
+    are_messages_alike: bool = False
 
 
 class ClaimResult(NamedTuple):
@@ -73,7 +80,7 @@ class ClaimResult(NamedTuple):
 
     # Jobs that another beat has moved first.
     refused: frozenset[int]
-    # Runs that need no sending, because a worker has had them already.
+    # Runs that need no sending, because they are parked or a worker has had them already.
     withheld: frozenset[tuple[int, int]]
     # Runs that were claimed earlier, and that the catch-up policy has now given up.
     dropped: frozenset[tuple[int, int]]
@@ -98,8 +105,10 @@ class Confirmation(NamedTuple):
 
 
 class BeatSession:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, *, is_standing: bool = True) -> None:
+        """Workers rely on a standing beat to send parked runs, and not on a single pass."""
         self.store = store
+        self.is_standing = is_standing
         self.id = secrets.token_hex(8)
         self.epoch = ""
         self._seen = 0
@@ -119,16 +128,24 @@ class BeatSession:
         self.epoch = reply["epoch"]
         return bool(reply["forgot"])
 
-    def declare(
-        self, offers: Sequence[Offer], pauses: Mapping[str, str] | None = None, *, restoring: bool
-    ) -> list[str]:
+    def declare(self, offers: Sequence[Offer], *, restoring: bool) -> list[str]:
         """Returns the states that are now in effect."""
-        flat_pauses = [part for pause in (pauses or {}).items() for part in pause]
-        reply = self._run("beat/declare", jobs=offers, pauses=flat_pauses, restoring=restoring)
+        reply = self._run("beat/declare", jobs=offers, restoring=restoring)
         return [text or offer.state for text, offer in zip(reply["states"], offers, strict=True)]
 
+    def restore_added(self, states: Sequence[tuple[str, str]]) -> None:
+        """Moves added jobs on to these states, where the store's are further back."""
+        self._run("beat/restore", added=states, pauses=(), pauses_known_at=0)
+
+    def restore_pauses(self, pauses: Sequence[tuple[str, str | None]], known_at: int) -> None:
+        """None is no pause. One that has changed in the store since `known_at` stays."""
+        rows = [(name, text or False) for name, text in pauses]
+        self._run("beat/restore", added=(), pauses=rows, pauses_known_at=known_at)
+
     def poll(self, limit: int) -> Poll:
-        reply = self._run("beat/poll", limit=limit, claim_ttl=CLAIM_TTL)
+        reply = self._run(
+            "beat/poll", limit=limit, claim_ttl=CLAIM_TTL, is_standing=self.is_standing
+        )
         names = reply.get("names", ())
         blank = [""] * len(names)
         columns = (reply.get(column, blank) for column in ("states", "specs", "paused"))
@@ -147,17 +164,20 @@ class BeatSession:
             rivals_seen=reply["rivals_seen"],
             pauses_revision=reply["pauses_at"] or "",
             has_overdue=reply["has_overdue"],
+            has_parked=reply["has_parked"],
+            is_on_hold=reply["is_on_hold"],
         )
 
     def claim(self, claims: Sequence[Claim], *, are_added: bool) -> ClaimResult:
         # Like jobs share a step, which is sent once. Lua counts from 1.
         step_numbers: dict[int, int] = {}
         steps, rows = [], []
-        for name, expected_state, step, spec_stamp in claims:
+        for name, expected_state, step, spec_stamp, are_alike in claims:
             if id(step) not in step_numbers:
                 steps.append(_write_step(step))
                 step_numbers[id(step)] = len(steps)
-            rows.append((name, expected_state, step_numbers[id(step)], spec_stamp))
+            row = (name, expected_state, step_numbers[id(step)], spec_stamp)
+            rows.append((*row, True) if are_alike else row)
         reply = self._run("beat/claim", added=are_added, steps=steps, jobs=rows)
         return ClaimResult(
             refused=frozenset(number - 1 for number in reply["refused"]),
@@ -181,6 +201,11 @@ class BeatSession:
             timed=[(ticket.job, ticket.key, times) for ticket, times in timed],
             ended=[(ticket.job, ticket.key, ending.to_json_data()) for ticket, ending in ended],
         )
+
+    def release(self, limit: int) -> tuple[list[ReleasedRun], list[ClosedRun]]:
+        """The runs for this beat to send now, and those that can't be sent any more."""
+        reply = self._run("beat/release", limit=limit)
+        return [ReleasedRun(**run) for run in reply["released"]], read_closed_runs(reply["closed"])
 
     def leave(self) -> None:
         self.store.run("beat/leave", beat=self.id)

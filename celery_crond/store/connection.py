@@ -55,7 +55,7 @@ class StoreConnection:
     def use(self, action: Callable[[Any], T], *, may_repeat: bool = True) -> T:
         """Calls `action` with a redis-py client. Raises StoreError."""
         if not may_repeat:
-            self.use(lambda client: client.ping())  # Finds a dead connection in its place.
+            self.ping()  # Finds a dead connection in its place.
         free = self._free_connections
         if not free.acquire(timeout=_LONGEST_WAIT_FOR_A_CONNECTION):
             raise StoreError(f"Redis: all {self._max_connections} connections are waiting for it")
@@ -76,6 +76,9 @@ class StoreConnection:
             raise StoreError(f"Redis: {cause or type(error).__name__}{notice}") from None
         finally:
             free.release()
+
+    def ping(self) -> None:
+        self.use(lambda client: client.ping())
 
     def address_for_keeper(self) -> StoreAddress:
         """The keeper runs none of the user's code, so it is told what the providers answer."""

@@ -50,6 +50,16 @@ class Sighting(NamedTuple):
     seen: int
 
 
+class Place(NamedTuple):
+    """A waiter's place in a lock's line."""
+
+    # When it first came, which is what orders the line.
+    since: int
+    ahead: int
+    # It keeps the place if it comes back after this many milliseconds.
+    wait: int
+
+
 def take(
     store: Store, name: str, value: str, lease: int | None, worker: WorkerIdentity | None
 ) -> int | None:
@@ -63,6 +73,18 @@ def take(
 def release(store: Store, name: str, value: str, *, evict: bool = False) -> bool:
     """Frees the lock if it has this value. With `evict`, the value can never take it again."""
     return bool(store.run("lock/release", name=name, value=value, evict=evict))
+
+
+def wait_in_line(store: Store, name: str, waiter: str, since: int | None) -> Place:
+    return Place(**store.run("lock/wait", name=name, waiter=waiter, since=since))
+
+
+def leave_line(store: Store, name: str, waiter: str) -> None:
+    store.run("lock/wait", name=name, waiter=waiter, leaving=True)
+
+
+def stop_holder(store: Store, worker_id: str, token: str) -> None:
+    store.run("lock/stop_holder", worker=worker_id, token=token)
 
 
 def read_value(store: Store, name: str) -> str | None:

@@ -1,9 +1,11 @@
 """The steps that keep the store bounded. Each does a small part, and says if more is left."""
 
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from celery_crond.runs.ending import Ending
 from celery_crond.runs.outcomes import Outcome, Reason
+from celery_crond.store.late_runs import LateRun
 from celery_crond.store.store import Store
 
 
@@ -13,14 +15,25 @@ class ClosedRun(NamedTuple):
     ending: Ending
 
 
-def close_overdue_runs(store: Store) -> tuple[list[ClosedRun], bool]:
-    """Gives up the runs whose message or worker is gone."""
+class Overdue(NamedTuple):
+    closed: list[ClosedRun]
+    # Runs whose messages have not arrived in `crond_host_ttl`. Only the broker can tell why.
+    late: list[LateRun]
+    has_more: bool
+
+
+def close_overdue_runs(store: Store) -> Overdue:
+    """Ends the attempts whose worker is gone, and the runs that have expired."""
     reply = store.run("beat/close_overdue", limit=100)
-    closed = [
+    late = [LateRun.of(job, key, run, reply["now"]) for job, key, run in reply["late"]]
+    return Overdue(read_closed_runs(reply["closed"]), late, reply["more"])
+
+
+def read_closed_runs(rows: Iterable[Sequence[str]]) -> list[ClosedRun]:
+    return [
         ClosedRun(job, key, Ending(Outcome(outcome), Reason(reason)))
-        for job, key, outcome, reason in reply["closed"]
+        for job, key, outcome, reason in rows
     ]
-    return closed, reply["more"]
 
 
 def sweep_beats(store: Store) -> bool:

@@ -1,11 +1,12 @@
 """Reads the store for those who want to know what happened."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from redis.exceptions import ResponseError
 
+from celery_crond.runs.outcomes import Outcome
 from celery_crond.schedule.progress import JobState
 from celery_crond.store.connection import StoreConnection
 from celery_crond.store.records import (
@@ -19,6 +20,7 @@ from celery_crond.store.records import (
     read_record,
     read_state,
 )
+from celery_crond.store.scan import pairs, scan
 from celery_crond.store.store import Store
 from celery_crond.util.times import NEVER
 
@@ -50,6 +52,16 @@ class StoredJob(NamedTuple):
     # By a live beat's configuration.
     is_declared: bool
     open_count: int
+    # Those that history has had to let go, by slot.
+    older_failures: list[RunRecord]
+
+
+class RunSnapshot(NamedTuple):
+    # None if the run is neither open nor in history.
+    record: RunRecord | None
+    # The end of a command's output so far, and how many characters that has in all.
+    output: str
+    output_size: int
 
 
 class StoredLock(NamedTuple):
@@ -87,7 +99,7 @@ def read_jobs(
 
 
 def _read_job(name: str, row: Sequence[Any]) -> StoredJob:
-    state, spec, pause, stats, edit, open_runs, history, is_declared, open_count = row
+    state, spec, pause, stats, edit, open_runs, history, is_declared, open_count, failures = row
     return StoredJob(
         name=name,
         state=read_state(state) if state else None,
@@ -95,23 +107,50 @@ def _read_job(name: str, row: Sequence[Any]) -> StoredJob:
         pause=read_pause(pause) if pause else None,
         stats=read_record(stats),
         edit=read_record(edit) or None,
-        open=[read_record(run) | {"key": key} for key, run in _pairs(open_runs)],
-        history=[record for record in map(read_record, history) if "key" in record],
+        open=[read_record(run) | {"key": key} for key, run in pairs(open_runs)],
+        history=_read_entries(history),
         is_declared=is_declared,
         open_count=open_count,
+        older_failures=_read_entries(failures),
     )
 
 
+def _read_entries(texts: Iterable[str]) -> list[RunRecord]:
+    return [record for record in map(read_record, texts) if "key" in record]
+
+
+def read_run(store: Store, job: str, key: str, token: str | None = None) -> RunSnapshot:
+    """With the output that the attempt with this token has shown, or else the run's last."""
+    reply = store.run("admin/follow", job=job, key=key, token=token)
+    record = reply.get("run") or reply.get("record")
+    if record:
+        record["key"] = key
+    return RunSnapshot(record, reply["text"], reply["size"])
+
+
+def read_open_keys(store: Store, job: str) -> list[str]:
+    """Of all of the job's open runs, the newest slot first."""
+    slots = scan(store, f"open:{job}", is_set=True).values
+    return sorted(slots, key=lambda key: float(slots[key]), reverse=True)
+
+
+def read_last_failures(store: Store) -> dict[str, int]:
+    """When each job that has ever failed last did. NEVER if an earlier release recorded that."""
+    names = [f'"{outcome}":' for outcome in Outcome if outcome.is_failure]
+    found = scan(store, "stats", containing=names).values
+    return {job: read_record(text).get("failed_at", NEVER) for job, text in found.items()}
+
+
 def read_pauses(store: Store) -> dict[str, str]:
-    return _read_hash(store, "paused")[0]
+    return scan(store, "paused").values
 
 
 def read_job_names(store: Store) -> list[str]:
-    return list(_read_hash(store, "jobs")[0])
+    return list(scan(store, "jobs").values)
 
 
 def read_locks(store: Store) -> list[StoredLock]:
-    found, now = _read_hash(store, "locks")
+    found, now = scan(store, "locks")
     locks = []
     for name, text in sorted(found.items()):
         with suppress(ValueError):
@@ -123,7 +162,7 @@ def read_locks(store: Store) -> list[StoredLock]:
 
 
 def read_markers(store: Store) -> list[Marker]:
-    found, now = _read_hash(store, "hosts")
+    found, now = scan(store, "hosts")
     return [marker for marker in map(read_record, found.values()) if marker.get("expires", 0) > now]
 
 
@@ -150,17 +189,3 @@ def count_redbeat_entries(connection: StoreConnection, key_prefix: str) -> int:
             return 0
 
     return connection.use(ask)
-
-
-def _read_hash(store: Store, name: str) -> tuple[dict[str, str], int]:
-    found, cursor = dict[str, str](), "0"
-    while True:
-        reply = store.run("admin/scan", hash=name, cursor=cursor)
-        found.update(_pairs(reply["items"]))
-        if (cursor := reply["cursor"]) == "0":
-            return found, reply["now"]
-
-
-def _pairs(flat: Sequence[Any]) -> Iterator[tuple[Any, Any]]:
-    items = iter(flat)
-    return zip(items, items, strict=True)

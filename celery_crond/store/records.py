@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, NotRequired, Required, TypedDict
 from celery_crond.runs.ending import HolderSummary
 from celery_crond.schedule.progress import JobState
 from celery_crond.schedule.timing import TimingKind, read_timing
-from celery_crond.util.times import NEVER
+from celery_crond.util.times import HOUR, NEVER
 
 # The timings whose slots any process can work out from their text.
 _SELF_CONTAINED_KINDS = {
@@ -37,37 +37,59 @@ class Pause(NamedTuple):
         return NEVER if self.resumed is None else self.resumed
 
 
-class RunRecord(TypedDict, total=False):
+class AttemptRecord(TypedDict, total=False):
+    """How one attempt of a run went."""
+
+    outcome: str
+    reason: str | None
+    started: int
+    ended: int
+    host: str
+    pid: int
+    error: str
+    traceback: str
+    exit_code: int
+    signal: str
+    output: str
+
+
+class RunRecord(AttemptRecord, total=False):
     """An open run, which has `state`, or an entry of a job's history, which has `outcome`."""
 
     key: Required[str]
     state: str
-    outcome: str
-    reason: str | None
     # Of a range of slots that were not sent.
     last: int
     slots: int
     sent: int
     due: int
-    started: int
-    ended: int
     duration: int
+    # The task's own.
     retries: int
-    host: str
-    pid: int
-    error: str
-    exit_code: int
-    signal: str
-    output: str
+    # The newest of its earlier attempts, and how many there were in all.
+    attempts: list[AttemptRecord]
+    attempted: int
     verdict: str
     holder: HolderSummary
+    by: str
+    # Of an old failure, when the record of a later success of its slot is gone.
+    has_succeeded_since: bool
+    # Of an open run.
+    token: str
+    worker: str
+    attempt: int
+    parked_at: int
+    lock: str
 
 
 class JobStats(TypedDict, total=False):
     """What outlasts a job's history. The scripts keep more in it, for themselves."""
 
     counts: dict[str, int]
+    # By outcome, as `read_hourly_counts` takes them.
+    hours: dict[str, str]
     succeeded_at: int
+    failed_at: int
     busy_streak: int
 
 
@@ -142,6 +164,16 @@ def read_pause(text: str) -> Pause:
     """A damaged pause is still a pause."""
     record = read_record(text)
     return Pause(**{name: record[name] for name in Pause._fields if name in record})
+
+
+def read_hourly_counts(text: str) -> dict[int, int]:
+    """By the start of each hour that has a count."""
+    newest_hour, _, counts = text.partition(" ")
+    return {
+        (int(newest_hour) - age) * HOUR: int(count)
+        for age, count in enumerate(counts.split(","))
+        if count
+    }
 
 
 def read_record(text: str | bool) -> Any:

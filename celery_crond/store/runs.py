@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from enum import StrEnum
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
-from celery_crond.runs.ending import Ending, NextAttempt, write_result
+from celery_crond.runs.ending import Ending, NextAttempt, Stop, write_result
+from celery_crond.runs.outcomes import Reason
 from celery_crond.runs.ticket import Ticket
+from celery_crond.store.line import ReleasedRun
 from celery_crond.store.locks import WorkerIdentity
 from celery_crond.store.store import Store
 from celery_crond.util.times import DAY
+from celery_crond.util.tokens import new_token
 
 # Workers renew the record, so this is how long a host may be without one and not run them again.
 _BOOT_KEPT = 30 * DAY
@@ -17,12 +20,55 @@ _BOOT_KEPT = 30 * DAY
 class Delivery(NamedTuple):
     """One message of a run, as it arrives at one worker."""
 
-    ticket: Ticket
-    # The attempt's number. It grows with each retry and each requeue, and a copy has the same.
+    job: str
+    key: str
+    epoch: str
+    is_unclaimed: bool
+    # The message's number. It grows with each further message of the run, and a copy has the same.
     attempt: int
+    # How often the task has asked for a retry itself.
     retries: int
     # New for each delivery, so that the store can tell a repeated call from a copy.
     token: str
+    max_retries: int
+    retry_delay: int
+    acks_late: bool
+
+    @classmethod
+    def of(cls, ticket: Ticket, attempt: int = 0, retries: int = 0, *, acks_late: bool) -> Self:
+        return cls(
+            job=ticket.job,
+            key=ticket.key,
+            epoch=ticket.epoch,
+            is_unclaimed=not ticket.is_claimed_by_a_beat,
+            attempt=attempt,
+            retries=retries,
+            token=new_token(),
+            max_retries=ticket.rules.retries,
+            retry_delay=ticket.rules.retry_delay,
+            acks_late=acks_late,
+        )
+
+
+class Arrival(NamedTuple):
+    """What else the gate tells the store of a message."""
+
+    # Whether it may start only when its job's earlier runs are over.
+    takes_turns: bool = False
+    # Whether the store could not have it sent again, as with a task's own retry.
+    stays_in_broker: bool = False
+    # The same for two messages of which each can be made from the other.
+    shape: str | None = None
+    # Its queue and its priority. The messages of one lane arrive in order.
+    lane: str | None = None
+    # From its ticket.
+    waits_its_turn: bool = False
+    late: bool = False
+    sent_at: int | None = None
+    # Of earlier deliveries of this message that asked the store, and got no answer.
+    abandoned_tokens: Sequence[str] = ()
+    # The key of a broadcast run that this worker's own copy stands for.
+    replaces: str | None = None
 
 
 class GateDecision(StrEnum):
@@ -31,18 +77,40 @@ class GateDecision(StrEnum):
     ADMIT = "admit"
     # It is a copy of an attempt that has started already.
     DROP = "drop"
-    # It is a copy too, but the only one that the broker still has. Its first worker may yet die.
+    # It is too early to tell, so the message must come again.
     REQUEUE = "requeue"
+    # The store keeps the run until it is its turn. The message is not needed any more.
+    PARK = "park"
 
 
 class Admission(NamedTuple):
     decision: GateDecision
     # When the job's last other run that really started ended.
     ended_at: int = 0
-    # How many earlier runs of a job whose runs wait their turn are still open.
-    ahead: int = 0
-    # About how long one of the job's runs holds its lock.
-    pace: int = 0
+    # How long after it was sent its message was due.
+    countdown: int = 0
+    # Whether an earlier attempt has failed.
+    is_retry: bool = False
+    # When it first found its lock busy.
+    waiting_since: int | None = None
+    # Whether a beat is running, which would send it again if it were parked.
+    has_beat: bool = False
+
+
+class Finished(NamedTuple):
+    """What the store made of an attempt's result."""
+
+    is_retried: bool = False
+    # If the run has ended as stopped.
+    stop: Stop | None = None
+    # The job's next run, which the caller is to send.
+    released: ReleasedRun | None = None
+
+
+class OpenedRuns(NamedTuple):
+    epoch: str
+    # The caller sends this many, from the first on. The others are parked.
+    sent: int
 
 
 class NonceStatus(StrEnum):
@@ -51,42 +119,54 @@ class NonceStatus(StrEnum):
     EXPIRED = "expired"
 
 
-def open_runs(store: Store, job: str, keys: Sequence[str]) -> str:
-    """Opens runs that no beat claims. Returns the store's epoch."""
-    return str(store.run("run/open", job=job, keys=keys)["epoch"])
+def open_runs(
+    store: Store, job: str, keys: Sequence[str], *, park_from: int | None = None
+) -> OpenedRuns:
+    """Opens runs that no beat claims.
+
+    Those from the index `park_from` on are parked at once, if the job's runs go one at a time.
+    """
+    first_parked = None if park_from is None else park_from + 1
+    return OpenedRuns(**store.run("run/open", job=job, keys=keys, first_parked=first_parked))
 
 
 def admit(
-    store: Store,
-    delivery: Delivery,
-    worker: WorkerIdentity,
-    pid: int,
-    *,
-    acks_late: bool = False,
-    replaces: str | None = None,
+    store: Store, delivery: Delivery, arrival: Arrival, worker: WorkerIdentity, pid: int
 ) -> Admission:
-    ticket = delivery.ticket
     reply = store.run(
         "run/admit",
-        job=ticket.job,
-        key=ticket.key,
-        epoch=ticket.epoch,
-        is_unclaimed=not ticket.is_claimed_by_a_beat,
-        waits_its_turn=ticket.waits_its_turn,
-        attempt=delivery.attempt,
-        retries=delivery.retries,
-        token=delivery.token,
+        delivery=delivery._asdict(),
+        arrival={name: value for name, value in arrival._asdict().items() if value is not None},
         worker=worker._asdict(),
         pid=pid,
-        acks_late=acks_late,
-        replaces=replaces,
     )
     return Admission(GateDecision(reply.pop("decision")), **reply)
 
 
-def finish(store: Store, job: str, key: str, token: str, result: Ending | NextAttempt) -> None:
-    """Records how the delivery with this token ended."""
-    store.run("run/finish", job=job, key=key, token=token, **write_result(result))
+def finish(
+    store: Store,
+    delivery: Delivery,
+    result: Ending | NextAttempt,
+    worker: WorkerIdentity,
+    pid: int,
+    *,
+    shape: str | None = None,
+) -> Finished:
+    """Records how a delivery ended. With `shape`, the caller offers to send the job's next run."""
+    reply = store.run(
+        "run/finish",
+        delivery=delivery._asdict(),
+        worker=worker._asdict(),
+        pid=pid,
+        shape=shape,
+        **write_result(result),
+    )
+    stop, released = reply.get("stop"), reply.get("released")
+    return Finished(
+        is_retried=reply.get("is_retried", False),
+        stop=stop and Stop(Reason(stop["reason"]), stop["by"]),
+        released=released and ReleasedRun(**released),
+    )
 
 
 def discard(store: Store, ticket: Ticket, attempt: int, ending: Ending, *, final: bool) -> bool:
@@ -105,28 +185,21 @@ def discard(store: Store, ticket: Ticket, attempt: int, ending: Ending, *, final
     return bool(reply["closed"])
 
 
-def begin_turn(store: Store, ticket: Ticket, *, may_drop: bool) -> bool:
-    """Call it with the job's lock held.
+def note_turn(store: Store, ticket: Ticket, *, drop_if_due_at: int | None = None) -> bool:
+    """Call it with the job's lock held, before and after the body.
 
-    With `may_drop`, it returns False if the run was due before the job's last real run ended.
+    It returns False if the job's last real run ended after `drop_if_due_at`.
     """
-    return _note_turn(store, ticket, begins=True, due=ticket.due_at if may_drop else None)
-
-
-def end_turn(store: Store, ticket: Ticket) -> None:
-    _note_turn(store, ticket, begins=False, due=None)
-
-
-def _note_turn(store: Store, ticket: Ticket, *, begins: bool, due: int | None) -> bool:
-    reply = store.run(
-        "run/turn",
-        job=ticket.job,
-        key=ticket.key,
-        is_unclaimed=not ticket.is_claimed_by_a_beat,
-        begins=begins,
-        due=due,
-    )
+    if not ticket.is_claimed_by_a_beat:
+        return True  # An operator's run must not cost the job a scheduled one.
+    reply = store.run("run/turn", job=ticket.job, key=ticket.key, due=drop_if_due_at)
     return not reply["piled_up"]
+
+
+def show_output(store: Store, delivery: Delivery, text: str, size: int) -> None:
+    """`text` is the end of a command's output so far, which has `size` characters in all."""
+    job, key, token = delivery.job, delivery.key, delivery.token
+    store.run("run/show_output", job=job, key=key, token=token, text=text, size=size)
 
 
 def spend_nonce(store: Store, nonce: str, token: str, expires: int) -> NonceStatus:

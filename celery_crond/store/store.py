@@ -18,7 +18,7 @@ from celery_crond.store.connection import StoreConnection
 FORMAT = 1
 
 # Every script is safe to run twice, but these would answer otherwise the second time.
-_ANSWER_ONCE = ("admin/pause", "admin/remove")
+_ANSWER_ONCE = ("admin/pause", "admin/remove", "admin/drop")
 
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
@@ -46,6 +46,11 @@ class Store:
     @classmethod
     def of(cls, settings: Settings) -> "Store":
         return cls(StoreConnection(settings.address()), settings.namespace(), settings.host_ttl)
+
+    def is_same_as(self, other: "Store | None") -> bool:
+        if other is None:
+            return False
+        return (self.connection.id, self.namespace) == (other.connection.id, other.namespace)
 
     def run(self, script: str, /, **given: object) -> Any:
         """Runs `lua/<script>.lua`. Lua writes an empty list as {}, so only iterate over lists."""

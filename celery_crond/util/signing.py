@@ -4,12 +4,12 @@ import hmac
 import json
 import os
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta, tzinfo
 from typing import Any
 
 from celery_crond.errors import ConfigError, JobRefused
-from celery_crond.util.times import name_zone
+from celery_crond.util.times import DAY, name_zone
 
 # What a signature is for is signed too, so that a stored job can't be sent as a message.
 MESSAGE = "message"
@@ -31,6 +31,13 @@ def sign_message(
 ) -> dict[str, str]:
     content = {"entry": entry, "expires": expires, "nonce": secrets.token_hex(16), **context}
     return sign(key, MESSAGE, content)
+
+
+def sign_for_run(
+    key: bytes | None, entry: Mapping[str, Any], run: Sequence[str], now: int
+) -> dict[str, str]:
+    """`run` is the path of its ticket."""
+    return sign_message(key, entry, now + DAY, run=run)
 
 
 def verify(key: bytes | None, purpose: str, envelope: object) -> dict[str, Any]:

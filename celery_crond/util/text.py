@@ -1,7 +1,10 @@
 """Makes users' text safe to show."""
 
 import re
+import traceback
+from collections.abc import Iterable
 
+_LONGEST_TRACEBACK = 4000
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _URL_PASSWORD = re.compile(r"(://[^\s:/@]*:)[^\s;]{1,500}@")
 _SECRET_NAME = r"(?:passw(?:or)?d|pwd|secret|token|key)\w{0,20}"
@@ -33,6 +36,13 @@ def hide_url_passwords(text: str) -> str:
     return _URL_PASSWORD.sub(r"\1***@", text)
 
 
+def mask_output(output: bytes, secrets: Iterable[bytes]) -> str:
+    """A command's output as text, without these secrets and the passwords in URLs."""
+    for secret in secrets:
+        output = output.replace(secret, b"***")
+    return hide_url_passwords(output.decode(errors="replace"))
+
+
 def describe_error(error: BaseException) -> str:
     try:
         detail = str(error)
@@ -40,3 +50,9 @@ def describe_error(error: BaseException) -> str:
         detail = ""
     detail = detail[:4000].encode(errors="replace").decode()
     return redact(f"{type(error).__name__}: {detail}".removesuffix(": "))[:1000]
+
+
+def describe_traceback(error: BaseException) -> str:
+    """Its end, which says the most, with secrets masked."""
+    text = "".join(traceback.format_exception(error))[-2 * _LONGEST_TRACEBACK :]
+    return redact(text.encode(errors="replace").decode())[-_LONGEST_TRACEBACK:]

@@ -9,21 +9,25 @@ from celery import Task, current_task, shared_task, signals
 from celery.exceptions import WorkerLostError
 
 from celery_crond.adapters.apps import hide_settings
-from celery_crond.adapters.requests import hard_time_limit, request_dict_of
-from celery_crond.adapters.tracer import Tracer, has_wrapped_tracer, wrap_all_tracers
+from celery_crond.adapters.requests import add_notes, call_before_termination, request_dict_of
+from celery_crond.adapters.tracer import (
+    Tracer,
+    has_wrapped_body,
+    has_wrapped_tracer,
+    wrap_all_tracers,
+    wrap_body,
+)
 from celery_crond.errors import CommandFailed, ConfigError, JobRefused
-from celery_crond.runs import announce
 from celery_crond.runs.current import active_ticket
 from celery_crond.runs.ending import Ending
 from celery_crond.runs.outcomes import Outcome, Reason
+from celery_crond.runs.ticket import HOPS_HEADER
 from celery_crond.settings import Settings
 from celery_crond.util.logs import log
-from celery_crond.util.pool_process import join_parent_worker
-from celery_crond.worker.gate.headers import HOPS_HEADER, expose_headers, has_ticket, read_ticket
+from celery_crond.util.pool_process import join_parent_worker, note_shutdown, share_shutdown_flag
+from celery_crond.worker.gate.headers import expose_headers, has_ticket, read_ticket
 from celery_crond.worker.marks import wrappers_of
 
-# The key in a run's request by which its worker tells the gate of Celery's hard time limit.
-_TIME_LIMIT = "_crond_time_limit"
 _worker_pid = 0
 
 
@@ -42,6 +46,7 @@ def install() -> None:
     signals.worker_init.connect(_on_worker_init)
     signals.worker_process_init.connect(_on_process_init)
     signals.worker_ready.connect(_on_worker_ready)
+    signals.worker_shutting_down.connect(_on_shutting_down)
     signals.task_received.connect(_on_received)
     signals.task_revoked.connect(_on_revoked)
     signals.task_unknown.connect(_on_unknown)
@@ -63,7 +68,7 @@ def call(self: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def _put_gate_around(task: Any, trace: Tracer) -> Tracer:
-    may_requeue = bool(wrappers_of(task.run))
+    may_requeue, is_body_wrapped = bool(wrappers_of(task.run)), has_wrapped_body(task)
 
     def gated(task_id: str, args: Any, kwargs: Any, request: Any = None) -> Any:
         if not has_ticket(request):
@@ -71,10 +76,13 @@ def _put_gate_around(task: Any, trace: Tracer) -> Tracer:
                 expose_headers(request)
             return trace(task_id, args, kwargs, request)
         from celery_crond.worker.gate.admission import run_behind_gate
+        from celery_crond.worker.jobs.task_body import run_task_body
 
-        time_limit = request.pop(_TIME_LIMIT, None)
+        if not is_body_wrapped:  # Only now, so that a task that is never scheduled stays as it is.
+            wrap_body(task, run_task_body, request.get("hostname"))
+            return task.__trace__(task_id, args, kwargs, request)
         expose_headers(request)
-        return run_behind_gate(task, trace, task_id, args, kwargs, request, time_limit)
+        return run_behind_gate(task, trace, task_id, args, kwargs, request)
 
     return gated
 
@@ -82,6 +90,8 @@ def _put_gate_around(task: Any, trace: Tracer) -> Tracer:
 def _on_worker_init(sender: Any, **_: Any) -> None:
     global _worker_pid
     _worker_pid = os.getpid()
+    share_shutdown_flag()
+    call_before_termination(_before_termination)
     # For a pool whose processes are spawned, and so import only what the app names.
     sender.app.conf.include = tuple({*sender.app.conf.include, __name__})
     try:
@@ -111,15 +121,25 @@ def _on_worker_ready(sender: Any, **_: Any) -> None:
     prepare_worker(sender.app, sender.timer)
 
 
+def _on_shutting_down(**_: Any) -> None:
+    note_shutdown()
+
+
 def _on_received(sender: Any, request: Any, **_: Any) -> None:
-    request_dict = request_dict_of(request)
-    if has_ticket(request_dict):
-        request_dict[_TIME_LIMIT] = hard_time_limit(sender, request)
+    if has_ticket(request_dict_of(request)) or wrappers_of(request.task.run):
+        add_notes(sender, request)
+
+
+def _before_termination(request: Any) -> None:
+    if has_ticket(request_dict_of(request)):
+        from celery_crond.worker.gate.main_process import note_termination
+
+        note_termination(request.app, request_dict_of(request))
 
 
 def _on_revoked(sender: Any, request: Any, terminated: bool, expired: bool, **_: Any) -> None:
     if not terminated and has_ticket(vars(request)):
-        from celery_crond.worker.gate.discarded import close_discarded
+        from celery_crond.worker.gate.main_process import close_discarded
 
         if expired:
             ending = Ending(Outcome.EXPIRED, Reason.EXPIRED)
@@ -130,16 +150,17 @@ def _on_revoked(sender: Any, request: Any, terminated: bool, expired: bool, **_:
 
 def _on_unknown(sender: Any, message: Any, name: str, id: str, **_: Any) -> None:
     if has_ticket(message.headers):
-        from celery_crond.worker.gate.discarded import close_discarded
+        from celery_crond.worker.gate.main_process import close_discarded
 
         ending = Ending(Outcome.FAILED, Reason.UNKNOWN_TASK, f"a worker has no task {name!r}")
         close_discarded(sender.app, {**message.headers, "id": id}, ending, final=False)
 
 
 def _on_failure(sender: Any, exception: BaseException, **_: Any) -> None:
-    """The keeper records a pool process's death, but has no listeners to tell."""
-    if isinstance(exception, WorkerLostError) and (ticket := read_ticket(vars(sender.request))):
-        announce.ended(ticket, Ending(Outcome.LOST, Reason.WORKER_DIED), exception)
+    if isinstance(exception, WorkerLostError) and has_ticket(vars(sender.request)):
+        from celery_crond.worker.gate.main_process import announce_death
+
+        announce_death(sender.app, vars(sender.request), exception)
 
 
 def _join_running_task(request: Any) -> None:

@@ -5,6 +5,7 @@ they can be read from a task's `run`. The hooks import this module, so it must s
 """
 
 _WRAPPERS = "_crond_wrappers"
+_ON_BUSY = "_crond_on_busy"
 _USES_STORE = "_crond_uses_store"
 
 
@@ -25,3 +26,12 @@ def mark_as_using_store(wrapper: object) -> None:
 def uses_store(function: object) -> bool:
     """Whether it has a lock with no locker of its own."""
     return hasattr(function, _USES_STORE)
+
+
+def mark_as_locked(wrapper: object, on_busy: str) -> None:
+    setattr(wrapper, _ON_BUSY, on_busy)
+
+
+def on_busy_of(function: object) -> str | None:
+    """That of its outermost lock, if it has one."""
+    return getattr(function, _ON_BUSY, None)

@@ -58,8 +58,10 @@ def _describe_gate(state: Any, namespace: str) -> dict[str, str | None]:
     """For beats and `crond check`: which store this worker's gate reaches."""
     try:
         return {"epoch": read_overview(AppContext.of(state.app).store_for(namespace)).epoch}
-    except (ConfigError, StoreError) as error:
+    except ConfigError as error:
         return {"error": str(error)}
+    except StoreError as error:
+        return {"outage": str(error)}  # Its runs wait, and none goes unchecked.
 
 
 def _has_shell_or_call_jobs(app: Any, context: AppContext) -> bool:

@@ -47,7 +47,7 @@ def exclusive(lock):
     work("sleep", 0.04)
 
 
-def without_gate(task, trace, task_id, args, kwargs, request, time_limit):
+def without_gate(task, trace, task_id, args, kwargs, request):
     active_ticket.set(Ticket.from_headers(request))
     return trace(task_id, args, kwargs, request)
 

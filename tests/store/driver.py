@@ -12,7 +12,6 @@ from celery_crond.store.reading import read_jobs
 from celery_crond.store.records import write_state
 from celery_crond.store.store import Store
 from celery_crond.util.times import MINUTE
-from celery_crond.util.tokens import new_token
 
 START = 2_000_000_040_000
 HOST_TTL = MINUTE
@@ -58,19 +57,20 @@ class StoreDriver(Store):
         return ticket
 
     def admit(self, delivery, worker=WORKER, **options):
-        return runs.admit(self, delivery, worker, worker.pid, **options)
+        return runs.admit(self, delivery, runs.Arrival(**options), worker, worker.pid)
 
-    def decide(self, ticket, attempt=0, retries=0, **options):
+    def decide(self, ticket, attempt=0, retries=0, *, acks_late=False, **options):
         """What the gate does with a further message of the run."""
-        return self.admit(deliver(ticket, attempt, retries), OTHER_WORKER, **options).decision
+        delivery = deliver(ticket, attempt, retries, acks_late)
+        return self.admit(delivery, OTHER_WORKER, **options).decision
 
-    def start(self, ticket, attempt=0, retries=0):
-        delivery = deliver(ticket, attempt, retries)
-        assert self.admit(delivery).decision == "admit"
+    def start(self, ticket, attempt=0, retries=0, *, acks_late=False, **options):
+        delivery = deliver(ticket, attempt, retries, acks_late)
+        assert self.admit(delivery, **options).decision == "admit"
         return delivery
 
-    def finish(self, delivery, result=SUCCESS):
-        runs.finish(self, JOB.name, delivery.ticket.key, delivery.token, result)
+    def finish(self, delivery, result=SUCCESS, shape=None):
+        return runs.finish(self, delivery, result, WORKER, WORKER.pid, shape=shape)
 
     def wait(self, span, *, alive=OTHER_WORKER):
         """Lets time pass, in which one worker keeps up its heartbeat."""
@@ -80,7 +80,7 @@ class StoreDriver(Store):
             locks.renew(self, alive)
 
     def close_overdue(self):
-        closed, _ = maintenance.close_overdue_runs(self)
+        closed = maintenance.close_overdue_runs(self).closed
         return [(run.key, run.ending.outcome, run.ending.reason) for run in closed]
 
     def job(self):
@@ -101,5 +101,5 @@ class StoreDriver(Store):
         self._client.delete(*self.all_keys())
 
 
-def deliver(ticket, attempt=0, retries=0):
-    return runs.Delivery(ticket, attempt, retries, new_token())
+def deliver(ticket, attempt=0, retries=0, acks_late=False):
+    return runs.Delivery.of(ticket, attempt, retries, acks_late=acks_late)

@@ -62,7 +62,7 @@ def test_an_outage_of_the_store_does_not_make_a_worker_look_gone(store):
     assert store.decide(ticket, acks_late=True) is REQUEUE
 
 
-@pytest.mark.parametrize("state", [RunState.WAITING, RunState.RETRYING])
+@pytest.mark.parametrize("state", [RunState.REQUEUED, RunState.RETRYING])
 def test_a_copy_of_an_attempt_that_has_sent_the_next_is_dropped(store, state):
     ticket = store.send()
     store.finish(store.start(ticket), NextAttempt(state, wait=SECOND))

@@ -8,46 +8,45 @@ import logging
 import math
 import time
 from collections.abc import Callable
-from datetime import UTC, datetime
 from typing import Any
 
-from celery import current_task, signals
 from celery.app.task import Context
 from celery.exceptions import Ignore, Reject, Retry
 from kombu.common import Broadcast
 
+from celery_crond.adapters.requests import notes_on
 from celery_crond.adapters.trace_results import ignored_result, raised_exception, returned_value
 from celery_crond.adapters.tracer import Tracer
-from celery_crond.errors import ConfigError, StoreFormatError
+from celery_crond.broker.queues import name_lane
+from celery_crond.errors import ConfigError, JobRefused
 from celery_crond.locks.app_context import AppContext
-from celery_crond.runs.current import active_ticket, running_as
+from celery_crond.runs.current import running_as
+from celery_crond.runs.ending import NextAttempt
 from celery_crond.runs.states import Cause, RunState
-from celery_crond.runs.ticket import key_suffix
-from celery_crond.store.runs import GateDecision
+from celery_crond.runs.ticket import Ticket, key_suffix
+from celery_crond.store.runs import Arrival, Delivery, GateDecision
 from celery_crond.util.fingerprint import digest
 from celery_crond.util.logs import log
 from celery_crond.util.text import describe_error
+from celery_crond.util.times import SECOND
 from celery_crond.worker.gate.attempt import RunAttempt
-from celery_crond.worker.gate.headers import attempt_number, keep_ticket, read_ticket
-from celery_crond.worker.gate.requeue import requeue
+from celery_crond.worker.gate.deferral import ask_store
+from celery_crond.worker.gate.headers import attempt_number, read_ticket
+from celery_crond.worker.gate.next_message import MessageModel, make_model
+from celery_crond.worker.gate.own_messages import is_tasks_own, seconds_until
+from celery_crond.worker.marks import on_busy_of
 
-# The seconds after which a copy that was requeued comes again.
-_COPY_WAIT = 2.0
 # Celery's own clock for a time limit starts a little before the gate's.
 _LIMIT_SLACK = 0.5
+# No worker offers it, so only a beat sends such a run again.
+_NO_SHAPE = "none"
 
 
 def run_behind_gate(
-    task: Any,
-    trace: Tracer,
-    task_id: str,
-    args: Any,
-    kwargs: Any,
-    request: dict[str, Any],
-    time_limit: float | None,
+    task: Any, trace: Tracer, task_id: str, args: Any, kwargs: Any, request: dict[str, Any]
 ) -> Any:
     """Stands around Celery's tracer, for a message that has this package's headers."""
-    task_request = Context(request, args=args, kwargs=kwargs, called_directly=False)
+    message = Context(request, args=args, kwargs=kwargs, called_directly=False)
     if (ticket := read_ticket(request)) is None:
         return trace(task_id, args, kwargs, request)
     try:
@@ -58,36 +57,61 @@ def run_behind_gate(
         with running_as(ticket):
             return trace(task_id, args, kwargs, request)
 
-    replaces = None
-    if _is_broadcast(task.app, task_request):
+    arrival, model = _describe_arrival(task, message, ticket)
+    if arrival.replaces:
         # Each worker is meant to run it, so each copy becomes a run of its own.
-        replaces, nonce = ticket.key, digest(ticket.suffix + task_request.hostname)
+        nonce = digest(ticket.suffix + message.hostname)
         ticket = ticket._replace(suffix=key_suffix(Cause.BROADCAST, nonce))
-    attempt = RunAttempt(
-        store,
-        ticket,
-        task_id,
-        number=attempt_number(task_request),
-        retries=task_request.retries or 0,
-        time_limit_at=time.monotonic() + time_limit - _LIMIT_SLACK if time_limit else math.inf,
-    )
-    try:
-        decision = attempt.admit(acks_late=bool(task.acks_late), replaces=replaces)
-    except StoreFormatError as error:
-        log(logging.ERROR, "store_too_new", "{error}", **ticket.log_fields(), error=str(error))
-        decision = GateDecision.REQUEUE  # For a worker that has been upgraded.
+    time_limit = notes_on(message).time_limit
 
-    if decision is GateDecision.ADMIT:
-        return _run(attempt, lambda: trace(task_id, args, kwargs, request))
-    if decision is GateDecision.REQUEUE:
-        requeue(task, task_request, _COPY_WAIT, is_new_attempt=False)
-    else:
+    def make_attempt(abandoned_tokens: list[str]) -> RunAttempt:
+        number, retries = attempt_number(message), message.retries or 0
+        return RunAttempt(
+            store,
+            ticket,
+            task_id,
+            Delivery.of(ticket, number, retries, acks_late=bool(task.acks_late)),
+            arrival._replace(abandoned_tokens=abandoned_tokens),
+            time.monotonic() + time_limit - _LIMIT_SLACK if time_limit else math.inf,
+        )
+
+    attempt = ask_store(task, message, make_attempt)
+    if attempt and attempt.admission.decision is GateDecision.ADMIT:
+        return _run(attempt, model, lambda: trace(task_id, args, kwargs, request))
+    if attempt and attempt.admission.decision is GateDecision.DROP:
         template = "Dropped a second copy of {job} for {slot}"
         log(logging.INFO, "run_duplicate", template, **ticket.log_fields())
     return ignored_result()
 
 
-def _run(attempt: RunAttempt, trace: Callable[[], Any]) -> Any:
+def _describe_arrival(
+    task: Any, message: Any, ticket: Ticket
+) -> tuple[Arrival, MessageModel | None]:
+    route = message.delivery_info or {}
+    is_broadcast = _is_broadcast(task.app, route.get("exchange"))
+    stays_in_broker = is_broadcast or is_tasks_own(message)
+    on_busy = None if stays_in_broker else ticket.rules.on_busy or on_busy_of(task.run)
+    model = make_model(task, message, ticket) if on_busy else None
+    arrival = Arrival(
+        takes_turns=_takes_turns(ticket, on_busy),
+        stays_in_broker=stays_in_broker,
+        shape=model.shape if model else _NO_SHAPE,
+        lane=name_lane(route.get("routing_key"), route.get("priority")),
+        waits_its_turn=ticket.waits_its_turn,
+        late=ticket.late,
+        sent_at=ticket.sent_at,
+        replaces=ticket.key if is_broadcast else None,
+    )
+    return arrival, model
+
+
+def _takes_turns(ticket: Ticket, on_busy: str | None) -> bool:
+    if on_busy == "replace":
+        return ticket.waits_its_turn and ticket.late  # Runs that are caught up replace none.
+    return on_busy == "wait" or (on_busy is not None and ticket.waits_its_turn)
+
+
+def _run(attempt: RunAttempt, model: MessageModel | None, trace: Callable[[], Any]) -> Any:
     error: BaseException | None = None
     try:
         traced = trace()
@@ -99,20 +123,27 @@ def _run(attempt: RunAttempt, trace: Callable[[], Any]) -> Any:
         error = _find_failure(attempt, rejection)
         raise
     except BaseException as escaped:
-        error = escaped
+        error, model = escaped, None
         attempt.note_death()
         raise
     finally:
-        attempt.finish(error)
+        # A message that was refused must not be the model of another.
+        model = None if isinstance(error, JobRefused) else model
+        released = attempt.finish(error, model.shape if model else None)
+        if model and released:
+            model.send(released, attempt.store)
 
 
 def _find_failure(attempt: RunAttempt, raised: BaseException | None) -> BaseException | None:
     """Celery's `Retry`, `Reject` and `Ignore` steer a task, and are noted and not failures."""
     if isinstance(raised, Retry):
-        cause = describe_error(raised.exc) if raised.exc else None
-        attempt.postpone(RunState.RETRYING, _seconds_until(raised.when or 0), error=cause)
+        if not attempt.is_postponed:  # Its message was not seen, as it waits for a commit.
+            wait = round(seconds_until(raised.when or 0) * SECOND)
+            attempt.postpone(NextAttempt(RunState.RETRYING, wait))
+        if raised.exc:
+            attempt.note_retry_cause(describe_error(raised.exc))
     elif isinstance(raised, Reject) and raised.requeue:
-        attempt.postpone(RunState.RETRYING, 0, has_same_number=True)
+        attempt.postpone(NextAttempt(RunState.RETRYING, 0, has_same_number=True))
     elif isinstance(raised, Ignore):
         attempt.note_ignored()
     else:
@@ -120,24 +151,8 @@ def _find_failure(attempt: RunAttempt, raised: BaseException | None) -> BaseExce
     return None
 
 
-def _seconds_until(when: float | datetime) -> float:
-    if isinstance(when, datetime):
-        return (when.replace(tzinfo=when.tzinfo or UTC) - datetime.now(UTC)).total_seconds()
-    return float(when)
-
-
-def _is_broadcast(app: Any, task_request: Any) -> bool:
-    exchange = (task_request.delivery_info or {}).get("exchange")
+def _is_broadcast(app: Any, exchange: str | None) -> bool:
     return bool(exchange) and any(
         isinstance(queue, Broadcast) and queue.exchange.name == exchange
         for queue in app.amqp.queues.values()
     )
-
-
-def _on_publish(headers: dict[str, Any], **_: Any) -> None:
-    if active_ticket.get() and current_task:
-        keep_ticket(current_task.request, headers)
-
-
-# Not with the other hooks: a receiver slows each send, and a beat never loads this module.
-signals.before_task_publish.connect(_on_publish)

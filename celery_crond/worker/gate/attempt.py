@@ -5,6 +5,7 @@ import os
 import time
 from contextvars import ContextVar
 from dataclasses import replace
+from typing import Any
 
 from celery_crond.errors import KeeperError, StoreError
 from celery_crond.locks.host import this_worker
@@ -14,14 +15,12 @@ from celery_crond.runs.current import active_ticket
 from celery_crond.runs.ending import Ending, NextAttempt
 from celery_crond.runs.failures import ending_for
 from celery_crond.runs.outcomes import Outcome, Reason
-from celery_crond.runs.states import RunState
 from celery_crond.runs.ticket import Ticket
 from celery_crond.store import runs
-from celery_crond.store.runs import Admission, Delivery, GateDecision
+from celery_crond.store.line import ReleasedRun
+from celery_crond.store.runs import Admission, Arrival, Delivery, Finished, GateDecision
 from celery_crond.store.store import Store
-from celery_crond.store.waiting import wait_for_store
 from celery_crond.util.times import SECOND
-from celery_crond.util.tokens import new_token
 from celery_crond.worker.keeper.journal import TrackedResource, journal, log_keeper_failure
 from celery_crond.worker.keeper.protocol import Phase, RunResource, StoreRef
 from celery_crond.worker.stopping.watchdog import watchdog
@@ -39,46 +38,48 @@ class RunAttempt:
         store: Store,
         ticket: Ticket,
         task_id: str,
-        *,
-        number: int = 0,
-        retries: int = 0,
+        delivery: Delivery,
+        arrival: Arrival,
         time_limit_at: float = math.inf,
     ) -> None:
         self.store = store
         self.ticket = ticket
         self.task_id = task_id
-        self.delivery = Delivery(ticket, number, retries, new_token())
+        self.delivery = delivery
+        self.arrival = arrival
         self.admission = Admission(GateDecision.DROP)
+        self.has_entered_task = False
+        # The name of the lock that its task's entry has it hold.
+        self.entry_lock: str | None = None
         self._time_limit_at = time_limit_at
-        resource = RunResource(StoreRef.of(store), ticket.job, ticket.key, time_limit_at)
-        self._resource = TrackedResource(self.delivery.token, resource)
+        resource = RunResource(StoreRef.of(store), delivery, time_limit_at)
+        self._resource = TrackedResource(delivery.token, resource)
         self._next_attempt: NextAttempt | None = None
         self._skip: tuple[Reason, JudgementSummary | None] | None = None
         self._command_output: str | None = None
-        self._is_ignored = False
+        self._is_ignored = self._is_stopped = False
         self._death: Ending | None = None
 
-    def admit(self, *, acks_late: bool = False, replaces: str | None = None) -> GateDecision:
-        """Waits for the store, for as long as it takes."""
+    def admit(self) -> GateDecision:
+        """Raises StoreError, in which case the store may have admitted it all the same."""
         try:
             journal.attach(self.store.connection, wait=False)
         except KeeperError as error:
             log_keeper_failure(error)
-        journal.put(self._resource, Phase.ACTIVE)
+        journal.put(self._resource, Phase.TAKING)
         watchdog.wake()
-        worker, pid = this_worker(), os.getpid()
+        pid = os.getpid()
         try:
-            self.admission = wait_for_store(
-                lambda: runs.admit(
-                    self.store, self.delivery, worker, pid, acks_late=acks_late, replaces=replaces
-                )
-            )
+            self.admission = runs.admit(self.store, self.delivery, self.arrival, this_worker(), pid)
+        except StoreError:
+            journal.remove(self._resource)
+            raise
         except BaseException:
-            # The store may have admitted it all the same.
             died = Ending(Outcome.LOST, Reason.WORKER_DIED, died=True)
             journal.put(self._resource, Phase.HANDED_OVER, died)
             raise
         if self.admission.decision is GateDecision.ADMIT:
+            journal.put(self._resource, Phase.ACTIVE)
             self._started_at = time.monotonic()
             self._outer_ticket = active_ticket.set(self.ticket)
             self._outer_attempt = active_attempt.set(self)
@@ -87,27 +88,29 @@ class RunAttempt:
             journal.remove(self._resource)
         return self.admission.decision
 
-    def postpone(
-        self,
-        state: RunState,
-        seconds: float,
-        *,
-        reason: Reason | None = None,
-        error: str | None = None,
-        has_same_number: bool = False,
-    ) -> None:
+    def postpone(self, next_attempt: NextAttempt) -> None:
         """Another attempt follows, so this one leaves the run open."""
-        wait = max(round(seconds * SECOND), 0)
-        self._next_attempt = NextAttempt(state, wait, reason, error, has_same_number)
+        self._next_attempt = next_attempt
+
+    def note_retry_cause(self, cause: str) -> None:
+        if self._next_attempt:
+            self._next_attempt = self._next_attempt._replace(error=cause)
+
+    @property
+    def is_postponed(self) -> bool:
+        return self._next_attempt is not None
 
     def note_skip(self, reason: Reason, refusal: JudgementSummary | None) -> None:
         self._skip = reason, refusal
 
-    def note_command_success(self, output: str) -> None:
+    def note_command_output(self, output: str) -> None:
         self._command_output = output
 
     def note_ignored(self) -> None:
         self._is_ignored = True
+
+    def note_stopped(self) -> None:
+        self._is_stopped = True
 
     def note_death(self) -> None:
         """The process is being ended: by Celery's hard time limit, or by something else."""
@@ -116,28 +119,43 @@ class RunAttempt:
         else:
             self._death = Ending(Outcome.LOST, Reason.WORKER_DIED)
 
-    def finish(self, error: BaseException | None = None) -> None:
+    def finish(
+        self, error: BaseException | None = None, shape: str | None = None
+    ) -> ReleasedRun | None:
+        """With the `shape` of its message, it may return the job's next run for sending."""
         active_ticket.reset(self._outer_ticket)
         active_attempt.reset(self._outer_attempt)
-        ticket, result = self.ticket, self._next_attempt or self._make_ending(error)
+        result = self._next_attempt or self._make_ending(error)
         # Journalled first: if the store is down, or this process dies, the keeper records it.
         journal.put(self._resource, Phase.RELEASING, result)
         try:
-            runs.finish(self.store, ticket.job, ticket.key, self.delivery.token, result)
+            finished = runs.finish(
+                self.store, self.delivery, result, this_worker(), os.getpid(), shape=shape
+            )
         except StoreError:
+            finished = Finished()
             journal.put(self._resource, Phase.HANDED_OVER, result)
         else:
-            journal.remove(self._resource)
-        if isinstance(result, Ending):
-            announce.ended(ticket, result, error)
+            journal.leave_for_keeper(self._resource, result)
+        if stop := finished.stop:
+            duration = result.duration if isinstance(result, Ending) else None
+            result = Ending(Outcome.STOPPED, stop.reason, by=stop.by, duration=duration)
+        if isinstance(result, Ending) and finished.is_retried:
+            announce.retrying(self.ticket, result)
+        elif isinstance(result, Ending):
+            announce.ended(self.ticket, result, error)
+        return finished.released
 
     def _make_ending(self, error: BaseException | None) -> Ending:
         if error is not None:
             ending = ending_for(error)
+        elif self._is_stopped:
+            ending = Ending(Outcome.STOPPED, Reason.REPLACED)
         else:
             ending = Ending(Outcome.SUCCEEDED, Reason.IGNORED if self._is_ignored else None)
         if self._command_output is not None:
-            ending = replace(ending, exit_code=0, output=self._command_output)
+            exit_code = 0 if ending.outcome is Outcome.SUCCEEDED else ending.exit_code
+            ending = replace(ending, exit_code=exit_code, output=self._command_output)
         if self._skip:
             reason, refusal = self._skip
             ending = replace(ending, outcome=Outcome.SKIPPED, reason=reason)
@@ -150,3 +168,9 @@ class RunAttempt:
 
 
 active_attempt: ContextVar[RunAttempt | None] = ContextVar("crond_attempt", default=None)
+
+
+def attempt_of(task: Any) -> RunAttempt | None:
+    """None if the task is no scheduled run, as when it runs eagerly inside one."""
+    attempt = active_attempt.get()
+    return attempt if attempt and attempt.task_id == task.request.id else None

@@ -10,12 +10,10 @@ from typing import Any
 
 from celery.app.task import Context
 
-from celery_crond.runs.ticket import Ticket
+from celery_crond.runs.ticket import HOPS_HEADER, Ticket
 from celery_crond.util.logs import log
 from celery_crond.util.text import describe_error
 
-# How often a worker has requeued the message.
-HOPS_HEADER = "crond_hops"
 _PREFIX = "crond_"
 
 
@@ -63,17 +61,13 @@ def read_ticket(request: Mapping[str, Any]) -> Ticket | None:
     return None if is_child else ticket
 
 
-def keep_ticket(request: Any, headers: dict[str, Any]) -> None:
-    """For a message that a run sends: `retry(headers=...)` replaces all of the run's own."""
-    is_retry = headers.get("id") == request.id and (headers.get("retries") or 0) > request.retries
-    if is_retry:
-        for name, value in (request.headers or {}).items():
-            if name.startswith(_PREFIX):
-                headers.setdefault(name, value)
+def package_headers(request: Any) -> dict[str, Any]:
+    headers = request.headers or {}
+    return {name: value for name, value in headers.items() if name.startswith(_PREFIX)}
 
 
 def attempt_number(request: Any) -> int:
-    """Grows with each retry and each requeue."""
+    """Grows with each further message of a run."""
     return int(request.retries or 0) + hops(request)
 
 

@@ -2,18 +2,24 @@
 
 import random
 import time
+from collections.abc import Mapping
 from typing import Any, NoReturn
 
 from celery.exceptions import Ignore
 
 from celery_crond.adapters.quorum_queues import delay_on_quorum_queues, has_quorum_queues
+from celery_crond.adapters.requests import notes_on
 from celery_crond.broker.connection import transport_errors
+from celery_crond.errors import BrokerError
+from celery_crond.runs.ending import NextAttempt
 from celery_crond.runs.outcomes import Reason
 from celery_crond.runs.states import RunState
+from celery_crond.runs.ticket import HOPS_HEADER
 from celery_crond.util.logs import Outage
 from celery_crond.util.text import describe_error
+from celery_crond.util.times import SECOND
 from celery_crond.worker.gate.attempt import RunAttempt
-from celery_crond.worker.gate.headers import HOPS_HEADER, hops
+from celery_crond.worker.gate.headers import hops
 
 _LONGEST_WAIT = 5.0
 
@@ -24,31 +30,39 @@ def backoff(request: Any) -> float:
 
 
 def put_back(
-    task: Any, attempt: RunAttempt | None, wait: float, reason: Reason | None = None, **headers: Any
+    task: Any,
+    attempt: RunAttempt | None,
+    wait: float,
+    reason: Reason | None = None,
+    headers: Mapping[str, Any] | None = None,
 ) -> NoReturn:
     """Ends the running task without its body, and has it tried again after `wait` seconds."""
-    requeue(task, task.request, wait, is_new_attempt=True, **headers)
+    request, outage = task.request, Outage("broker")
+    headers = {**(request.headers or {}), HOPS_HEADER: hops(request) + 1, **(headers or {})}
+    # This copy may be the only one there is, so it waits for the broker.
+    while True:
+        try:
+            send_copy(task, request, countdown=wait, headers=headers)
+            break
+        except BrokerError as error:
+            time.sleep(outage.failed(error))
+    outage.ended()
     if attempt:
-        attempt.postpone(RunState.WAITING, wait, reason=reason)
+        attempt.postpone(NextAttempt(RunState.REQUEUED, round(wait * SECOND), reason))
     raise Ignore
 
 
-def requeue(task: Any, request: Any, wait: float, *, is_new_attempt: bool, **headers: Any) -> None:
-    """Without `is_new_attempt`, the gate takes the new message for a copy of this one."""
-    new_hops = hops(request) + 1 if is_new_attempt else hops(request)
-    headers = {**(request.headers or {}), HOPS_HEADER: new_hops, **headers}
-    options = {"serializer": task.serializer, "compression": getattr(task, "compression", None)}
-    options |= {name: request.get(name) for name in ("argsrepr", "kwargsrepr")}
-    options |= task.signature_from_request(request, countdown=wait, headers=headers).options
+def send_copy(task: Any, request: Any, **changed_options: Any) -> None:
+    """Sends the request's message again, by its own route and serializer. Raises BrokerError."""
+    options = {name: request.get(name) for name in ("argsrepr", "kwargsrepr", "ignore_result")}
+    options["serializer"] = notes_on(request).serializer or task.serializer
+    options["compression"] = notes_on(request).compression
+    options |= task.signature_from_request(request).options | changed_options
     options.pop("redelivered", None)
-    if has_quorum_queues(task.app):
+    if "countdown" in options and has_quorum_queues(task.app):
         options = delay_on_quorum_queues(task.app, options)
-    outage = Outage("broker")
-    # Not `apply_async`: some projects defer that to a commit. This copy is the only one there is.
-    while True:
-        try:
-            task.app.send_task(task.name, request.args, request.kwargs, retry=False, **options)
-        except transport_errors(task.app) as error:
-            time.sleep(outage.failed(describe_error(error)))
-        else:
-            return outage.ended()
+    try:
+        # Not `apply_async`: some projects defer that to a commit.
+        task.app.send_task(task.name, request.args, request.kwargs, retry=False, **options)
+    except transport_errors(task.app) as error:
+        raise BrokerError(describe_error(error)) from None

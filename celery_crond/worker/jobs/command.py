@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import Any, TypedDict
 
 from celery_crond.errors import (
@@ -18,24 +19,27 @@ from celery_crond.errors import (
     CommandNotStarted,
     CommandTimedOut,
     LockLost,
+    Stopped,
 )
 from celery_crond.locks.file import held_descriptors
 from celery_crond.runs.outcomes import Reason
 from celery_crond.schedule.actions import Command
 from celery_crond.settings import Settings
+from celery_crond.store import runs
 from celery_crond.util.logs import log
 from celery_crond.util.times import SECOND, format_duration
 from celery_crond.util.tokens import new_token
+from celery_crond.worker.gate.attempt import active_attempt
 from celery_crond.worker.jobs.command_setup import spawn_options
 from celery_crond.worker.jobs.output import Output
 from celery_crond.worker.keeper.journal import TrackedResource, journal
 from celery_crond.worker.keeper.processes import ProcessTree
-from celery_crond.worker.keeper.protocol import CommandResource, Phase
+from celery_crond.worker.keeper.protocol import STOP_GRACE, CommandResource, Phase
 from celery_crond.worker.locking.current import locks_held
 from celery_crond.worker.stopping.shield import shielded
 from celery_crond.worker.stopping.watchdog import watchdog
 
-GRACE = 5.0
+GRACE = STOP_GRACE
 _POLL = 0.05
 # Gets the command's group, and kills it if its input ends without a second line. It needs no
 # Python, so it acts even when the worker and its keeper are killed together.
@@ -63,12 +67,12 @@ def run_command(command: Command, run: Mapping[str, str], settings: Settings) ->
     if stop_reason is None and running.process.returncode == -signal.SIGKILL:
         # If the keeper did that because the lock is lost, `LockLost` is about to be raised here.
         time.sleep(2 * _POLL)
-    code, secrets = running.process.returncode, [settings.signing_key or b""]
+    code = running.process.returncode
     result: CommandResult = {
         "exit_code": code if code >= 0 else None,
         "signal": _name_signal(-code) if code < 0 else None,
         "duration": round(time.monotonic() - started, 3),
-        "output": running.output.tail(filter(None, secrets)),
+        "output": running.output.tail(),
     }
     if stop_reason is Reason.TIMEOUT:
         limit = format_duration(command.timeout or 0)
@@ -86,6 +90,7 @@ def run_command(command: Command, run: Mapping[str, str], settings: Settings) ->
 class _RunningCommand:
     def __init__(self, command: Command, run: Mapping[str, str], settings: Settings) -> None:
         self._command, self._run, self._settings = command, run, settings
+        self._attempt = active_attempt.get()
         self._cleanup = ExitStack()
 
     @shielded
@@ -106,9 +111,13 @@ class _RunningCommand:
         with self._cleanup:
             if error is not None:
                 # With the lock gone, or the worker going, there is no time for a grace.
-                is_urgent = isinstance(error, LockLost) or not isinstance(error, Exception)
+                is_urgent = isinstance(error, LockLost) or not isinstance(
+                    error, Exception | Stopped
+                )
                 self._stop(0 if is_urgent else GRACE)
             self._tell_watcher("over")
+        if self._attempt:
+            self._attempt.note_command_output(self.output.tail())
 
     def wait(self, deadline: float) -> Reason | None:
         """Returns why the command was stopped, if it did not end by itself."""
@@ -123,7 +132,9 @@ class _RunningCommand:
     def _start(self, cleanup: ExitStack) -> None:
         command = self._command
         options = spawn_options(command, self._run, self._settings.signing_key)
-        self.output = Output(command.output or self._settings.output)
+        attempt, key = self._attempt, self._settings.signing_key
+        show = partial(runs.show_output, attempt.store, attempt.delivery) if attempt else None
+        self.output = Output(command.output or self._settings.output, [key] if key else [], show)
         cleanup.callback(self.output.close)
         with held_descriptors() as file_locks:
             self._watcher = subprocess.Popen(

@@ -5,10 +5,11 @@ import os
 import selectors
 import subprocess
 import time
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from celery_crond.util.logs import log
-from celery_crond.util.text import hide_url_passwords
+from celery_crond.util.text import mask_output
+from celery_crond.worker.jobs.live_output import LiveOutput, Show
 
 TAIL = 8 * 1024
 _CHUNK = 64 * 1024
@@ -19,7 +20,9 @@ _drains: list[subprocess.Popen[bytes]] = []
 
 
 class Output:
-    def __init__(self, path: str | None) -> None:
+    def __init__(self, path: str | None, secrets: Sequence[bytes], show: Show | None) -> None:
+        self._secrets = secrets
+        self._live = show and LiveOutput(show, secrets)
         flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK
         self._file = None if path is None else os.open(os.path.expanduser(path), flags, 0o666)
         if self._file is not None:
@@ -49,6 +52,8 @@ class Output:
         for _ in range(_LAST_CHUNKS):
             if not self._read():
                 break
+        if self._live:
+            self._live.close()
         _drains[:] = [drain for drain in _drains if drain.poll() is None]
         try:
             if not self._is_over:
@@ -69,12 +74,8 @@ class Output:
                 if descriptor is not None:
                     os.close(descriptor)
 
-    def tail(self, secrets: Iterable[bytes]) -> str:
-        kept = self._kept
-        for secret in secrets:
-            kept = kept.replace(secret, b"***")
-        text = hide_url_passwords(kept.decode(errors="replace"))
-        return text.encode()[-TAIL:].decode(errors="ignore")
+    def tail(self) -> str:
+        return mask_output(self._kept, self._secrets).encode()[-TAIL:].decode(errors="ignore")
 
     def _read(self) -> bool:
         try:
@@ -84,6 +85,8 @@ class Output:
         self._is_over = not chunk
         # More than the tail, so that a secret that straddles its start is still seen whole.
         self._kept = (self._kept + chunk)[-2 * TAIL :]
+        if self._live and chunk:
+            self._live.add(chunk)
         try:
             rest = memoryview(chunk)
             while self._file is not None and rest:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from typing import Any, NoReturn
 
-from celery_crond.errors import ConfigError, JobRefused, KeeperError
+from celery_crond.errors import ConfigError, JobRefused, KeeperError, StoreError
 from celery_crond.locks.app_context import AppContext
 from celery_crond.runs.current import Run, active_ticket, run_of
 from celery_crond.runs.outcomes import Reason
@@ -16,7 +16,7 @@ from celery_crond.runs.ticket import Ticket
 from celery_crond.schedule.actions import Call, Command, read_command, wants_run
 from celery_crond.schedule.job import JobKind
 from celery_crond.store.runs import NonceStatus, spend_nonce
-from celery_crond.store.waiting import wait_for_store
+from celery_crond.store.waiting import breaker, wait_for_store
 from celery_crond.util.fingerprint import exact_digest
 from celery_crond.util.logs import log
 from celery_crond.util.platforms import require_posix
@@ -64,22 +64,26 @@ def execute_command(
         journal.attach(context.connection_if_any, wait=False)
     variables = {"CROND_RUN_ID": run_id, "CROND_JOB": ticket.job if ticket else ""}
     slot = (ticket.slot, ticket.zone) if ticket else (int(time.time()) * SECOND, "UTC")
-    result = run_command(
+    return run_command(
         command, {**variables, "CROND_SCHEDULED_AT": to_iso(*slot)}, context.settings
     )
-    if attempt := active_attempt.get():
-        attempt.note_command_success(result["output"])
-    return result
 
 
 def _run_signed(task: Any, ticket: Ticket | None, envelope: object) -> Any:
     context = AppContext.of(task.app)
     content = verify(context.settings.signing_key, MESSAGE, envelope)
-    this_run = [ticket.namespace, ticket.job, ticket.key] if ticket else None
-    if content.get("run") != this_run:
+    if content.get("run") != (ticket and ticket.path):
         raise JobRefused("the command was signed for another run")
     command, token = read_command(content["entry"]), new_token()
     store = context.store_for(ticket.namespace if ticket else content["namespace"])
+
+    try:
+        breaker.check(store)
+        breaker.call(store.connection.ping)
+    except StoreError:
+        if task.request.is_eager:
+            raise
+        put_back(task, active_attempt.get(), backoff(task.request))
 
     # Only once the lock is settled: a message that has to wait comes round again.
     def spend_signature() -> None:
@@ -146,4 +150,4 @@ def _await_deploy(task: Any, ticket: Ticket) -> NoReturn:
             error=cause,
         )
     headers = {UNKNOWN_SINCE_HEADER: since}
-    put_back(task, active_attempt.get(), backoff(task.request), Reason.JOB_UNKNOWN, **headers)
+    put_back(task, active_attempt.get(), backoff(task.request), Reason.JOB_UNKNOWN, headers)

@@ -2,29 +2,40 @@
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
+from celery_crond.errors import StoreError
 from celery_crond.locks.app_context import AppContext
 from celery_crond.locks.host import boot_id
 from celery_crond.runs.states import Cause
 from celery_crond.runs.ticket import Ticket, key_suffix
 from celery_crond.schedule.actions import Command
 from celery_crond.schedule.job import Job
-from celery_crond.store.runs import GateDecision, claim_boot
+from celery_crond.store.runs import Arrival, Delivery, GateDecision, claim_boot
 from celery_crond.store.waiting import wait_for_store
 from celery_crond.util.times import DAY, SECOND
 from celery_crond.util.tokens import new_token
 from celery_crond.worker.gate.attempt import RunAttempt
 from celery_crond.worker.jobs.perform import execute_command
+from celery_crond.worker.stopping.stoppable import Stoppable
 
 RUN_THREAD = "reboot-run"
+
+
+@contextmanager
+def _until_shutdown() -> Iterator[None]:
+    """A wait for the store ends with an error when the worker stops."""
+    with suppress(StoreError):
+        yield
 
 
 def start_reboot_jobs(app: Any, jobs: Sequence[Job]) -> None:
     threading.Thread(target=_claim, args=(app, jobs), name="reboot", daemon=True).start()
 
 
+@_until_shutdown()
 def _claim(app: Any, jobs: Sequence[Job]) -> None:
     store, token, by_name = AppContext.of(app).store, new_token(), {j.name: j for j in jobs}
     now, won = wait_for_store(lambda: claim_boot(store, boot_id(), token, list(by_name)))
@@ -38,14 +49,19 @@ def _claim(app: Any, jobs: Sequence[Job]) -> None:
         wait_for_store(lambda: claim_boot(store, boot_id(), token, ()))
 
 
+@_until_shutdown()
 def _run(app: Any, job: Job, ticket: Ticket) -> None:
     # No lock: the job's lock is the fleet's, and each host is to run it.
     assert isinstance(job.action, Command)
-    attempt = RunAttempt(AppContext.of(app).store, ticket, ticket.id)
-    if attempt.admit() is not GateDecision.ADMIT:
+    delivery, arrival = Delivery.of(ticket, acks_late=False), Arrival(stays_in_broker=True)
+    attempt = RunAttempt(AppContext.of(app).store, ticket, ticket.id, delivery, arrival)
+    while (decision := wait_for_store(attempt.admit)) is GateDecision.REQUEUE:
+        time.sleep(1)
+    if decision is not GateDecision.ADMIT:
         return
     try:
-        execute_command(app, job.action, ticket, ticket.id)
+        with Stoppable(delivery.token):
+            execute_command(app, job.action, ticket, ticket.id)
     except Exception as error:
         attempt.finish(error)
     else:

@@ -6,7 +6,7 @@ answers with a status. Both are files, so that a new keeper can go on where a ki
 
 - What the two sides share: `protocol`, `record_file`, `home`, `processes`.
 - In a worker's process: `journal`, which uses `channel`, `channel_files` and `launch`.
-- In the keeper's process: `__main__`, which uses `watched_process` and `store_sync`.
+- In the keeper's process: `__main__`, which uses `watched_process`, `store_sync` and `roll_call`.
 
 Nothing that a task does to files may cost a lock:
 

@@ -27,7 +27,7 @@ class Channel:
         self._connection_id = connection.id if connection else "local"
         self._address = connection.address_for_keeper() if connection else None
         self._launcher = Launcher()
-        self._status = KeeperStatus({}, [])
+        self._status = KeeperStatus({}, [], {})
         self._credentials_due_at = 0.0
         self._is_sending = False
         # Changes since the journal was last written whole.

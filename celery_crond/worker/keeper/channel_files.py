@@ -23,7 +23,7 @@ from celery_crond.worker.keeper.record_file import RecordFile
 # Set aside before each new resource, so that those that exist can always go on to their end. A
 # run's ending, with a command's output, is the largest entry.
 _JOURNAL_ROOM = 64 * 1024
-_STATUS_ROOM, _STATUS_ROOM_PER_RESOURCE = 4096, 64
+_STATUS_ROOM, _STATUS_ROOM_PER_RESOURCE = 4096, 128
 # New files are often needed because their home is being deleted, and that may not be over yet.
 _ATTEMPTS_PER_HOME = 3
 

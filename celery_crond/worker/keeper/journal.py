@@ -4,6 +4,8 @@ import logging
 import os
 import time
 from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
 
 from celery_crond.errors import KeeperError
 from celery_crond.locks.host import this_worker
@@ -24,6 +26,15 @@ from celery_crond.worker.keeper.protocol import (
 )
 
 _START_PATIENCE = 30.0
+# While no keeper reads the journal, no more than this many finished runs wait in it.
+_MOST_LEFT_FOR_KEEPER = 1000
+
+
+class StopOrders(NamedTuple):
+    """Each has monotonic times by token, as a `KeeperStatus` does."""
+
+    stop_times: dict[str, float]
+    requested: dict[str, float]
 
 
 class TrackedResource:
@@ -48,6 +59,7 @@ class Journal:
         # The entry of each resource as JSON, by its token.
         self._lines: dict[str, str] = {}
         self._permanent: set[str] = set()
+        self._left_for_keeper: set[str] = set()
         self._lock = unpatched("_thread", "allocate_lock")()
         self._logged_failure = ""
 
@@ -105,22 +117,30 @@ class Journal:
         with self._lock:
             self._remove(resource.token)
 
-    def poll(self) -> dict[str, float]:
-        """Reads the statuses, and replaces a keeper that is gone.
+    def leave_for_keeper(self, run: TrackedResource, result: Ending | NextAttempt) -> None:
+        """For a run that is recorded. It stays until the keeper has seen it."""
+        if not self._channels or len(self._left_for_keeper) >= _MOST_LEFT_FOR_KEEPER:
+            return self.remove(run)
+        self._left_for_keeper.add(run.token)
+        brief = (
+            replace(result, output=None, traceback=None) if isinstance(result, Ending) else result
+        )
+        return self.put(run, Phase.RECORDED, brief)
 
-        Returns when each lock's holder must stop.
-        """
-        stop_times: dict[str, float] = {}
+    def poll(self) -> StopOrders:
+        """Reads the statuses, and replaces a keeper that is gone."""
+        orders = StopOrders({}, {})
         for channel in list(self._channels.values()):
             with self._lock:
                 status = channel.read_status()
-                stop_times |= status.stop_times
+                orders.stop_times.update(status.stop_times)
+                orders.requested.update(status.requested_stops)
                 for token in status.done:
                     self._remove(token)
                 if channel.needs_credentials():
                     channel.send_credentials_soon()
             self._maintain(channel)
-        return stop_times
+        return orders
 
     def _maintain(self, channel: Channel) -> None:
         try:
@@ -133,6 +153,7 @@ class Journal:
                 log_keeper_failure(error)
 
     def _remove(self, token: str) -> None:
+        self._left_for_keeper.discard(token)
         if self._lines.pop(token, None):
             self._write(write_removal(token))
 

@@ -8,12 +8,15 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self, get_args
 
 from celery_crond.runs.ending import Ending, NextAttempt, read_result, write_result
+from celery_crond.store.runs import Delivery
 from celery_crond.store.store import Store
 from celery_crond.util.times import SECOND
 
 # A process's files are named `pid-start-token`, with these suffixes. Each record of the journal is
 # a list of entries. The status is one record. Credentials go through a pipe, so no file has them.
 JOURNAL, STATUS, CREDENTIALS = ".journal", ".status", ".credentials"
+# The seconds that a body has to end, once it is asked to stop.
+STOP_GRACE = 5.0
 
 
 class StoreRef(NamedTuple):
@@ -42,8 +45,7 @@ class RunResource(NamedTuple):
     """An attempt of a run. The keeper records how it ended if its process can't."""
 
     store: StoreRef
-    job: str
-    key: str
+    delivery: Delivery
     # When Celery's hard time limit ends it.
     time_limit_at: float
 
@@ -73,13 +75,15 @@ _RESOURCE_TYPES = {kind.__name__: kind for kind in get_args(Resource)}
 
 
 class Phase(StrEnum):
-    # A lock that has been asked for. The store may or may not have granted it.
+    # A lock or an admission that has been asked for. The store may or may not have granted it.
     TAKING = "taking"
     ACTIVE = "active"
     # Its process is freeing the lock, or recording the run.
     RELEASING = "releasing"
     # Its process could not reach the store, so the keeper frees or records it.
     HANDED_OVER = "handed_over"
+    # A run that its process has recorded. The keeper remembers it, in case the store forgets.
+    RECORDED = "recorded"
     # A marker that stays for as long as its worker lives.
     PERMANENT = "permanent"
     REMOVED = "removed"
@@ -100,8 +104,10 @@ class JournalEntry(NamedTuple):
 class KeeperStatus(NamedTuple):
     # When the holder of each lock must stop, unless it is renewed first.
     stop_times: dict[str, float]
-    # The tokens of resources that were handed over, and that the keeper has freed or recorded.
+    # The tokens of resources that were left to the keeper, and that it has dealt with.
     done: list[str]
+    # Since when each of these attempts and holders is asked to stop.
+    requested_stops: dict[str, float]
     needs_credentials: bool = False
 
 
@@ -130,6 +136,8 @@ def read_journal_entry(data: list[Any]) -> JournalEntry | None:
     resource = _RESOURCE_TYPES[type_name](*fields)
     if isinstance(resource, StoredResource):
         resource = resource._replace(store=StoreRef(*resource.store))
+    if isinstance(resource, RunResource):
+        resource = resource._replace(delivery=Delivery(*resource.delivery))
     detail = read_result(detail) if isinstance(detail, dict) else detail
     return JournalEntry(token, Phase(phase), detail, resource, is_killable)
 

@@ -1,10 +1,11 @@
-"""What a keeper does in the store: renew, release and record."""
+"""What a keeper does in the store: renew, release, record and check in."""
 
 import math
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from celery_crond.errors import StoreError, StoreFormatError
@@ -12,6 +13,7 @@ from celery_crond.runs.ending import Ending, NextAttempt
 from celery_crond.store import locks, runs
 from celery_crond.store.connection import StoreConnection
 from celery_crond.store.locks import Lease, Renewal
+from celery_crond.store.recovery import KnownAttempt
 from celery_crond.store.store import Store
 from celery_crond.util.times import SECOND
 from celery_crond.worker.keeper.launch import KeeperConfig
@@ -20,16 +22,20 @@ from celery_crond.worker.keeper.protocol import (
     KeeperStatus,
     LockResource,
     Phase,
+    Resource,
     RunResource,
     StoredResource,
     StoreRef,
     stop_time,
 )
+from celery_crond.worker.keeper.roll_call import AtWork, CheckIns
 from celery_crond.worker.keeper.watched_process import WatchedProcess
 
 # Short, so that one call that hangs does not use up a short lease.
 _TIMEOUT = 1.0
 _LONGEST_INTERVAL = 2.0
+# How often a busy worker asks whether anything must stop.
+_STOP_INTERVAL = 0.5
 _RENEWALS_PER_LEASE = 10
 _HEARTBEATS_PER_HOST_TTL = 5
 _BATCH = 200
@@ -48,12 +54,21 @@ class _Owned(NamedTuple):
         return self.process.read().get(self.entry.token) == self.entry
 
 
+class _Status(NamedTuple):
+    """The `KeeperStatus` of all processes together."""
+
+    stop_times: dict[str, float]
+    done: set[str]
+    requested_stops: dict[str, float]
+
+
 class StoreSync:
     def __init__(self, config: KeeperConfig) -> None:
         self._config = config
         self._connection = StoreConnection(config.address, _TIMEOUT) if config.address else None
         # By namespace.
         self._stores: dict[str, Store] = {}
+        self._check_ins: dict[str, CheckIns] = {}
         self._heartbeat_at: dict[str, float] = {}
         # By the token of a lock.
         self._renewed_at: dict[str, float] = {}
@@ -67,37 +82,32 @@ class StoreSync:
         """Does what is due. What fails is tried again on the next call."""
         # Read before the entries, which are final only for a process that was cleared by then.
         cleared = {process for process in processes if process.is_cleared}
-        owned = [
-            _Owned(process, entry, entry.resource.store)
-            for process in processes
-            for entry in process.entries
-            if isinstance(entry.resource, StoredResource)
-            and entry.resource.store.connection_id == self._config.connection_id
-        ]
+        owned = self._find_owned((process, process.entries) for process in processes)
         tokens = {item.entry.token for item in owned}
-        stop_times, done = dict[str, float](), set[str]()
-        for process in processes:
-            stop_times |= {
-                token: at for token, at in process.status.stop_times.items() if token in tokens
-            }
-            done |= tokens.intersection(process.status.done)
+        status = _merge_statuses(processes, tokens)
         self._renewed_at = {token: at for token, at in self._renewed_at.items() if token in tokens}
+        for item in owned:
+            self._open_store(item.store)
+            if item.entry.phase is Phase.RECORDED and item.entry.token not in status.done:
+                self._remember(item, None)
+                status.done.add(item.entry.token)
 
         self._receive_credentials(processes)
         try:
             try:
-                self._renew(owned, stop_times)
+                self._renew(owned, status.stop_times)
             finally:
-                self._publish(processes, stop_times, done)
-            self._settle_what_is_left(owned, cleared, done)
+                self._publish(processes, status)
+            self._settle_what_is_left(owned, cleared, status.done)
             for token in self._retaken.keys() - tokens:
-                self._settle(self._retaken[token], None)
+                self._release(self._retaken[token].resource)
                 del self._retaken[token]
+            self._check_in(processes, owned, status.requested_stops)
         except StoreError:
             self.needs_credentials = self._has_providers
-        self._publish(processes, stop_times, done)
+        self._publish(processes, status)
 
-        unfinished = {item.process for item in owned if item.entry.token not in done}
+        unfinished = {item.process for item in owned if item.entry.token not in status.done}
         for process in cleared:
             process.is_settled = process not in unfinished
 
@@ -116,21 +126,65 @@ class StoreSync:
                 self._connection.accept_credentials(credentials)
                 self.needs_credentials = False
 
-    def _publish(
-        self, processes: Sequence[WatchedProcess], stop_times: dict[str, float], done: set[str]
-    ) -> None:
+    def _find_owned(
+        self, journals: Iterable[tuple[WatchedProcess, Iterable[JournalEntry]]]
+    ) -> list[_Owned]:
+        return [
+            _Owned(process, entry, entry.resource.store)
+            for process, entries in journals
+            for entry in entries
+            if isinstance(entry.resource, StoredResource)
+            and entry.resource.store.connection_id == self._config.connection_id
+        ]
+
+    def _publish(self, processes: Sequence[WatchedProcess], status: _Status) -> None:
         for process in processes:
             tokens = [entry.token for entry in process.entries]
-            own_stop_times = {token: stop_times[token] for token in tokens if token in stop_times}
-            own_done = [token for token in tokens if token in done]
-            process.publish(KeeperStatus(own_stop_times, own_done, self.needs_credentials))
+            process.publish(
+                KeeperStatus(
+                    stop_times=_pick(status.stop_times, tokens),
+                    done=[token for token in tokens if token in status.done],
+                    requested_stops=_pick(status.requested_stops, tokens),
+                    needs_credentials=self.needs_credentials,
+                )
+            )
 
     def _open_store(self, ref: StoreRef) -> Store:
         """From now on, the worker has a heartbeat there."""
         assert self._connection is not None
         if ref.namespace not in self._stores:
-            self._stores[ref.namespace] = Store(self._connection, ref.namespace, ref.host_ttl)
+            store = self._stores[ref.namespace] = Store(
+                self._connection, ref.namespace, ref.host_ttl
+            )
+            self._check_ins[ref.namespace] = CheckIns(store, self._config.worker)
         return self._stores[ref.namespace]
+
+    def _check_in(
+        self, processes: Sequence[WatchedProcess], owned: list[_Owned], stops: dict[str, float]
+    ) -> None:
+        busy = {item.store.namespace for item in owned if item.entry.phase is Phase.ACTIVE}
+        for namespace, check_ins in self._check_ins.items():
+            interval = _STOP_INTERVAL if namespace in busy else _LONGEST_INTERVAL
+            with suppress(StoreFormatError):
+                check_ins.keep_in_touch(interval, partial(self._read_at_work, processes, namespace))
+            for token in check_ins.stops:
+                stops.setdefault(token, time.monotonic())
+
+    def _read_at_work(self, processes: Sequence[WatchedProcess], namespace: str) -> AtWork:
+        owned = self._find_owned((process, process.read().values()) for process in processes)
+        running = [
+            KnownAttempt(entry.resource.delivery, process.pid, None)
+            for process, entry, store in owned
+            if isinstance(entry.resource, RunResource)
+            and (entry.phase, store.namespace) == (Phase.ACTIVE, namespace)
+        ]
+        return AtWork({item.entry.token for item in owned}, running)
+
+    def _remember(self, item: _Owned, death: Ending | None) -> None:
+        run, result = item.entry.resource, item.entry.detail or death
+        assert isinstance(run, RunResource) and isinstance(result, Ending | NextAttempt)
+        attempt = KnownAttempt(run.delivery, item.process.pid, result)
+        self._check_ins[item.store.namespace].remember(attempt)
 
     def _renew(self, owned: list[_Owned], stop_times: dict[str, float]) -> None:
         now, due = time.monotonic(), defaultdict(list)
@@ -190,24 +244,44 @@ class StoreSync:
         runs_first = sorted(
             owned, key=lambda item: not isinstance(item.entry.resource, RunResource)
         )
-        for process, entry, _ in runs_first:
+        for item in runs_first:
+            process, entry, _ = item
             is_handed_over = entry.phase is Phase.HANDED_OVER and not process.is_dead
             if (process in cleared or is_handed_over) and entry.token not in done:
                 with suppress(StoreFormatError):
-                    self._settle(entry, process.ending)
+                    self._record(item)
+                    self._release(entry.resource)
                 done.add(entry.token)
 
-    def _settle(self, entry: JournalEntry, death: Ending | None) -> None:
-        """Frees a lock, or records a run: by its own result, or else by its process's death."""
-        resource = entry.resource
+    def _record(self, item: _Owned) -> None:
+        """If it is a run: by its own result, or else by its process's death."""
+        process, entry, ref = item
+        if isinstance(entry.resource, RunResource):
+            result = entry.detail or process.ending
+            assert isinstance(result, Ending | NextAttempt)
+            delivery, worker = entry.resource.delivery, self._config.worker
+            runs.finish(self._open_store(ref), delivery, result, worker, process.pid)
+            if entry.phase is not Phase.TAKING:
+                self._remember(item, process.ending)
+
+    def _release(self, resource: Resource) -> None:
+        """If it is a lock."""
         if isinstance(resource, LockResource):
             store = self._open_store(resource.store)
             locks.release(store, resource.name, resource.value, evict=True)
-        elif isinstance(resource, RunResource):
-            result = entry.detail or death
-            assert isinstance(result, Ending | NextAttempt)
-            store = self._open_store(resource.store)
-            runs.finish(store, resource.job, resource.key, entry.token, result)
+
+
+def _merge_statuses(processes: Sequence[WatchedProcess], tokens: set[str]) -> _Status:
+    merged = _Status({}, set(), {})
+    for process in processes:
+        merged.stop_times.update(process.status.stop_times)
+        merged.done.update(tokens.intersection(process.status.done))
+        merged.requested_stops.update(process.status.requested_stops)
+    return merged
+
+
+def _pick(times: dict[str, float], tokens: Iterable[str]) -> dict[str, float]:
+    return {token: times[token] for token in tokens if token in times}
 
 
 def _lease_of(entry: JournalEntry) -> Lease:

@@ -17,6 +17,7 @@ from celery_crond.worker.keeper.processes import ProcessTree, find_leader, find_
 from celery_crond.worker.keeper.protocol import (
     CREDENTIALS,
     STATUS,
+    STOP_GRACE,
     CommandResource,
     JournalEntry,
     KeeperStatus,
@@ -30,6 +31,9 @@ from celery_crond.worker.keeper.protocol import (
     stop_time,
 )
 from celery_crond.worker.keeper.record_file import RecordFile
+
+# A command has the same grace, after which its own process kills it and keeps its output.
+_TIME_TO_KILL_A_COMMAND = 1.0
 
 
 class WatchedProcess:
@@ -57,7 +61,7 @@ class WatchedProcess:
             self._credentials_pipe = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
         # A keeper that takes over goes on from the last one's status.
         statuses = self._status_file.read_new().records
-        self.status = KeeperStatus(*statuses[0]) if statuses else KeeperStatus({}, [])
+        self.status = KeeperStatus(*statuses[0]) if statuses else KeeperStatus({}, [], {})
         self.publish(self.status._replace(needs_credentials=needs_credentials))
 
     def refresh(self) -> None:
@@ -125,7 +129,7 @@ class WatchedProcess:
             os.close(self._credentials_pipe)
 
     def _find_kill_times(self, connection_id: str, now: float, is_orphan: bool) -> dict[str, float]:
-        """For each timer, and for each lock that this keeper renews."""
+        """For each timer, each lock that this keeper renews, and each stop that is requested."""
         kill_times, stop_times = {}, self.status.stop_times
         for token, phase, _, resource, _ in self.entries:
             if isinstance(resource, TimerResource):
@@ -137,6 +141,10 @@ class WatchedProcess:
             ):
                 stop_at = stop_times.get(token, stop_time(resource.taken_at, resource.lease))
                 kill_times[token] = now if is_orphan else stop_at + kill_grace(resource.lease)
+        for token, requested_at in self.status.requested_stops.items():
+            if token in self._by_token and self._by_token[token].phase is Phase.ACTIVE:
+                kill_at = requested_at + STOP_GRACE + _TIME_TO_KILL_A_COMMAND
+                kill_times[token] = min(kill_times.get(token, math.inf), kill_at)
         return kill_times
 
     def _kill_commands(self, overdue_tokens: set[str]) -> bool:
@@ -158,7 +166,7 @@ class WatchedProcess:
     def _explain_death(self, overdue: list[JournalEntry], now: float) -> Ending:
         if any(isinstance(entry.resource, TimerResource) for entry in overdue):
             return Ending(Outcome.TIMED_OUT, Reason.KILLED)
-        runs = (e.resource for e in self.entries if isinstance(e.resource, RunResource))
-        if any(run.time_limit_at <= now for run in runs):
+        active = (entry.resource for entry in self.entries if entry.phase is Phase.ACTIVE)
+        if any(isinstance(run, RunResource) and run.time_limit_at <= now for run in active):
             return Ending(Outcome.TIMED_OUT, Reason.TIME_LIMIT, died=True)
         return Ending(Outcome.LOST, Reason.LOCK_LOST if overdue else Reason.WORKER_DIED, died=True)

@@ -3,18 +3,23 @@
 import logging
 import os
 import random
+import socket
 import time
 from functools import partial
 from types import TracebackType
 from typing import Any
 from weakref import ref
 
-from celery_crond.errors import LockBusy, LockLostError
+from celery_crond.errors import ConfigError, LockBusy, LockLostError, StoppedError, StoreError
 from celery_crond.locks.app_context import AppContext
 from celery_crond.locks.file import FileLocker
 from celery_crond.locks.holder import new_holder, read_holder
+from celery_crond.locks.holders_run import stop_run_of
 from celery_crond.locks.redis import RedisLocker
 from celery_crond.locks.verdict import Evidence, Judgement, Verdict, judge
+from celery_crond.runs.current import active_ticket
+from celery_crond.runs.ending import Stop
+from celery_crond.runs.outcomes import Reason
 from celery_crond.schedule.lock_options import LockOptions
 from celery_crond.store import locks
 from celery_crond.util.logs import log
@@ -54,11 +59,19 @@ class LockAcquisition:
         if locker is None:
             locker = context.locker
         self._locker = locker
+        ticket = active_ticket.get()
+        self._task_id = task_id
         self._new_holder = partial(
-            new_holder, task_id=task_id, attempt=attempt, is_backfill=is_backfill
+            new_holder,
+            task_id=task_id,
+            attempt=attempt,
+            is_backfill=is_backfill,
+            run=ticket and ticket.path,
         )
         self._blocks = blocks
         self.is_in_redis = isinstance(locker, RedisLocker)
+        if options.on_busy == "replace" and not self.is_in_redis:
+            raise ConfigError(f"the lock {name!r} has on_busy='replace', which needs it in Redis")
         self._can_judge = hasattr(locker, "holder")
         # The registry that can vouch for this lock's holders. A file lock needs none.
         self.registry = locker.store if isinstance(locker, RedisLocker) else None
@@ -66,6 +79,11 @@ class LockAcquisition:
             self.registry = context.registry
         # Why the lock was refused, if it was.
         self.refusal: Judgement | None = None
+        self.refusal_level = logging.WARNING
+        # A store's error passes. That of another locker may never heal.
+        self.has_locker_failed = False
+        self.was_replaced = False
+        self._stopped_holder = ""
 
     @shielded
     def __enter__(self) -> Lock:
@@ -73,14 +91,14 @@ class LockAcquisition:
         # Waiting for a lock that this very code holds would never end.
         is_own = any(lock.name == self._name for lock in locks_held())
         pause = _FIRST_PAUSE
-        while not (fence := self._take()):
+        while not (fence := self._take_or_note_failure()):
             assert self.refusal is not None
-            fields = {"lock": self._name, **self.refusal.summary()}
-            message = f"the lock {self._name!r} is held by {self.refusal}"
             if pause == _FIRST_PAUSE:
-                log(logging.WARNING, "lock_busy", "Refused: {why}", **fields, why=message)
+                self._log_refusal(self.refusal)
             if not self._blocks or is_own:
-                raise LockBusy(message, fields)
+                raise LockBusy(*self._describe(self.refusal))
+            if self._options.on_busy == "replace":
+                self.stop_holder()
             _sleep(pause * random.uniform(0.5, 1.5))
             pause = min(pause * 1.5, _LONGEST_PAUSE)
         self.refusal, self._pid = None, os.getpid()
@@ -98,10 +116,51 @@ class LockAcquisition:
             return  # A child that the body forked; the lock is its parent's.
         self._handle.release()
         scope = self._handle.scope
-        if scope and scope.is_stopped and (error is None or scope.raised(error)):
+        if scope and scope.is_requested:
+            self.was_replaced = scope.raised(error)
+            if self.was_replaced:
+                message = (
+                    f"the holder of the lock {self._name!r} was stopped, as another replaces it"
+                )
+                raise StoppedError(message).with_traceback(trace) from None
+        elif scope and scope.is_stopped and (error is None or scope.raised(error)):
             log(logging.ERROR, "lock_lost", "Lost the lock {lock}", lock=self._name)
             message = f"the lock {self._name!r} could not be kept, so its holder was stopped"
             raise LockLostError(message).with_traceback(trace) from None
+
+    def look(self) -> Judgement:
+        """Judges the holder, if there is one, without trying to take the lock."""
+        self.refusal = self._judge(self._locker.holder(self._name))
+        if self.refusal.holder:
+            self._log_refusal(self.refusal)
+        return self.refusal
+
+    def stop_holder(self) -> None:
+        """Asks the holder that the last refusal names to stop. Raises StoreError."""
+        holder = self.refusal.holder if self.refusal else None
+        if holder is None or holder.token == self._stopped_holder:
+            return
+        assert self.registry is not None
+        by = f"task {self._task_id}" if self._task_id else f"pid {os.getpid()}"
+        stop = Stop(Reason.REPLACED, f"{by} on {socket.gethostname()}")
+        if not stop_run_of(holder, self._context, stop):
+            locks.stop_holder(self.registry, holder.worker, holder.token)
+        self._stopped_holder = holder.token
+
+    def _describe(self, refusal: Judgement) -> tuple[str, dict[str, object]]:
+        message = f"the lock {self._name!r} is held by {refusal}"
+        return message, {"lock": self._name, **refusal.summary()}
+
+    def _log_refusal(self, refusal: Judgement) -> None:
+        message, fields = self._describe(refusal)
+        log(self.refusal_level, "lock_busy", "Refused: {why}", **fields, why=message)
+
+    def _take_or_note_failure(self) -> int | bool:
+        try:
+            return self._take()
+        except StoreError:
+            self.has_locker_failed = not self.is_in_redis
+            raise
 
     def _take(self) -> int | bool:
         name, locker, registry = self._name, self._locker, self.registry

@@ -27,8 +27,8 @@ def hold_lock(
 
     Args:
         name: The lock's name. `@locked(name=...)` with the same name takes the same lock.
-        on_busy: "wait" blocks until the lock is free. Anything else raises, as a block can't be
-            skipped.
+        on_busy: "wait" blocks until the lock is free, and "replace" also stops its holder. Anything
+            else raises, as a block can't be skipped.
         lease: How soon the lock is free after its host is lost. It is renewed for as long as the
             block runs, so it is no time limit. None is a lock that never expires.
         auto_release: With `lease=None`, free the lock if its holder's verdict is `DEAD`.
@@ -41,6 +41,7 @@ def hold_lock(
     Raises:
         LockBusy: Someone else holds the lock.
         LockLost: The lease could not be renewed, so the block was stopped.
+        Stopped: Another replaces this holder, so the block was stopped.
         StoreError: The store can't be reached. The block does not run.
         ConfigError: An option is wrong, or the app has no store.
 
@@ -53,4 +54,4 @@ def hold_lock(
     options = lock_options(name, None, on_busy, lease, auto_release, locker)
     app = app or resolve_current_app()
     task = app.current_task
-    return LockAcquisition(name, options, app, task and task.request.id, blocks=on_busy == "wait")
+    return LockAcquisition(name, options, app, task and task.request.id, blocks=options.waits)

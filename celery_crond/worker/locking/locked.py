@@ -10,7 +10,7 @@ from celery_crond.util.fingerprint import qualified_name
 from celery_crond.util.times import Duration
 from celery_crond.worker.locking.names import LockNamer
 from celery_crond.worker.locking.run_locked import run_call_locked, run_task_locked
-from celery_crond.worker.marks import mark_as_using_store
+from celery_crond.worker.marks import mark_as_locked, mark_as_using_store
 from celery_crond.worker.stopping.shield import call_stoppably
 from celery_crond.worker.wrapping import check_decorated, find_task, wrap
 
@@ -37,7 +37,8 @@ def locked(
             names, or a function of the parameters. `()` gives one lock for the task.
         on_busy: "skip" returns `{"skipped": "lock_busy", ...}` without running the body, whatever
             the function's annotation says. "wait" requeues a task, using no worker slot and no
-            retry, and blocks a direct call. "raise" raises `LockBusy`.
+            retry, and blocks a direct call. "replace" stops the holder, and then waits in the same
+            way until it has gone. "raise" raises `LockBusy`.
         lease: How soon the lock is free after its host is lost. It is renewed for as long as the
             body runs, so it is no time limit. None is a lock that never expires.
         auto_release: With `lease=None`, free the lock if its holder's verdict is `DEAD`.
@@ -48,6 +49,7 @@ def locked(
             a call, if an argument has no stable encoding to name the lock by.
         LockBusy: From the decorated function, with `on_busy="raise"`.
         LockLost: From the decorated function, which was stopped as its lease could not be renewed.
+        Stopped: From a direct call, which was stopped as another replaces it.
         StoreError: From a direct call, if the store can't be reached.
 
     Example:
@@ -83,6 +85,7 @@ def locked(
                 entered.discard(namer)
 
         wrap(exclusive, function)
+        mark_as_locked(exclusive, on_busy)
         if locker is None:
             mark_as_using_store(exclusive)
         return exclusive

@@ -5,21 +5,25 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from celery_crond.errors import LockBusy, StoreError
+from celery.exceptions import Ignore
+
+from celery_crond.errors import LockBusy, StoppedError, StoreError
+from celery_crond.locks.verdict import Judgement
 from celery_crond.runs.outcomes import Reason
-from celery_crond.runs.states import Cause
 from celery_crond.schedule.lock_options import LockOptions
 from celery_crond.store import runs
 from celery_crond.util.logs import log
-from celery_crond.worker.gate.attempt import RunAttempt, active_attempt
+from celery_crond.worker.gate.attempt import RunAttempt, attempt_of
 from celery_crond.worker.gate.headers import attempt_number
+from celery_crond.worker.gate.requeue import backoff, put_back
 from celery_crond.worker.locking.acquisition import LockAcquisition
-from celery_crond.worker.locking.busy import must_wait, postpone_task, skip_task
+from celery_crond.worker.locking.busy import end_stopped_task, is_copy_of_holder, skip_task
+from celery_crond.worker.locking.waiter import Waiter
 
 
 def run_call_locked(name: str, options: LockOptions, app: Any, body: Callable[[], Any]) -> Any:
     """For a call that no message stands behind: there is nothing to requeue."""
-    acquisition = LockAcquisition(name, options, app, None, blocks=options.on_busy == "wait")
+    acquisition = LockAcquisition(name, options, app, None, blocks=options.waits)
     try:
         with acquisition:
             return body()
@@ -31,66 +35,110 @@ def run_call_locked(name: str, options: LockOptions, app: Any, body: Callable[[]
 
 
 def run_task_locked(task: Any, name: str, options: LockOptions, body: Callable[[], Any]) -> Any:
-    request, attempt = task.request, active_attempt.get()
-    if attempt and attempt.task_id != request.id:
-        attempt = None  # This is an eager task inside a run, and not the run itself.
-    waits = options.on_busy == "wait" or bool(attempt and attempt.ticket.waits_its_turn)
-    may_drop = attempt is not None and _may_drop(attempt, options)
-    if attempt and attempt.admission.ahead:
-        postpone_task(task, attempt)
-    if attempt and may_drop and attempt.ticket.due_at < attempt.admission.ended_at:
-        return skip_task(task, attempt, name, Reason.PILED_UP)
+    attempt = attempt_of(task)
+    if attempt and attempt.entry_lock == name:
+        return body()  # Its entry and its decorator name the same lock.
+    return _LockedTask(task, attempt, name, options).run(body)
 
-    acquisition = LockAcquisition(
-        name,
-        options,
-        task.app,
-        request.id,
-        blocks=waits and request.is_eager,
-        attempt=attempt_number(request),
-        is_backfill=attempt is not None and attempt.ticket.cause == Cause.BACKFILL,
-    )
-    # Another locker's error may never heal, so only the store is waited for.
-    has_begun, needs_store = False, acquisition.is_in_redis
-    try:
-        with acquisition:
-            needs_store = True
-            if attempt is None or runs.begin_turn(attempt.store, attempt.ticket, may_drop=may_drop):
-                has_begun = True
-                try:
-                    return body()
-                finally:
-                    _end_turn(attempt)
-    except StoreError as error:
-        if has_begun or request.is_eager or not needs_store:
-            raise
-        template = "{lock} can't be taken, so its task waits: {error}"
-        log(logging.WARNING, "lock_unreachable", template, lock=name, error=str(error))
-        postpone_task(task, attempt)
-    except LockBusy:
-        refusal = acquisition.refusal
-        if has_begun or refusal is None:
-            raise
-        if not request.is_eager and must_wait(task, attempt, refusal, acquisition.registry, waits):
-            postpone_task(task, attempt)
+
+class _LockedTask:
+    def __init__(
+        self, task: Any, attempt: RunAttempt | None, name: str, options: LockOptions
+    ) -> None:
+        request = task.request
+        self._task, self._attempt, self._name, self._options = task, attempt, name, options
+        self._waits = options.waits or bool(attempt and attempt.ticket.waits_its_turn)
+        self._acquisition = LockAcquisition(
+            name,
+            options,
+            task.app,
+            request.id,
+            blocks=self._waits and request.is_eager,
+            attempt=attempt_number(request),
+            is_backfill=attempt is not None and attempt.ticket.is_for_a_past_slot,
+        )
+        # An eager task has no message that could wait.
+        registry = None if request.is_eager else self._acquisition.registry
+        self._waiter = Waiter(task, attempt, name, registry)
+        self._has_begun = False
+
+    def run(self, body: Callable[[], Any]) -> Any:
+        task, attempt, due_at = self._task, self._attempt, self._find_time_to_drop_by()
+        if attempt and due_at is not None and due_at < attempt.admission.ended_at:
+            return skip_task(task, attempt, self._name, Reason.PILED_UP)
+        try:
+            return self._take_and_run(body, due_at)
+        except StoppedError:
+            if not self._acquisition.was_replaced:
+                raise
+            end_stopped_task(task, attempt)
+        except StoreError as error:
+            if self._has_begun or task.request.is_eager or self._acquisition.has_locker_failed:
+                raise
+            template = "{lock} can't be taken, so its task waits: {error}"
+            log(logging.WARNING, "lock_unreachable", template, lock=self._name, error=str(error))
+            put_back(task, attempt, backoff(task.request))
+
+    def _take_and_run(self, body: Callable[[], Any], due_at: int | None) -> Any:
+        attempt, acquisition, waiter = self._attempt, self._acquisition, self._waiter
+        if self._waits or waiter.has_waited:
+            acquisition.refusal_level = logging.DEBUG if waiter.has_waited else logging.INFO
+            if not waiter.is_first():
+                return self._meet_refusal(acquisition.look(), is_behind_others=True)
+        try:
+            with acquisition:
+                waiter.leave()
+                if not attempt or runs.note_turn(
+                    attempt.store, attempt.ticket, drop_if_due_at=due_at
+                ):
+                    return self._run_body(body)
+        except LockBusy:
+            if self._has_begun or acquisition.refusal is None:
+                raise
+            if (result := self._meet_refusal(acquisition.refusal)) is None:
+                raise
+            return result
+        return skip_task(self._task, attempt, self._name, Reason.PILED_UP)
+
+    def _run_body(self, body: Callable[[], Any]) -> Any:
+        self._has_begun = True
+        try:
+            return body()
+        finally:
+            if attempt := self._attempt:
+                with suppress(StoreError):
+                    runs.note_turn(attempt.store, attempt.ticket)
+
+    def _meet_refusal(
+        self, refusal: Judgement, *, is_behind_others: bool = False
+    ) -> dict[str, object] | None:
+        """Returns the result of a skip, or None if the task is to fail. Raises if it waits."""
+        task, attempt, options, holder = self._task, self._attempt, self._options, refusal.holder
+        if not attempt and is_copy_of_holder(task, refusal, self._acquisition.registry):
+            self._waiter.leave()
+            raise Ignore  # Any state stored here would overwrite that of the real run.
+        # It is an attempt of this task that has just sent this retry, or one that died.
+        is_own = holder is not None and holder.task_id == task.request.id
+        yields_to_backfill = bool(attempt and holder and holder.is_backfill)
+        must_wait = self._waits or is_behind_others or is_own or yields_to_backfill
+        if must_wait and not task.request.is_eager:
+            takes_turns = attempt is not None and attempt.arrival.takes_turns
+            replaces = options.on_busy == "replace" and not takes_turns
+            if replaces and not (is_own or yields_to_backfill):
+                self._acquisition.stop_holder()
+            # It has to look at the holder itself, to stop it or to find it dead.
+            looks_itself = replaces or options.auto_release or not self._acquisition.is_in_redis
+            self._waiter.wait(until_free=not looks_itself)
+        self._waiter.leave()
         if options.on_busy != "skip":
-            raise
-        return skip_task(task, attempt, name, Reason.LOCK_BUSY, refusal.summary())
-    return skip_task(task, attempt, name, Reason.PILED_UP)
+            return None
+        return skip_task(task, attempt, self._name, Reason.LOCK_BUSY, refusal.summary())
 
-
-def _may_drop(attempt: RunAttempt, options: LockOptions) -> bool:
-    """Whether the run is dropped if it was due before its job's last real run ended."""
-    ticket = attempt.ticket
-    return (
-        options.on_busy == "skip"
-        and not attempt.delivery.retries
-        and ticket.is_claimed_by_a_beat
-        and not ticket.waits_its_turn
-    )
-
-
-def _end_turn(attempt: RunAttempt | None) -> None:
-    if attempt:
-        with suppress(StoreError):
-            runs.end_turn(attempt.store, attempt.ticket)
+    def _find_time_to_drop_by(self) -> int | None:
+        """When the run was due, if it is dropped when its job's last real run ended after that."""
+        attempt = self._attempt
+        if attempt is None or self._options.on_busy != "skip" or self._waits:
+            return None
+        if not attempt.ticket.is_claimed_by_a_beat or attempt.admission.is_retry:
+            return None
+        return attempt.ticket.due_at + attempt.admission.countdown

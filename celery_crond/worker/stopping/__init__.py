@@ -1,9 +1,11 @@
-"""Stops a running body: at its timeout, or before its lock's lease ends.
+"""Stops a running body: at its timeout, before its lock's lease ends, or when someone asks.
 
-A stop is an exception, `TimedOut` or `LockLost`. It goes through these steps:
+A stop is an exception, `TimedOut`, `LockLost` or `Stopped`. It goes through these steps:
 
 1. `@timeout`, or a lock that is taken, opens a `StopScope` with the time at which the body must
-   stop. Each renewal of a lease moves that time on; the keeper reports it in its status.
+   stop. Each renewal of a lease moves that time on; the keeper reports it in its status. A
+   scheduled run has a scope with no time. The keeper fetches requests to stop a run or a lock's
+   holder from the store, and reports those in its status too.
 2. The watchdog, one thread in each process, finds the scopes that are due and raises the stop:
 
    The body runs in              By                          It lands
@@ -14,7 +16,7 @@ A stop is an exception, `TimedOut` or `LockLost`. It goes through these steps:
 
 3. A stop never lands in a function that is marked `@shielded`, so taking and releasing a lock are
    not cut short. The watchdog tries again a moment later.
-4. Both stops are a `BaseException`, so `except Exception` in the body misses them. If the body
+4. Each stop is a `BaseException`, so `except Exception` in the body misses it. If the body
    swallows one all the same, it comes again after the grace, and then each second.
 5. The scope's `__exit__` raises the stop again as a `CrondError`, which Celery takes for a failure.
    A lock is released only then, when the body has ended.

@@ -5,7 +5,9 @@ import sys
 import time
 from typing import Any
 
+from celery_crond.errors import Stopped
 from celery_crond.util.unpatched import unpatched, uses_gevent
+from celery_crond.worker.keeper.protocol import STOP_GRACE
 
 # The seconds between further stops, for a body that outlasts its grace.
 _REPEAT = 1.0
@@ -28,6 +30,8 @@ class StopScope:
         self.stop_at = stop_at
         self.token = token
         self.is_stopped = False
+        # Whether someone has asked for its stop, before its own time came.
+        self.is_requested = False
         self.thread, self.greenlet = self.owner = current_owner()
         self.hub = sys.modules["gevent"].get_hub() if self.greenlet is not None else None
         self._stop = stop
@@ -41,6 +45,11 @@ class StopScope:
     @property
     def is_in_current_greenlet(self) -> bool:
         return self.greenlet is None or self.greenlet is sys.modules["gevent"].getcurrent()
+
+    def request_stop(self, at: float) -> None:
+        if not self.is_stopped:
+            self._stop, self._grace, self.is_requested = Stopped, STOP_GRACE, True
+            self.stop_at = at
 
     def fire(self) -> type[BaseException]:
         """The exception to raise now. It comes again if the code still runs after the grace."""

@@ -14,7 +14,7 @@ from celery_crond.util.logs import log
 from celery_crond.util.platforms import IS_POSIX, after_fork
 from celery_crond.util.text import describe_error
 from celery_crond.util.unpatched import unpatched
-from celery_crond.worker.keeper.journal import journal
+from celery_crond.worker.keeper.journal import StopOrders, journal
 from celery_crond.worker.stopping.scope import Owner, StopScope, current_owner
 from celery_crond.worker.stopping.shield import can_stop_at, shielded
 
@@ -97,13 +97,15 @@ class Watchdog:
             with self._surviving_errors():
                 self.pending_cleanups.pop()()
         # The time is read first: if this thread is delayed, the status is the newer of the two.
-        now, stop_times, wake = time.monotonic(), {}, math.inf
+        now, orders, wake = time.monotonic(), StopOrders({}, {}), math.inf
         with self._surviving_errors():
-            stop_times = {} if journal.is_empty else journal.poll()
+            orders = orders if journal.is_empty else journal.poll()
         with self._surviving_errors(), self._lock:
             due = []
             for scope in list(self._scopes):
-                scope.stop_at = stop_times.get(scope.token, scope.stop_at)
+                scope.stop_at = orders.stop_times.get(scope.token, scope.stop_at)
+                if scope.token in orders.requested:
+                    scope.request_stop(orders.requested[scope.token])
                 if scope.due_at <= now:
                     due.append(scope)
                 wake = min(wake, scope.due_at)

@@ -2,8 +2,9 @@
 -- Uses: beats, states
 -- Input: jobs; runs, how many of each job's newest runs; brief, for their outcomes alone.
 -- Reply: for each job [state, spec, pause, stats, edit, open, history, whether a live beat declares
---   it, the number of open runs]; false for what is missing. `open` is a flat list of key and run,
---   and has the oldest too. The reply stops short once it has read a megabyte.
+--   it, the number of open runs, older failures]; false for what is missing. `open` is a flat list
+--   of key and run, and has the oldest too. The reply stops short once it has read a megabyte.
+local OLDEST_OPEN = 3
 local columns, rows, live, room = {}, {}, live_rosters(), 1000000
 for i, hash in ipairs({'jobs', 'specs', 'paused', 'stats', 'edits'}) do
   columns[i] = call_with('HMGET', base .. hash, input.jobs)
@@ -18,20 +19,29 @@ for i, job in ipairs(input.jobs) do
   local open, history = {}, newest('LRANGE', base .. 'history:' .. job)
   local keys = newest('ZREVRANGE', base .. 'open:' .. job)
   local open_count = #keys > 0 and call('ZCARD', base .. 'open:' .. job) or 0
-  if open_count > #keys then table.insert(keys, call('ZRANGE', base .. 'open:' .. job, 0, 0)[1]) end
-  for _, key in ipairs(keys) do
-    append(open, key, call('HGET', base .. 'runs', key .. ' ' .. job))
+  for rank = math.min(open_count - #keys, OLDEST_OPEN) - 1, 0, -1 do
+    table.insert(keys, call('ZRANGE', base .. 'open:' .. job, rank, rank)[1])
   end
+  for _, key in ipairs(keys) do
+    local text = call('HGET', base .. 'runs', key .. ' ' .. job)
+    append(open, key, text)
+    room = room - #(text or '')
+  end
+  local failures = input.brief and {} or newest('ZREVRANGE', base .. 'failures:' .. job)
+  for _, text in ipairs(failures) do room = room - #text end
   for n, text in ipairs(history) do
     room = room - #text
     if input.brief and #text > 400 then
       local entry = parse(text) or {}
-      history[n] = cjson.encode({key = entry.key, outcome = entry.outcome, sent = entry.sent})
+      history[n] = cjson.encode({
+        key = entry.key, outcome = entry.outcome, sent = entry.sent, started = entry.started,
+        ended = entry.ended,
+      })
     end
   end
   rows[i] = {
     columns[1][i], columns[2][i], columns[3][i], columns[4][i], columns[5][i],
-    open, history, is_configured(job, live), open_count,
+    open, history, is_configured(job, live), open_count, failures,
   }
   if room < 0 then break end
 end

@@ -1,4 +1,5 @@
 -- Pauses or resumes a job. A resumed pause stays until a beat has passed over its slots.
+-- Uses: states
 -- Input: job, note, by; resume.
 -- Reply: whether the job was paused before.
 local paused = base .. 'paused'
@@ -11,5 +12,5 @@ pause = {
   note = input.note, by = input.by,
 }
 call('HSET', paused, input.job, cjson.encode(pause))
-call('HSET', meta, 'pauses_at', clock[1] .. '.' .. clock[2])
+note_pauses_changed()
 return reply(was_paused)

@@ -13,6 +13,6 @@ for slot in (state and state.pending or ''):gmatch('%S+') do
   close_if_unstarted(job, slot, {outcome = 'skipped', reason = 'removed'})
 end
 call('HDEL', jobs, job)
-call('HDEL', base .. 'paused', job)
+if call('HDEL', base .. 'paused', job) == 1 then note_pauses_changed() end
 call('ZADD', base .. 'undeclared', call('HGET', meta, 'uptime') or 0, job)
 return reply(true)

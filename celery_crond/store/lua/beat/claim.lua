@@ -1,7 +1,8 @@
 -- Moves jobs on by compare-and-set, opens their runs, and records the slots that are passed over.
--- Uses: beats, states, history, runs
+-- Uses: beats, states, history, runs, recovery, locks, waiters, line
 -- Input: beat, epoch, seen; added (which index); steps, each {state, wake, slots, gaps, resend,
---   edit}; jobs, each [name, the state that was read, number of its step, its spec's stamp].
+--   edit}; jobs, each [name, the state that was read, number of its step, its spec's stamp, and
+--   whether its messages are all alike].
 -- Reply: rejoin; or now, refused (numbers of the jobs that another beat moved first), and
 --   withheld and dropped ([number, slot] of runs that need no sending, or are given up).
 local beat = load_own_beat()
@@ -20,21 +21,19 @@ local now_text, check_at = tostring(now), tostring(now + host_ttl)
 
 -- A gap that continues the newest entry extends it, so that a long pause stays one line.
 local function record_gap(job, gap, before)
-  local history, stats = base .. 'history:' .. job, load_stats(job)
+  local history, new_slots = base .. 'history:' .. job, gap.slots
   local newest = parse(call_on_job_key('LINDEX', history, 0))
   if newest and before and newest.reason == gap.reason and newest.last == before.checkpoint
       and tonumber(gap.key) == before.next then
     call('LPOP', history)
-    add_to_count(stats, newest.outcome, -newest.slots)
     gap.key, gap.slots = newest.key, newest.slots + gap.slots
   end
-  add_to_history(job, gap, stats)
+  add_to_history(job, gap, load_stats(job), new_slots)
 end
 
 local function pass_over(i, job, step)
   for _, shared in ipairs(step.gaps) do
-    local gap = {}
-    for name, value in pairs(shared) do gap[name] = value end
+    local gap = copy(shared)
     if not step.resend then
       record_gap(job, gap, read_state(stored[i]))
     elseif close_if_unstarted(job, gap.key, gap) then
@@ -43,12 +42,17 @@ local function pass_over(i, job, step)
   end
 end
 
-local function open_runs(i, job, step)
-  for _, slot in ipairs(step.slots) do
+-- Of runs that go one at a time, only the first is sent. Its worker makes the next from it.
+local function open_runs(i, job, step, are_alike)
+  local parks_the_rest = are_alike and not step.resend and load_stats(job).takes_turns
+  for number, slot in ipairs(step.slots) do
     local field = run_field(job, slot)
     local run = step.resend and load_run(job, slot)
-    local has_arrived = step.resend and (not run or run.attempt)
+    local has_arrived = step.resend and (not run or has_reached_gate(run))
     if has_arrived or has_strays and call('ZSCORE', strays, stray_mark(job, slot, 0)) then
+      table.insert(result.withheld, {i, slot})
+    elseif parks_the_rest and number > 1 then
+      open_in_line(job, slot)
       table.insert(result.withheld, {i, slot})
     elseif not step.resend then
       append(opened, field, sent_run)
@@ -76,7 +80,7 @@ local function forget_finished_pause(job, pause, step)
 end
 
 for i, job in ipairs(input.jobs) do
-  local name, expected_state, step_number, spec_stamp = unpack(job)
+  local name, expected_state, step_number, spec_stamp, are_alike = unpack(job)
   local step = input.steps[step_number]
   if (stored[i] or '') ~= expected_state or specs and has_spec_changed(specs[i], spec_stamp) then
     table.insert(result.refused, i)
@@ -84,7 +88,7 @@ for i, job in ipairs(input.jobs) do
   else
     if step.state ~= expected_state then append(states, name, step.state) end
     if step.gaps then pass_over(i, name, step) end
-    if step.slots then open_runs(i, name, step) end
+    if step.slots then open_runs(i, name, step, are_alike) end
     if step.edit then note_edit(name, step) end
     if pauses then forget_finished_pause(name, parse(pauses[i]), step) end
     if specs and step.is_last then

@@ -1,49 +1,49 @@
--- Closes runs whose message or worker is gone, and puts off the others.
--- Uses: registry, states, history, runs
+-- Ends the attempts whose worker is gone, and names the runs whose message may be.
+-- Uses: registry, states, history, runs, recovery, locks, waiters, line, attempts
 -- Input: limit.
--- Reply: closed, each [job, key, outcome, reason]; more.
-local EXPIRY_SLACK, LONGEST_WAIT = 2000, 3600000
+-- Reply: now; closed, each [job, key, outcome, reason]; late, each [job, key, run]; more.
+local EXPIRY_SLACK = 2000
+local closed, late = {}, {}
 
--- Each of these gives the time of the next look, or nil and how the run ended.
-local function check_running(run)
+-- Each of these gives the time of the next look, unless the run needs none.
+local function check_running(job, key, run)
   local presence, marker = find_worker(run.worker, run.host_ttl)
-  if presence == 'absent' then return nil, {outcome = 'lost', reason = 'worker_lost'} end
-  return marker and marker.expires or now + math.floor(host_ttl / 4)
+  if presence ~= 'absent' then return marker and marker.expires or now + math.floor(host_ttl / 4) end
+  local ending = {outcome = 'lost', reason = 'worker_lost', died = true}
+  if not end_attempt(job, key, run, ending) then
+    table.insert(closed, {job, key, ending.outcome, ending.reason})
+  end
 end
 
 local function check_queued(job, key, run)
-  local since = run.due or run.sent
-  local age = now - since
-  local later = now + math.min(math.max(age, host_ttl), LONGEST_WAIT)
   local state = read_state(call('HGET', jobs, job))
-  local is_unconfirmed = state and (' ' .. state.pending .. ' '):find(' ' .. key .. ' ', 1, true)
-  if is_unconfirmed and age < DAY then return later end  -- A beat will send it again.
+  local is_pending = state and (' ' .. state.pending .. ' '):find(' ' .. key .. ' ', 1, true)
+  if is_pending or run.unconfirmed then return now + host_ttl end  -- A beat will send it again.
   if run.expires and now >= run.expires + EXPIRY_SLACK then
-    return nil, {outcome = 'expired', reason = 'expired'}
+    give_up(job, key, run, {outcome = 'expired', reason = 'expired'})
+    table.insert(closed, {job, key, 'expired', 'expired'})
+    return nil
   end
-  local is_overtaken = age >= host_ttl and (load_stats(job).newest_done or 0) > since
-  if is_overtaken or age >= DAY then
-    return nil, {outcome = 'lost', reason = 'never_arrived'}
+  -- After an outage, workers get time to come back with the messages that they put aside.
+  local late_at = math.max(run.due or run.sent, note_contact()) + host_ttl
+  if late_at <= now then
+    run.attempts = nil
+    table.insert(late, {job, key, run})
   end
-  return math.min(later, (run.expires or NEVER) + EXPIRY_SLACK)
+  return math.min(late_at > now and late_at or now + host_ttl, (run.expires or NEVER) + EXPIRY_SLACK)
 end
 
-local closed = {}
 local fields = call('ZRANGEBYSCORE', watch, '-inf', now, 'LIMIT', 0, input.limit)
 for _, field in ipairs(fields) do
-  local key, job = field:match('^(%S+) (.*)$')
-  local run = load_run(job, key) or {state = SENT, sent = 0}
-  local later, ending
-  if run.state == RUNNING then
-    later, ending = check_running(run)
+  local job, key = split_run_field(field)
+  local run = load_run(job, key)
+  if not run then
+    run = {state = SENT, sent = now}  -- Its record is damaged.
+    give_up(job, key, run, {outcome = 'lost', reason = 'never_arrived'})
+    table.insert(closed, {job, key, 'lost', 'never_arrived'})
   else
-    later, ending = check_queued(job, key, run)
-  end
-  if later then
-    call('ZADD', watch, later, field)
-  else
-    table.insert(closed, {job, key, ending.outcome, ending.reason})
-    give_up(job, key, run, ending)
+    local later = (run.state == RUNNING and check_running or check_queued)(job, key, run)
+    if later then call('ZADD', watch, later, field) end
   end
 end
-return reply({closed = closed, more = #fields == input.limit})
+return reply({now = now, closed = closed, late = late, more = #fields == input.limit})

@@ -28,10 +28,11 @@ end
 for _, timed in ipairs(input.timed) do
   local job, key, times = unpack(timed)
   local run = load_run(job, key)
-  if run and not run.attempt then
-    run.due, run.expires = times.due, times.expires
-    call('HSET', runs, run_field(job, key), cjson.encode(run))
-    if run.expires then call('ZADD', watch, 'LT', run.expires, run_field(job, key)) end
+  if run then
+    run.expires = times.expires
+    if not has_reached_gate(run) then run.due = times.due end
+    update_run(job, key, run)
+    if run.expires then call('ZADD', watch, 'XX', 'LT', run.expires, run_field(job, key)) end
   end
 end
 for _, ended in ipairs(input.ended) do close_if_unstarted(unpack(ended)) end

@@ -1,7 +1,7 @@
 -- Adds jobs to the beat's roster, and gives a state to those that have none.
 -- Uses: beats, states
--- Input: beat, epoch, seen; jobs, each [name, delay, state]; pauses, as a flat list of name and
---   record; restoring, when the states come from the beat's memory and win if they are further on.
+-- Input: beat, epoch, seen; jobs, each [name, delay, state]; restoring, when the states come from
+--   the beat's memory and win if they are further on.
 -- Reply: now and states (those that stay as they were, else false); or rejoin.
 local beat = load_own_beat()
 if not beat then return reply({rejoin = true}) end
@@ -27,9 +27,4 @@ call_with('HSET', jobs, states)
 call_with('HSET', base .. 'declared:' .. beat.roster, timings)
 if #names > 0 then call_with('ZADD', base .. 'due:' .. beat.roster, wakes) end
 call_with('ZREM', base .. 'undeclared', names)
-
-for i = 1, #input.pauses, 2 do
-  call('HSETNX', base .. 'paused', input.pauses[i], input.pauses[i + 1])
-  call('HSET', meta, 'pauses_at', now)
-end
 return reply({now = now, states = stored})

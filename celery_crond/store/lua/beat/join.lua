@@ -1,5 +1,5 @@
 -- Registers a beat, and starts a new epoch if the store is new or has forgotten something.
--- Uses: beats
+-- Uses: beats, recovery
 -- Input: beat, record, history_limit, new_epoch; epoch and seen from the beat's last call.
 -- Reply: now, epoch, forgot.
 stamp_format()
@@ -9,6 +9,7 @@ local was_swept = epoch == input.epoch and call('HEXISTS', beats, input.beat) ==
   and (tonumber(swept_until) or 0) >= input.seen
 local forgot = input.epoch ~= '' and not was_swept and not load_own_beat()
 if not epoch or (forgot and epoch == input.epoch) then
+  if forgot then note_loss(input.seen) end
   epoch = input.new_epoch
   call('HSET', meta, 'epoch', epoch, 'epoch_since', now)
 end

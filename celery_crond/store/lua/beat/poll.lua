@@ -1,11 +1,14 @@
 -- A beat's heartbeat. Hands it jobs that are due, and hides them from other beats for claim_ttl.
--- Uses: beats, registry, states
--- Input: beat, epoch, seen, limit, claim_ttl.
+-- Uses: beats, registry, states, recovery
+-- Input: beat, epoch, seen, limit, claim_ttl; is_standing, false for a single pass.
 -- Reply: rejoin; or now, wake, earliest, names, states, specs, paused, contested, settled, peers,
---   rivals_seen, pauses_at, has_overdue.
+--   rivals_seen, pauses_at, has_overdue, has_parked, is_on_hold.
 local beat = load_own_beat()
 if not beat then return reply({rejoin = true}) end
 note_contact()
+local is_held = is_on_hold()
+local limit = is_held and 0 or input.limit
+if input.is_standing and limit > 0 then call('HSET', meta, 'standing_at', now) end
 
 -- Uptime passes only while beats run, so that an outage retires no job.
 local polled_at, uptime, pauses_at = unpack(call('HMGET', meta, 'polled_at', 'uptime', 'pauses_at'))
@@ -35,11 +38,11 @@ local configured_head, added_head = head(configured), head(added)
 local index = added_head < configured_head and added or configured
 result.earliest = math.min(configured_head, added_head)
 result.wake = result.earliest
-result.settled = result.settled and configured_head > now and input.limit > 0
+result.settled = result.settled and configured_head > now and limit > 0
 
 local names = {}
-if result.earliest <= now and input.limit > 0 then
-  names = call('ZRANGEBYSCORE', index, '-inf', now, 'LIMIT', 0, input.limit)
+if result.earliest <= now and limit > 0 then
+  names = call('ZRANGEBYSCORE', index, '-inf', now, 'LIMIT', 0, limit)
   local hidden, claim_ends = {}, tostring(now + input.claim_ttl)
   for _, name in ipairs(names) do append(hidden, claim_ends, name) end
   call_with('ZADD', index, hidden)
@@ -58,8 +61,11 @@ if result.earliest <= now and input.limit > 0 then
   result.wake = math.min(head(configured), head(added))
 end
 
-if input.limit > 0 then beat.busy_until = #names > 0 and now + input.claim_ttl or nil end
+if limit > 0 then beat.busy_until = #names > 0 and now + input.claim_ttl or nil end
 beat.ready, beat.left = true, nil
 save_own_beat(beat)
-result.has_overdue = head(base .. 'watch') <= now
+result.has_overdue = not is_held and head(base .. 'watch') <= now
+result.is_on_hold = is_held
+local parked_wake = limit > 0 and math.min(head(base .. 'lines'), head(base .. 'to_send')) or NEVER
+result.has_parked, result.wake = parked_wake <= now, math.min(result.wake, parked_wake)
 return reply(result)

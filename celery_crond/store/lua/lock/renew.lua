@@ -10,9 +10,11 @@ call('ZREMRANGEBYSCORE', evicted, '-inf', now)
 local answers = {}
 for i, own in ipairs(input.locks) do
   local lock = read_lock(call('HGET', locks, own.name))
+  -- An earlier holder is there only if the store has gone back in time.
+  local is_taken = lock and lock.expires > now and tonumber(lock.fence) > tonumber(own.fence)
   if lock and lock.value == own.value then
     answers[i] = 'held'
-  elseif lock and lock.expires > now or call('ZSCORE', evicted, own.value) then
+  elseif is_taken or call('ZSCORE', evicted, own.value) then
     answers[i] = 'lost'
   else
     answers[i] = input.retake and 'retaken' or 'forgotten'
@@ -21,7 +23,12 @@ for i, own in ipairs(input.locks) do
     write_lock(own.name, own.lease, own.fence, own.value)
   end
 end
-if input.leaving then call('HDEL', hosts, input.worker.id) else mark_worker(input.worker) end
+if input.leaving then
+  call('HDEL', hosts, input.worker.id)
+  call('ZREM', base .. 'heartbeats', input.worker.id)
+else
+  mark_worker(input.worker)
+end
 
 local function prune(key, read)
   local sample = call('HRANDFIELD', key, SAMPLE, 'WITHVALUES')

@@ -1,18 +1,20 @@
--- The gate: lets each attempt of a run start once.
--- Uses: registry, states, history, runs
--- Input: job, key, epoch, is_unclaimed (by any beat), waits_its_turn; attempt, retries and token,
---   which name this delivery; worker, pid, acks_late; replaces, the key of a broadcast run that
---   this worker's own copy stands for.
--- Reply: decision; with 'admit' also ended_at, ahead and pace.
+-- The gate: lets each attempt of a run start once, and in its turn.
+-- Uses: registry, states, history, runs, recovery, locks, waiters, line, attempts
+-- Input: delivery and arrival, a `Delivery` and an `Arrival` of store/runs.py; worker, pid.
+-- Reply: decision; with 'admit' also the other fields of an `Admission`.
 --
--- The first row that fits decides. If the run is open, or was given up:
+-- During a roll call every message is requeued. Otherwise the first row that fits decides. If the
+-- run is open, or was given up:
 --
 --   This message                   The task    The run                          Decision
 --   -----------------------------  ----------  -------------------------------  --------
 --   is this very call, repeated                                                 admit
+--   was admitted, and not told so                                               admit
+--                                              is being stopped                 drop
 --   is a first or a later attempt                                               admit
 --   is an earlier attempt                                                       drop
 --   is the same attempt again      acks early                                   drop
+--   is the same attempt again      acks late   has failed three times           drop
 --   is the same attempt again      acks late   runs on a worker that is gone    admit
 --   is the same attempt again      acks late   runs on one that may be alive    requeue
 --   is the same attempt again      acks late   lost its process                 admit
@@ -28,73 +30,93 @@
 --
 -- The checkpoint does not cover slots up to `forgotten_until`, as the store has had to drop runs
 -- of that time that were given up and may yet arrive.
-local ADMIT, DROP, REQUEUE = 'admit', 'drop', 'requeue'
--- How many earlier runs are looked at, and for how long one that has not come holds up this one.
-local MOST_LOOKED_AT, LONGEST_AWAITED = 20, 10000
+--
+-- A run that would be admitted is parked instead if it takes turns and an earlier one goes first.
+local ADMIT, DROP, REQUEUE, PARK = 'admit', 'drop', 'requeue', 'park'
+local BEAT_SILENCE = 5000
 
-local job, key = input.job, input.key
-local slot, stats = slot_of(key), load_stats(job)
-local mark = stray_mark(job, key, input.retries)
-local epoch, epoch_since = unpack(call('HMGET', meta, 'epoch', 'epoch_since'))
+local delivery, arrival = input.delivery, input.arrival
+local job, key = delivery.job, delivery.key
+
+local function has_lost_its_process(run)
+  return run.state == DEAD or run.state == PARKED and run.was_lost and not run.is_released
+end
+
+local function is_unheard_admission(run)
+  for _, token in ipairs(arrival.abandoned_tokens) do
+    if run.token == token then return run.state == RUNNING or has_lost_its_process(run) end
+  end
+  return false
+end
 
 local function decide_known(run)
-  if run.token == input.token or input.attempt > (run.attempt or -1) then return ADMIT end
-  if input.attempt < run.attempt or not input.acks_late then return DROP end
+  if run.token == delivery.token or is_unheard_admission(run) then return ADMIT end
+  if run.stop then return DROP end
+  if delivery.attempt > (run.attempt or -1) then return ADMIT end
+  if delivery.attempt < run.attempt or not delivery.acks_late then return DROP end
+  if (run.failures or 0) - (run.was_lost and 1 or 0) >= RETRIES_OF_ACKS_LATE then return DROP end
   if run.state == RUNNING then
     return find_worker(run.worker, run.host_ttl) == 'absent' and ADMIT or REQUEUE
   end
-  return run.state == DEAD and ADMIT or DROP
+  return has_lost_its_process(run) and ADMIT or DROP
 end
 
-local function is_covered_by_checkpoint()
-  if input.is_unclaimed or input.epoch ~= epoch then return false end
-  local state = read_state(call('HGET', jobs, job))
-  return state and slot <= state.checkpoint and slot > (stats.forgotten_until or -NEVER)
+-- The checkpoint can't vouch for these once they are closed.
+local function needs_stray_mark(run)
+  local epoch, epoch_since = unpack(call('HMGET', meta, 'epoch', 'epoch_since'))
+  return not run or delivery.is_unclaimed or delivery.retries > 0 or delivery.epoch ~= epoch
+    or slot_of(key) <= (tonumber(epoch_since) or 0)
 end
 
-local function decide_unknown()
-  if call('ZSCORE', strays, mark) then return DROP end
-  if input.retries > 0 then return ADMIT end
-  if is_covered_by_checkpoint() then return DROP end
-  local recorded = find_recorded(job, key)
-  return recorded and recorded.reason ~= 'never_arrived' and DROP or ADMIT
-end
-
-local function goes_first(run)
-  if run.state == RUNNING then return true end
-  return run.state ~= RETRYING and now < (run.due or run.sent) + LONGEST_AWAITED
-end
-
--- How many earlier runs this one should let go first. One that stays away holds up no one.
-local function count_ahead()
-  local open, before = base .. 'open:' .. job, '(' .. slot
-  local nearest = call('ZREVRANGEBYSCORE', open, before, '-inf', 'LIMIT', 0, MOST_LOOKED_AT)
-  for _, other_key in ipairs(nearest) do
-    local other = load_run(job, other_key)
-    if other and goes_first(other) then return call('ZCOUNT', open, '-inf', before) end
+-- The attempt before this one may never get to say how it ended.
+local function note_overtaken_attempt(run, retracted)
+  if run.state ~= RUNNING and run.state ~= DEAD then return end
+  if run.token == delivery.token or is_unheard_admission(run) then return end
+  if run.state == DEAD or delivery.attempt == run.attempt then
+    note_failure(run, retracted or {outcome = 'lost', reason = 'worker_lost'})
+  elseif delivery.retries > (run.retries or 0) then
+    note_attempt(run, {outcome = 'failed', reason = 'retrying'})
   end
-  return 0
 end
 
+local function note_arrival(run, stats)
+  if not has_reached_gate(run) and not run.is_released then
+    run.countdown = run.due and run.due - run.sent
+  end
+  run.takes_turns, run.waits_its_turn = arrival.takes_turns or nil, arrival.waits_its_turn or nil
+  run.stays_in_broker, run.is_on_time = arrival.stays_in_broker or nil, not arrival.late or nil
+  run.shape = arrival.shape or run.shape
+  -- From this a beat knows to park the job's later runs at once, without sending them first.
+  if run.waits_its_turn and not run.stays_in_broker and stats.takes_turns ~= run.takes_turns then
+    stats.takes_turns = run.takes_turns
+    save_stats(job, stats)
+  end
+end
+
+if is_on_hold() then return reply({decision = REQUEUE}) end
 local run, given_up_text = find_run(job, key)
-local decision = run and decide_known(run) or decide_unknown()
+local decision = run and decide_known(run) or is_over(delivery) and DROP or ADMIT
+-- A queue is first in, first out, so this shows that its earlier messages have left it.
+local sent_at = arrival.sent_at or run and run.sent
+if sent_at and arrival.lane then call('ZADD', base .. 'lanes', 'GT', sent_at, arrival.lane) end
 if decision ~= ADMIT then return reply({decision = decision}) end
 
 mark_worker(input.worker)
-if given_up_text then revive(job, key, given_up_text) end
-if input.replaces then drop_run(job, input.replaces) end
--- The checkpoint can't vouch for these once they are closed, so each leaves a mark for a day.
-if not run or input.is_unclaimed or input.retries > 0 or input.epoch ~= epoch
-    or slot <= (tonumber(epoch_since) or 0) then
-  call('ZADD', strays, now + DAY, mark)
+if arrival.replaces then drop_run(job, arrival.replaces) end
+if needs_stray_mark(run) then mark_stray(job, key, delivery.retries) end
+local stats = load_stats(job)
+run = run or {state = SENT, sent = now}
+note_overtaken_attempt(run, given_up_text and revive(job, key, run, given_up_text))
+note_arrival(run, stats)
+if run.takes_turns and run.token ~= delivery.token and is_behind(job, key, run) then
+  join_line(job, key, run)
+  return reply({decision = PARK})
 end
-save_run(job, key, {
-  state = RUNNING, sent = run and run.sent or now, started = now, attempt = input.attempt,
-  retries = input.retries > 0 and input.retries or nil, token = input.token,
-  worker = input.worker.id, host = input.worker.host, pid = input.pid, host_ttl = host_ttl,
-}, now + host_ttl)
+
+begin_attempt(delivery, run, input.worker, input.pid)
 return reply({
-  decision = decision, ahead = input.waits_its_turn and count_ahead() or 0,
-  pace = math.max(stats.pace or 0, now - (stats.turn_at or now)),
+  decision = ADMIT, countdown = run.countdown, waiting_since = run.waiting_since,
+  is_retry = run.attempted ~= nil or delivery.retries > 0,
   ended_at = stats.ended_key ~= key and stats.ended_at or 0,
+  has_beat = now - (tonumber(call('HGET', meta, 'standing_at')) or 0) < BEAT_SILENCE,
 })

@@ -5,7 +5,7 @@
 local job, key = input.job, input.key
 local run, given_up_text = find_run(job, key)
 if not run or input.attempt <= (run.attempt or -1) then return reply({closed = false}) end
-if given_up_text then revive(job, key, given_up_text) end
+if given_up_text then revive(job, key, run, given_up_text) end
 if input.final then
   close_run(job, key, run, input.ending)
 else

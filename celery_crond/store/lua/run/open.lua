@@ -1,11 +1,18 @@
 -- Opens runs that no beat claims: an operator's, or one for a boot.
--- Uses: history, runs
--- Input: job, keys.
--- Reply: epoch.
+-- Uses: history, runs, recovery, locks, waiters, line
+-- Input: job, keys; first_parked, the number of the key from which on runs may join the line
+--   without being sent first.
+-- Reply: epoch, and sent: how many of the runs the caller is to send.
 stamp_format()
-for _, key in ipairs(input.keys) do
-  if not load_run(input.job, key) then
-    save_run(input.job, key, {state = SENT, sent = now}, now + host_ttl)
+local job, sent = input.job, #input.keys
+if input.first_parked and load_stats(job).takes_turns then sent = input.first_parked - 1 end
+for i, key in ipairs(input.keys) do
+  if not load_run(job, key) then
+    if i <= sent then
+      save_run(job, key, {state = SENT, sent = now}, now + host_ttl)
+    else
+      open_in_line(job, key)
+    end
   end
 end
-return reply({epoch = call('HGET', meta, 'epoch') or 'none'})
+return reply({epoch = call('HGET', meta, 'epoch') or 'none', sent = sent})

@@ -1,5 +1,8 @@
 -- A job's finished runs, and the figures that outlast them.
-local MOST_SEARCHED = 200
+local MOST_SEARCHED, HOUR, HOURS_COUNTED = 200, 3600000, 7 * 24 + 1
+local IS_FAILURE = {failed = true, timed_out = true, lost = true}
+
+local function slot_of(key) return tonumber(key:match('^%-?%d+')) end
 
 -- Replaces a job's own key if it has the wrong type: one damaged job must not stop a batch.
 local function call_on_job_key(command, key, ...)
@@ -23,34 +26,79 @@ local function save_stats(job, stats)
   end
 end
 
-local function add_to_count(stats, outcome, slots)
-  stats.counts[outcome] = math.max((stats.counts[outcome] or 0) + slots, 0)
+-- Counts by the hour are 'hour newest,older,older…', with nothing written for a count of 0.
+local function add_to_hour(text, slots)
+  local hour = math.floor(now / HOUR)
+  local newest_hour, newest, older = (text or ''):match('^(%d+) (%d+)(.*)$')
+  local elapsed = hour - (tonumber(newest_hour) or 0)
+  if elapsed <= 0 then return newest_hour .. ' ' .. newest + slots .. older end
+  local counts = {slots}
+  if elapsed < HOURS_COUNTED then
+    for _ = 2, elapsed do table.insert(counts, '') end
+    for count in (newest .. older .. ','):gmatch('(%d*),') do
+      if #counts < HOURS_COUNTED then table.insert(counts, count) end
+    end
+  end
+  return hour .. ' ' .. table.concat(counts, ','):gsub(',+$', '')
 end
 
-local function add_to_history(job, entry, stats)
+local function add_to_counts(stats, outcome, slots)
+  stats.counts[outcome] = (stats.counts[outcome] or 0) + slots
+  stats.hours = stats.hours or {}
+  stats.hours[outcome] = add_to_hour(stats.hours[outcome], slots)
+end
+
+-- A failure that leaves the list moves to a set in which only other failures can displace it. A
+-- success that leaves is noted on the failures of its slot, so that no one runs that slot again.
+local function keep_what_matters(job, text, limit)
+  local failures, entry = base .. 'failures:' .. job, parse(text) or {}
+  local slot = type(entry.key) == 'string' and slot_of(entry.key)
+  if slot and IS_FAILURE[entry.outcome] then
+    call_on_job_key('ZADD', failures, slot, text)
+    call('ZREMRANGEBYRANK', failures, 0, -limit - 1)
+  elseif slot and entry.outcome == 'succeeded' then
+    for _, failure_text in ipairs(call_on_job_key('ZRANGEBYSCORE', failures, slot, slot)) do
+      local failure = parse(failure_text) or {}
+      failure.has_succeeded_since = true
+      call('ZREM', failures, failure_text)
+      call('ZADD', failures, slot, cjson.encode(failure))
+    end
+  end
+end
+
+-- `new_slots` is how many of the entry's slots have not been counted with this outcome yet.
+local function add_to_history(job, entry, stats, new_slots)
   local history = base .. 'history:' .. job
+  local limit = tonumber(call('HGET', meta, 'history_limit')) or 50
   entry.ended = entry.ended or now
-  call_on_job_key('LPUSH', history, cjson.encode(entry))
-  call('LTRIM', history, 0, (tonumber(call('HGET', meta, 'history_limit')) or 50) - 1)
+  for _ = limit + 1, call_on_job_key('LPUSH', history, cjson.encode(entry)) do
+    keep_what_matters(job, call('RPOP', history), limit)
+  end
   call('ZADD', base .. 'active', now, job)
-  add_to_count(stats, entry.outcome, entry.slots or 1)
+  if new_slots > 0 then add_to_counts(stats, entry.outcome, new_slots) end
+  if IS_FAILURE[entry.outcome] then stats.failed_at = now end
   save_stats(job, stats)
 end
 
 local function find_recorded(job, key)
-  local mention = '"key":"' .. key .. '"'
-  local newest = call_on_job_key('LRANGE', base .. 'history:' .. job, 0, MOST_SEARCHED - 1)
-  for _, text in ipairs(newest) do
-    if text:find(mention, 1, true) then return parse(text), text end
+  local mention, slot = '"key":"' .. key .. '"', slot_of(key)
+  for _, texts in ipairs({
+    call_on_job_key('LRANGE', base .. 'history:' .. job, 0, MOST_SEARCHED - 1),
+    call_on_job_key('ZRANGEBYSCORE', base .. 'failures:' .. job, slot, slot),
+  }) do
+    for _, text in ipairs(texts) do
+      if text:find(mention, 1, true) then return parse(text), text end
+    end
   end
 end
 
--- Takes back the record of a run that was given up and has turned up after all.
+-- Takes back the record of a run that was given up and has turned up after all, and returns it.
+-- Its count stays, as counts only rise.
 local function retract(job, key)
   local entry, text = find_recorded(job, key)
-  if not entry then return end
-  call('LREM', base .. 'history:' .. job, 1, text)
-  local stats = load_stats(job)
-  add_to_count(stats, entry.outcome, -1)
-  save_stats(job, stats)
+  if entry then
+    call('LREM', base .. 'history:' .. job, 1, text)
+    call('ZREM', base .. 'failures:' .. job, text)
+  end
+  return entry
 end

@@ -37,6 +37,12 @@ local function append(list, first, second)
   list[length + 1], list[length + 2] = first, second
 end
 
+local function copy(record)
+  local twin = {}
+  for name, value in pairs(record) do twin[name] = value end
+  return twin
+end
+
 -- A damaged record reads as a missing one.
 local function parse(text)
   local ok, value = pcall(cjson.decode, text)

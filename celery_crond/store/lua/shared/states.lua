@@ -29,3 +29,8 @@ local function is_configured(job, rosters)
   end
   return false
 end
+
+-- Beats read the pauses again when this changes, so that they can restore them.
+local function note_pauses_changed()
+  call('HSET', meta, 'pauses_at', clock[1] .. '.' .. clock[2])
+end

@@ -1,0 +1,61 @@
+"""Stops a job's runs on an operator's word."""
+
+import getpass
+import logging
+import socket
+from contextlib import suppress
+
+from celery_crond.control.inventory import Inventory
+from celery_crond.control.reports import SentRun, StopReport
+from celery_crond.errors import CrondError
+from celery_crond.runs.ending import Ending, Stop
+from celery_crond.runs.outcomes import Outcome, Reason
+from celery_crond.runs.ticket import Ticket
+from celery_crond.store.admin import drop_runs, stop_runs
+from celery_crond.store.reading import read_open_keys
+from celery_crond.util.logs import log
+from celery_crond.util.times import to_iso
+
+
+def name_operator() -> str:
+    with suppress(KeyError, OSError):  # A container's user may have no name.
+        return f"{getpass.getuser()}@{socket.gethostname()}"
+    return socket.gethostname()
+
+
+def stop(inventory: Inventory, name: str, *, drops_waiting: bool) -> StopReport:
+    store, zone, by = inventory.store, inventory.find(name).zone, name_operator()
+    keys, dropped = read_open_keys(store, name), 0
+    if drops_waiting:  # First, so that no waiting run takes a stopped one's place.
+        dropped = drop_runs(store, name, keys, Ending(Outcome.STOPPED, Reason.OPERATOR, by=by))
+    stopped, deaf = stop_runs(store, name, keys, Stop(Reason.OPERATOR, by))
+    if not (stopped or dropped):
+        raise CrondError(_explain_refusal(name, len(keys), len(deaf), drops_waiting))
+    template = "Asked {runs} run(s) of {job} to stop, and dropped {dropped}"
+    log(
+        logging.WARNING,
+        "stop_requested",
+        template,
+        job=name,
+        runs=len(stopped),
+        dropped=dropped,
+        by=by,
+    )
+
+    def describe(key: str) -> SentRun:
+        ticket = Ticket.from_key(store.namespace, name, key, zone)
+        return {"job": name, "slot": to_iso(ticket.slot, zone), "id": ticket.id}
+
+    return {
+        "stopping": [describe(key) for key in stopped],
+        "dropped": dropped,
+        "cannot_stop": [describe(key) for key in deaf],
+    }
+
+
+def _explain_refusal(name: str, open_runs: int, deaf: int, drops_waiting: bool) -> str:
+    if deaf:
+        return f"{name!r} is running on a worker of release 0.1.0, which can't stop it"
+    if open_runs and not drops_waiting:
+        return f"no run of {name!r} is running; {open_runs} wait, and --all drops those"
+    return f"no run of {name!r} is running{' or waiting' if drops_waiting else ''}"

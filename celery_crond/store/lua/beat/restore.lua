@@ -1,0 +1,35 @@
+-- Writes back what a beat remembers of pauses and of added jobs, after the store has lost data.
+-- Uses: beats, states
+-- Input: beat, epoch, seen; added, each [name, state]; pauses, each [name, record or false], as
+--   they were at pauses_known_at.
+-- Reply: now; or rejoin.
+local beat = load_own_beat()
+if not beat then return reply({rejoin = true}) end
+save_own_beat(beat)
+
+for _, job in ipairs(input.added) do
+  local name, text = unpack(job)
+  local known, stored = read_state(text), read_state(call('HGET', jobs, name))
+  if stored and stored.timing == known.timing and stored.checkpoint < known.checkpoint then
+    call('HSET', jobs, name, text)
+    call('ZADD', base .. 'due:added', 'XX', now, name)
+  end
+end
+
+-- Of several beats, the one that looked last knows best.
+local known_at = input.pauses_known_at
+if #input.pauses > 0 and known_at >= (tonumber(call('HGET', meta, 'pauses_known_at')) or 0) then
+  for _, pause in ipairs(input.pauses) do
+    local name, text = unpack(pause)
+    local stored = parse(call('HGET', base .. 'paused', name)) or {}
+    local added_at = tonumber((call('HGET', base .. 'specs', name) or ''):match('^%d+')) or 0
+    -- The job may have been paused, resumed, or removed and added again since.
+    if math.max(stored.resumed or stored.since or 0, stored.since and 0 or added_at) <= known_at then
+      call('HDEL', base .. 'paused', name)
+      if text then call('HSET', base .. 'paused', name, text) end
+    end
+  end
+  call('HSET', meta, 'pauses_known_at', known_at)
+  note_pauses_changed()
+end
+return reply({now = now})

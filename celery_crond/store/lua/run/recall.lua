@@ -1,0 +1,27 @@
+-- A keeper's answer to a roll call: the attempts that its worker has run lately, or still runs.
+-- Uses: registry, states, history, runs, recovery, locks, waiters, line, attempts
+-- Input: worker; roll_call; attempts, each with delivery and pid, and with ending or next if it is
+--   over.
+local MORE_TIME = 1000
+
+for _, attempt in ipairs(input.attempts) do
+  local delivery = attempt.delivery
+  local run, given_up_text = find_run(delivery.job, delivery.key)
+  local is_news = run and is_unknown_attempt(delivery, run) or not run and not is_over(delivery)
+  local has_ended = attempt.ending or attempt.next
+  if is_news then
+    note_loss(input.roll_call - 1)
+    run = restore_attempt(delivery, run, given_up_text, input.worker, attempt.pid)
+  elseif run and has_ended and has_run(delivery, run) and not given_up_text then
+    note_loss(input.roll_call - 1)
+    mark_stray(delivery.job, delivery.key, 0)
+  else
+    run = nil
+  end
+  if run and has_ended then apply_result(delivery.job, delivery.key, run, attempt) end
+end
+
+-- The keeper may have more to tell.
+local held_until = tonumber(call('HGET', meta, 'held_until')) or 0
+call('HSET', meta, 'held_until', math.max(held_until, now + MORE_TIME))
+return reply({})
