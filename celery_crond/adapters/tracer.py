@@ -19,6 +19,8 @@ from celery.app import trace
 
 # Takes a task id, args, kwargs and the request as a dict.
 Tracer = Callable[[str, Any, Any, Any], Any]
+# Takes a task, and a function that runs its body.
+Around = Callable[[Any, Callable[[], Any]], Any]
 _WRAPPED_TRACER = "_crond_tracer"
 _WRAPPED_BODY = "_crond_body"
 _wrapping = threading.Lock()
@@ -52,22 +54,27 @@ def has_wrapped_body(task: Any) -> bool:
     return _WRAPPED_BODY in vars(task)
 
 
-def wrap_body(task: Any, around: Callable[[Any, Callable[[], Any]], Any], hostname: str) -> None:
-    """From now on, the task's tracer calls `around(task, body)`. It does that only once."""
+def wrap_body(task: Any, around: Around, hostname: str) -> Tracer:
+    """Returns the task's tracer, which from now on calls `around(task, body)`."""
     with _wrapping:
-        if has_wrapped_body(task):
-            return
-        # The tracer calls the one or the other.
-        has_own_call = trace.task_has_custom(task, "__call__")
-        owner, name = (type(task), "__call__") if has_own_call else (task, "run")
-        body = getattr(owner, name)
+        if not has_wrapped_body(task):
+            _replace_body(task, around)
+            vars(task)[_WRAPPED_BODY] = True
+            app = task.app
+            task.__trace__ = trace.build_tracer(task.name, task, app.loader, hostname, app=app)
+    tracer: Tracer = task.__trace__
+    return tracer
 
-        @wraps(body)
-        def wrapped(*args: Any, **kwargs: Any) -> Any:
-            return around(task, lambda: body(*args, **kwargs))
 
-        setattr(owner, name, wrapped)
-        vars(task)[_WRAPPED_BODY] = True
-        task.__trace__ = trace.build_tracer(
-            task.name, task, task.app.loader, hostname, app=task.app
-        )
+def _replace_body(task: Any, around: Around) -> None:
+    # The tracer calls the one or the other.
+    owner, name = (
+        (type(task), "__call__") if trace.task_has_custom(task, "__call__") else (task, "run")
+    )
+    body = getattr(owner, name)
+
+    @wraps(body)
+    def wrapped(*args: Any, **kwargs: Any) -> Any:
+        return around(task, lambda: body(*args, **kwargs))
+
+    setattr(owner, name, wrapped)

@@ -115,7 +115,7 @@ class LateMessages:
             is_held=case.ticket.id in held,
             has_gate=any(not worker.gate_problem for worker in serving),
             may_have_run_unseen=run.since <= unsafe
-            or any(worker.gate_problem for worker in serving)
+            or any(worker.runs_unchecked for worker in serving)
             or not self._app.conf.worker_enable_remote_control,
             predates_data_loss=run.since < memory.lost_at,
             passed_over=case.passed_over,

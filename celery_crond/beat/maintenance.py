@@ -65,7 +65,7 @@ class Maintenance:
             announce.ended(Ticket.from_key(self._session.store.namespace, name, key, zone), ending)
 
     def _close_overdue(self, jobs: Mapping[str, Job]) -> bool:
-        overdue = close_overdue_runs(self._session.store)
+        overdue = close_overdue_runs(self._session.store, is_standing=self._session.is_standing)
         self.announce_closed(overdue.closed, jobs)
         self._late_runs += overdue.late
         return overdue.has_more

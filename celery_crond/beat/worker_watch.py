@@ -37,9 +37,8 @@ def remember_gates(
 ) -> FleetMemory:
     """A worker with no gate may be gone by the time that one of its runs is missed."""
     served = {queue for worker in workers for queue in worker.queues & queues}
-    ungated = {
-        queue for worker in without_gate(workers, queues) for queue in worker.queues & queues
-    }
+    unchecked = (worker for worker in workers if worker.runs_unchecked)
+    ungated = {queue for worker in unchecked for queue in worker.queues & queues}
     return note_gates(store, ungated, served - ungated, lanes)
 
 

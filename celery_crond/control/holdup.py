@@ -4,7 +4,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from celery_crond.control.inventory import KnownJob
-from celery_crond.runs.outcomes import Reason
+from celery_crond.runs.outcomes import Outcome, Reason
 from celery_crond.runs.states import RunState
 from celery_crond.store.reading import StoredJob
 from celery_crond.store.records import RunRecord
@@ -33,9 +33,9 @@ def find_holdup(known: KnownJob, now: int, patience: int) -> Holdup | None:
         return Holdup(HoldupKind.CLOCK_SET_BACK, f"{cause}, and nothing runs until then")
     if _waited_for_beat_or_worker(known, now) > patience:
         return Holdup(HoldupKind.OVERDUE, f"has a slot that has not started in over {span}")
-    if waiting := _find_stuck_in_line(stored, now - patience):
+    if _has_line_stood_still(stored, now - patience):
         cause = f"has runs that wait, and none has started in over {span}"
-        return Holdup(HoldupKind.WAITING, f"{cause}: {_explain_wait(stored, waiting)}")
+        return Holdup(HoldupKind.WAITING, f"{cause}: {_explain_wait(stored.open)}")
     return None
 
 
@@ -52,33 +52,30 @@ def _waited_for_beat_or_worker(known: KnownJob, now: int) -> int:
     return max(waits, default=0)
 
 
-def _find_stuck_in_line(stored: StoredJob, since: int) -> RunRecord | None:
-    """The oldest run that has waited since then, unless the line has moved meanwhile."""
-    running = [run for run in stored.open if run.get("state") == RunState.RUNNING]
-    has_started = any(run["started"] > since for run in running)
-    has_ended = any(
-        "started" in run and run.get("ended", 0) > since
-        for run in stored.history
-        if run["outcome"] != "skipped"
-    )
-    if has_started or has_ended:
-        return None
-    for run in reversed(stored.open):
-        is_in_line = _is_parked(run) and "due" not in run
-        is_waiting = is_in_line or run.get("state") == RunState.REQUEUED
-        if is_waiting and run.get("parked_at", run["sent"]) < since:
-            return run
-    return None
+def _has_line_stood_still(stored: StoredJob, since: int) -> bool:
+    """Whether a run has waited since then, and no other has started or ended meanwhile."""
+    waiting = filter(_is_waiting, stored.open)
+    if not any(run.get("parked_at", run["sent"]) < since for run in waiting):
+        return False
+    starts = [run["started"] for run in stored.open if run.get("state") == RunState.RUNNING]
+    real_runs = (run for run in stored.history if run["outcome"] != Outcome.SKIPPED)
+    ends = [run.get("ended", 0) for run in real_runs if "started" in run]
+    return max([*starts, *ends], default=0) <= since
 
 
-def _explain_wait(stored: StoredJob, waiting: RunRecord) -> str:
-    if any(run.get("state") == RunState.RUNNING for run in stored.open):
+def _explain_wait(open_runs: list[RunRecord]) -> str:
+    if any(run.get("state") == RunState.RUNNING for run in open_runs):
         return "an earlier run is still running"
-    if waiting.get("reason") == Reason.JOB_UNKNOWN:
+    if any(run.get("reason") == Reason.JOB_UNKNOWN for run in open_runs):
         return "no worker declares the job"
-    if lock := waiting.get("lock"):
+    if lock := next((run["lock"] for run in open_runs if "lock" in run), None):
         return f"the lock {lock!r} is held"
     return "their lock is held, or no beat is sending them"
+
+
+def _is_waiting(run: RunRecord) -> bool:
+    """For its turn or its lock, and not for the time of a retry."""
+    return (_is_parked(run) and "due" not in run) or run.get("state") == RunState.REQUEUED
 
 
 def _is_parked(run: RunRecord) -> bool:

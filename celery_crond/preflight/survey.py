@@ -18,8 +18,6 @@ from celery_crond.util.text import describe_error
 GATE_COMMAND = "crond_gate"
 
 _REPLY_WAIT = 1.0
-_NOT_IMPORTED = "it has not loaded celery-crond; install it there, and import it in the app"
-_OTHER_STORE = "its store is another Redis or database than the beats'"
 
 
 class LiveWorker(NamedTuple):
@@ -28,6 +26,19 @@ class LiveWorker(NamedTuple):
     tasks: frozenset[str]
     # Why its gate does not work, if that is known.
     gate_problem: str | None
+    # With such a problem it runs what it gets unchecked, unless it only can't reach the store.
+    runs_unchecked: bool
+
+
+class _GateProblem(NamedTuple):
+    text: str | None = None
+    runs_unchecked: bool = False
+
+
+_NOT_IMPORTED = _GateProblem(
+    "it has not loaded celery-crond; install it there, and import it in the app", True
+)
+_OTHER_STORE = _GateProblem("its store is another Redis or database than the beats'", True)
 
 
 def survey_workers(app: Any, store: Store | None = None) -> list[LiveWorker]:
@@ -52,8 +63,8 @@ def survey_workers(app: Any, store: Store | None = None) -> list[LiveWorker]:
         # Loading the package registers its shell task, and arms the gate.
         is_armed = name in able or SHELL_TASK in tasks[name]
         served = frozenset(queue.get("alias") or queue["name"] for queue in queues[name])
-        problem = problems.get(name) if is_armed else _NOT_IMPORTED
-        workers.append(LiveWorker(name, served, frozenset(tasks[name]), problem))
+        problem = problems.get(name, _GateProblem()) if is_armed else _NOT_IMPORTED
+        workers.append(LiveWorker(name, served, frozenset(tasks[name]), *problem))
     return workers
 
 
@@ -77,7 +88,8 @@ def without_gate(workers: Iterable[LiveWorker], queues: Iterable[str]) -> list[L
 
 
 def describe_missing_gate(worker: LiveWorker) -> str:
-    return f"the worker {worker.name} has no gate that works: {worker.gate_problem}"
+    fault = "has no gate that works" if worker.runs_unchecked else "can't reach the store"
+    return f"the worker {worker.name} {fault}: {worker.gate_problem}"
 
 
 def find_unknown_tasks(
@@ -96,7 +108,9 @@ def find_unknown_tasks(
     ]
 
 
-def _ask_gates(app: Any, connection: Any, names: list[str], store: Store) -> dict[str, str]:
+def _ask_gates(
+    app: Any, connection: Any, names: list[str], store: Store
+) -> dict[str, _GateProblem]:
     """Each store has an epoch of its own, once a beat has used it."""
     problems = {}
     with suppress(StoreError, ConfigError):  # An outage of the store is no worker's fault.
@@ -112,8 +126,8 @@ def _ask_gates(app: Any, connection: Any, names: list[str], store: Store) -> dic
         elsewhere = []
         for name, reply in (pair for replies_of_one in replies for pair in replies_of_one.items()):
             if "error" in reply:
-                problems[name] = reply["error"]
-            elif "epoch" in reply and reply["epoch"] != epoch:
+                problems[name] = _GateProblem(reply["error"], not reply.get("runs_wait"))
+            elif reply["epoch"] != epoch:
                 elsewhere.append(name)
         # A beat may have given this store a new epoch while the workers answered.
         if elsewhere and read_overview(store).epoch == epoch:

@@ -22,9 +22,9 @@ class Overdue(NamedTuple):
     has_more: bool
 
 
-def close_overdue_runs(store: Store) -> Overdue:
+def close_overdue_runs(store: Store, *, is_standing: bool = True) -> Overdue:
     """Ends the attempts whose worker is gone, and the runs that have expired."""
-    reply = store.run("beat/close_overdue", limit=100)
+    reply = store.run("beat/close_overdue", limit=100, is_standing=is_standing)
     late = [LateRun.of(job, key, run, reply["now"]) for job, key, run in reply["late"]]
     return Overdue(read_closed_runs(reply["closed"]), late, reply["more"])
 

@@ -79,8 +79,8 @@ def _put_gate_around(task: Any, trace: Tracer) -> Tracer:
         from celery_crond.worker.jobs.task_body import run_task_body
 
         if not is_body_wrapped:  # Only now, so that a task that is never scheduled stays as it is.
-            wrap_body(task, run_task_body, request.get("hostname"))
-            return task.__trace__(task_id, args, kwargs, request)
+            new_tracer = wrap_body(task, run_task_body, request.get("hostname"))
+            return new_tracer(task_id, args, kwargs, request)
         expose_headers(request)
         return run_behind_gate(task, trace, task_id, args, kwargs, request)
 

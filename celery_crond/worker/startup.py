@@ -54,14 +54,14 @@ def _check_store(context: AppContext) -> None:
 
 
 @inspect_command(name=GATE_COMMAND, visible=False)  # type: ignore[untyped-decorator]
-def _describe_gate(state: Any, namespace: str) -> dict[str, str | None]:
+def _describe_gate(state: Any, namespace: str) -> dict[str, object]:
     """For beats and `crond check`: which store this worker's gate reaches."""
     try:
         return {"epoch": read_overview(AppContext.of(state.app).store_for(namespace)).epoch}
     except ConfigError as error:
         return {"error": str(error)}
     except StoreError as error:
-        return {"outage": str(error)}  # Its runs wait, and none goes unchecked.
+        return {"error": str(error), "runs_wait": True}
 
 
 def _has_shell_or_call_jobs(app: Any, context: AppContext) -> bool:

@@ -95,6 +95,12 @@ def test_a_store_that_goes_back_to_a_snapshot_doubles_and_drops_nothing(fleet):
     fleet.worker()
     fleet.wait_for_slots("a", 2)
     fleet.drain(beat)
+    # The store does not know of those that it forgot, so `drain` has not waited for them.
+    wait_for(
+        lambda: (
+            len(fleet.ledger.slots("a")) >= len({e["slot"] for e in fleet.events.read("run_sent")})
+        )
+    )
     assert_each_once(fleet.ledger.slots("a"), 0.5)
 
 

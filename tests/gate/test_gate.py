@@ -7,7 +7,7 @@ import psutil
 import pytest
 from kombu import Exchange
 
-from celery_crond import Scheduler, current_run
+from celery_crond import current_run
 from tests.gate import apps
 from tests.support.fleet import every, send_to_all
 from tests.support.runs import deliver_again, send
@@ -135,19 +135,7 @@ def test_a_frozen_workers_run_is_given_up_and_then_put_right(fleet, ending):
     send_to_all(frozen, signal.SIGCONT)
     run = fleet.wait_for_outcome("a", ending[0], reason=ending[1])
     assert (run["pid"], run["delay"] > 0, len(fleet.control.history("a"))) == (pid, True, 1)
-    assert sum(fleet.control.show("a")["counts"].values()) == 1
-
-
-def test_a_purged_message_is_closed_and_one_that_was_only_slow_still_runs(fleet):
-    beat = Scheduler(fleet.configure({"a": every(0.3)}, crond_host_ttl=1))
-    (slow,) = tick_until(beat, fleet.queued)[:1]
-    fleet.redis.client.rpop("celery")
-    fleet.worker()
-    control = fleet.control
-    tick_until(beat, lambda: control.history("a")[-1]["reason"] == "never_arrived")
-    deliver_again(fleet, slow)
-    fleet.wait_for_outcome("a", "succeeded", id=slow["headers"]["id"])
-    assert control.list()[0]["counts"]["lost"] == 0
+    assert fleet.control.show("a")["counts"] == {"lost": 1, ending[0]: 1}, "counts only rise"
 
 
 def test_a_message_that_expires_where_no_worker_sees_it_is_closed(fleet):

@@ -106,7 +106,9 @@ def test_a_keeper_that_loses_its_home_stays_for_a_lock_that_was_taken_just_befor
 
 
 def test_a_hold_that_is_written_just_before_its_journal_is_deleted_is_kept(tmp_path, monkeypatch):
-    written = create_files([tmp_path / "home"], (), KeeperStatus({}, []), with_credentials=False)
+    written = create_files(
+        [tmp_path / "home"], (), KeeperStatus({}, [], {}), with_credentials=False
+    )
     watched = WatchedProcess(written.journal.path, needs_credentials=False)
 
     def read_a_moment_too_soon():

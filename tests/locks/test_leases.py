@@ -7,6 +7,7 @@ import psutil
 import pytest
 
 from celery_crond import LockLost, RedisLocker, TimedOut
+from celery_crond.store import locks
 from tests.locks import apps
 from tests.support.fleet import every, is_gone, keeper_home, send_to_all
 from tests.support.ledger import assert_no_overlap
@@ -129,7 +130,7 @@ def test_a_holder_takes_its_lock_again_if_the_store_forgot_it_and_stops_if_anoth
     fleet.redis.client.delete(key("locks"))
     wait_for(lambda: rival(fleet).holder("one") == value)
     assert not fleet.ledger.read("stopped")
-    fleet.redis.client.hset(key("locks"), "one", "99999999999999 1 rival")
+    fleet.redis.client.hset(key("locks"), "one", f"99999999999999 {2 * 10**15} rival")
     assert fleet.wait_for_note("stopped")["by"] == "LockLost"
 
 
@@ -207,6 +208,7 @@ def test_timeouts_and_lost_locks_are_outcomes(fleet):
         "stopped": every(3600, "sleep", 120, task="outer"),
         "killed": every(3600, "hold_gil", 120, task="inner"),
         "lost": every(3600, "sleep", 120, task="lease-3"),
+        "unlocked": every(3600, "sleep", 120, task="lease-3"),
     }
     app = fleet.configure(entries, apps.add_lease_tasks, result_backend=fleet.redis.url)
     fleet.worker()
@@ -217,6 +219,8 @@ def test_timeouts_and_lost_locks_are_outcomes(fleet):
         fleet.control.trigger(name)
         fleet.wait_for_note("start", number)
         if name == "lost":
+            locks.release(rival(fleet).store, "one", rival(fleet).holder("one"), evict=True)
+        elif name == "unlocked":
             fleet.control.unlock("one", force=True)
         run = fleet.wait_for_outcome(name)
         found[name] = run["outcome"], run["reason"]
@@ -225,6 +229,7 @@ def test_timeouts_and_lost_locks_are_outcomes(fleet):
         "stopped": ("timed_out", "timeout"),
         "killed": ("timed_out", "killed"),
         "lost": ("lost", "lock_lost"),
+        "unlocked": ("stopped", "unlocked"),
     }
 
 

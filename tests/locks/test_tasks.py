@@ -11,6 +11,7 @@ from celery_crond import LockBusy, Scheduler
 from tests.locks import apps
 from tests.support.fleet import every
 from tests.support.ledger import assert_each_once, assert_no_overlap
+from tests.support.runs import wait_for_hops
 from tests.support.store import in_seconds, rewind, tick_until
 from tests.support.waiting import wait_for
 
@@ -46,7 +47,7 @@ def test_wait_uses_no_slot_and_no_retry_and_raise_fails(fleet, app):
     fleet.worker(size=2)
     hold(fleet)
     waiting = [app.send_task("wait") for _ in range(3)]
-    fleet.wait_for_event("lock_busy", 6)
+    wait_for_hops(fleet, 2, count=3)
     with pytest.raises(LockBusy) as busy:
         app.send_task("raise").get(20)
     assert (busy.value.lock, busy.value.verdict) == ("one", "ALIVE")
@@ -131,12 +132,12 @@ def test_with_the_store_down_a_task_waits_and_never_runs_unlocked(fleet):
     assert fleet.wait_for_note("start")["fence"]
 
 
-@pytest.mark.parametrize("step", [b'"lease":120000', b'"begins":true'])
+@pytest.mark.parametrize("step", [b'"lease":120000', b'"waiter":"job a"'])
 def test_a_run_whose_store_fails_at_its_lock_is_requeued_and_runs_once(fleet, step):
     proxy = fleet.proxy()
     store = {"crond_redis_url": proxy.url, "crond_namespace": "shop"}
     fleet.configure({}, apps.add_locked_tasks, module="proxied", **store)
-    fleet.configure({"a": {"task": "skip", "schedule": 3600}}, apps.add_locked_tasks)
+    fleet.configure({"a": every(3600, task="skip")}, apps.add_locked_tasks)
     proxy.lose_replies_from(step)
     fleet.worker(module="proxied")
     fleet.control.trigger("a")
@@ -167,7 +168,7 @@ def test_catch_up_runs_wait_their_turn_and_none_is_dropped(fleet):
     tick_until(Scheduler(app), lambda: len(fleet.ledger.read("end")) == 11)
     assert_each_once(fleet.ledger.slots("a"), 3600)
     assert_no_overlap(fleet.ledger.read())
-    assert fleet.ledger.slots("a")[4:] == sorted(fleet.ledger.slots("a")[4:])
+    assert fleet.ledger.slots("a") == sorted(fleet.ledger.slots("a"))
 
 
 def test_a_scheduled_skip_is_recorded_with_its_holder(fleet):

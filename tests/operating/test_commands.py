@@ -169,7 +169,7 @@ def test_locks_unlock_and_health_for_jobs(fleet):
     shown(fleet.crond("unlock", "one", "--force"))
     assert fleet.wait_for_note("stopped")["by"] == "LockLost"
     fleet.wait_for_note("start", 2)
-    fleet.wait_for_outcome("a", "lost")
+    fleet.wait_for_outcome("a", "stopped", reason="unlocked")
     wait_for(lambda: not fleet.control.health(jobs=True)["ok"])
     fleet.lose_host(worker)
     wait_for(lambda: len(fleet.control.health(jobs=True, overdue=1)["problems"]) == 3)

@@ -193,7 +193,7 @@ def test_a_schedule_object_has_one_identity_in_every_process(fleet):
     ("keys", "hint"),
     [
         ({"enabled": True}, None),
-        ({"retries": 3}, None),
+        ({"attempts": 3}, None),
         ({"tags": []}, None),
         ({"timezone": "PST"}, None),
         ({"timezone": "AEST"}, None),

@@ -45,9 +45,9 @@ def test_each_report_is_of_its_declared_type(fleet):
     store = Store.of(Settings(fleet.app))
     ticket = Ticket("shop", "job", 1000)
     runs.open_runs(store, "job", [ticket.key, "2000"])
-    delivery = runs.Delivery(ticket, 0, 0, "token")
-    runs.admit(store, delivery, this_worker(), 1)
-    runs.finish(store, "job", ticket.key, "token", Ending(Outcome.FAILED, Reason.EXIT_CODE, "no"))
+    delivery = runs.Delivery.of(ticket, acks_late=False)
+    runs.admit(store, delivery, runs.Arrival(), this_worker(), 1)
+    runs.finish(store, delivery, Ending(Outcome.FAILED, Reason.EXIT_CODE, "no"), this_worker(), 1)
     holder = new_holder(PsutilProbe(), 60_000, None)
     RedisLocker(fleet.redis.url, "shop").take("job", holder.to_value())
 
@@ -62,12 +62,14 @@ def test_each_report_is_of_its_declared_type(fleet):
         Control.check: (),
         Control.health: (),
         Control.trigger: ("job",),
+        Control.rerun: ("job",),
         Control.backfill: ("job", "3 days ago", "now"),
     }
     for method, arguments in calls.items():
         report = method(control, *arguments)
         assert report and fits(report, get_type_hints(method)["return"]), (method, report)
-    assert all(control.show("job")[key] for key in ("last_edit", "lock", "pause", "runs"))
+    assert all(control.show("job")[key] for key in ("last_edit", "lock", "pause", "runs", "hours"))
+    assert fits(control.stop("job", all=True), get_type_hints(Control.stop)["return"])
     assert fits(control.unlock("job", force=True), get_type_hints(Control.unlock)["return"])
 
 

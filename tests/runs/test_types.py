@@ -35,7 +35,7 @@ def test_the_scripts_states_are_those_of_the_enum():
     [
         Ending(Outcome.SUCCEEDED, pid=7, duration=0, exit_code=0, output="é\n"),
         Ending(Outcome.LOST, Reason.WORKER_DIED, "SystemExit: 1", died=True),
-        NextAttempt(RunState.WAITING, 0, Reason.JOB_UNKNOWN),
+        NextAttempt(RunState.REQUEUED, 0, Reason.JOB_UNKNOWN),
         NextAttempt(RunState.RETRYING, 5000, error="ValueError", has_same_number=True),
     ],
 )

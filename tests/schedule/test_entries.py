@@ -8,7 +8,7 @@ from celery import Celery
 from celery.beat import ScheduleEntry
 from celery.schedules import schedule
 
-from celery_crond import ConfigError, Cron, ScheduleError
+from celery_crond import ConfigError, Cron, FileLocker, ScheduleError
 from celery_crond.settings import Settings
 from celery_crond.sources.configuration import load_catalog
 from celery_crond.util.times import parse_duration, to_iso, to_ms
@@ -31,7 +31,13 @@ def test_one_error_names_every_broken_entry():
         "zone": ({**good, "timezone": "Europe/Berlim"}, "did you mean 'Europe/Berlin'"),
         "policy": ({**good, "catch_up": "some"}, "catch_up must be"),
         "zero": ({**good, "schedule": 0}, "an interval must be"),
-        "timeout": ({**good, "timeout": 5}, "decorate the task"),
+        "timeout": ({**good, "timeout": "soon"}, "timeout must be"),
+        "retries": ({**good, "retries": -1}, "retries must be a whole number from 0 to 1000"),
+        "yes": ({**good, "retries": True}, "retries must be"),
+        "delay": ({**good, "retry_delay": "a bit"}, "retry_delay must be"),
+        "on busy": ({**good, "lock": {"on_busy": "kill"}}, "on_busy must be"),
+        "locker": ({**good, "lock": {"locker": FileLocker("/no/such")}}, "set crond_locker"),
+        "reboot": ({"shell": "x", "schedule": "@reboot", "retries": 1}, "takes no retries"),
         "bounds": ({**good, "start": "2026-02-01", "end": "2026-01-01"}, "start is after end"),
         "lock": ({"shell": "x", "schedule": 5, "lock": {"lease": -1}}, "lease must be"),
         "call": ({"call": "no colon", "schedule": 5}, "module:name"),

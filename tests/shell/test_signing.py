@@ -7,6 +7,7 @@ from uuid import uuid4
 import pytest
 
 from celery_crond import CommandExited, ConfigError, JobRefused, enqueue_shell
+from tests.support.runs import wait_for_hops
 from tests.support.store import in_seconds, key
 from tests.support.waiting import wait_for
 
@@ -83,7 +84,7 @@ def test_a_signed_command_can_wait_for_its_lock(fleet, app):
     first = enqueue_shell(app, "until [ -e go ]; do sleep 0.05; done", lock=lock)
     fleet.wait_for_event("command_started")
     second = enqueue_shell(app, "echo second", lock=lock)
-    fleet.wait_for_event("lock_busy", 2)
+    wait_for_hops(fleet, 2)
     fleet.touch("go")
     assert (first.get(20)["exit_code"], second.get(20)["output"]) == (0, "second\n")
 

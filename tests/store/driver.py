@@ -19,7 +19,10 @@ JOB = read_entry("job", {"task": "work", "schedule": 1}, Defaults())
 WORKER = WorkerIdentity("first", "host-1", 101)
 OTHER_WORKER = WorkerIdentity("second", "host-2", 202)
 SUCCESS = Ending(Outcome.SUCCEEDED)
+FAILURE = Ending(Outcome.FAILED, Reason.EXCEPTION, "ValueError", "Traceback…")
 DEATH = Ending(Outcome.LOST, Reason.WORKER_DIED, died=True)
+# What the gate says of a locked job's run under `catch_up="all"`.
+IN_TURN = {"takes_turns": True, "waits_its_turn": True, "shape": "shape"}
 
 
 class StoreDriver(Store):
@@ -75,6 +78,7 @@ class StoreDriver(Store):
     def wait(self, span, *, alive=OTHER_WORKER):
         """Lets time pass, in which one worker keeps up its heartbeat."""
         end = self.now + span
+        locks.renew(self, alive)
         while self.now < end:
             self.now = min(self.now + HOST_TTL // 4, end)
             locks.renew(self, alive)
@@ -82,6 +86,28 @@ class StoreDriver(Store):
     def close_overdue(self):
         closed = maintenance.close_overdue_runs(self).closed
         return [(run.key, run.ending.outcome, run.ending.reason) for run in closed]
+
+    def find_late(self):
+        return maintenance.close_overdue_runs(self).late
+
+    def park(self, ticket, attempt=0, **options):
+        assert self.decide(ticket, attempt, **IN_TURN | options) == "park"
+
+    def release(self):
+        """The parked runs that the beat would send now."""
+        return self.beat.release(100)[0]
+
+    def snapshot(self):
+        return {key: self._client.dump(key) for key in self.all_keys()}
+
+    def restart_from(self, snapshot):
+        self.lose_all_data()
+        for key, value in snapshot.items():
+            self._client.restore(key, 0, value)
+        self._client.hset(self.key("meta"), "server", "an earlier start")
+
+    def memory(self):
+        return sum(self._client.memory_usage(key, samples=0) for key in self.all_keys())
 
     def job(self):
         (stored,) = read_jobs(self, [JOB.name], 2000)

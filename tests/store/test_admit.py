@@ -43,7 +43,8 @@ def test_a_copy_is_dropped_even_if_the_first_worker_died_unless_the_task_acks_la
     assert store.decide(ticket) is DROP
     assert store.decide(ticket, acks_late=True) is ADMIT
     assert store.outcomes() == [], "the record of the loss is taken back"
-    assert store.job().stats["counts"] == {"lost": 0}
+    assert store.job().stats["counts"] == {"lost": 1}, "and its count is not"
+    assert [attempt["reason"] for attempt in store.job().open[0]["attempts"]] == ["worker_died"]
 
 
 def test_an_acks_late_copy_is_requeued_until_its_first_worker_is_gone(store):
@@ -121,10 +122,10 @@ def test_a_run_that_the_store_has_forgotten_starts_once(store):
     assert store.decide(ticket) is DROP
 
 
-def test_a_run_counts_the_earlier_ones_that_should_go_first(store):
-    first, _, third = (store.send(waits_its_turn=True) for _ in range(3))
-    assert store.admit(deliver(third)).ahead == 2
-    store.now += 10 * SECOND
-    assert store.admit(deliver(third, attempt=1)).ahead == 0, "those that stay away"
-    store.start(first)
-    assert store.admit(deliver(third, attempt=2)).ahead == 2
+def test_a_message_whose_admission_was_not_heard_is_admitted_once_when_it_comes_again(store):
+    ticket = store.send()
+    unheard = [store.start(ticket).token]
+    assert store.decide(ticket) is DROP
+    assert store.decide(ticket, abandoned_tokens=unheard) is ADMIT
+    assert store.decide(ticket, abandoned_tokens=unheard) is DROP
+    assert "attempts" not in store.job().open[0]

@@ -61,7 +61,7 @@ def test_a_real_ending_replaces_the_record_of_a_loss(store):
     assert "died" not in store.job().history[0]
     store.finish(delivery)
     assert store.outcomes() == [("succeeded", None)]
-    assert store.job().stats["counts"] == {"lost": 0, "succeeded": 1}
+    assert store.job().stats["counts"] == {"lost": 1, "succeeded": 1}
 
 
 def test_a_store_that_lost_a_run_records_its_ending_and_drops_its_copy(store):
@@ -99,20 +99,24 @@ def test_a_message_that_one_worker_did_not_know_may_still_run_on_another(store):
     assert store.outcomes() == [("succeeded", None)]
 
 
+def may_begin(store, ticket):
+    return runs.note_turn(store, ticket, drop_if_due_at=ticket.due_at)
+
+
 def test_a_run_that_was_due_before_the_last_one_ended_has_piled_up(store):
     first, piled_up = store.send(), store.send()
-    assert runs.begin_turn(store, first, may_drop=True)
+    assert may_begin(store, first)
     store.now += 1
-    runs.end_turn(store, first)
-    assert not runs.begin_turn(store, piled_up, may_drop=True)
-    assert runs.begin_turn(store, store.send(), may_drop=True)
-    assert runs.begin_turn(store, piled_up, may_drop=False)
+    runs.note_turn(store, first)
+    assert not may_begin(store, piled_up)
+    assert may_begin(store, store.send())
+    assert runs.note_turn(store, piled_up)
 
 
 def test_an_operators_run_costs_the_job_no_scheduled_one(store):
     scheduled = store.send()
     triggered = scheduled._replace(suffix="trigger-1234")
-    runs.begin_turn(store, triggered, may_drop=False)
+    runs.note_turn(store, triggered)
     store.now += SECOND
-    runs.end_turn(store, triggered)
-    assert runs.begin_turn(store, scheduled, may_drop=True)
+    runs.note_turn(store, triggered)
+    assert may_begin(store, scheduled)

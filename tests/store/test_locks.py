@@ -73,3 +73,29 @@ def test_a_worker_is_absent_only_after_the_store_was_reachable_for_a_whole_host_
     assert presence() is Presence.UNSETTLED
     store.wait(1, alive=OTHER_WORKER)
     assert presence() is Presence.ABSENT
+
+
+def test_a_holder_takes_its_lock_back_from_an_earlier_one_that_a_snapshot_has_revived(store):
+    take(store, "first", lease=None)
+    snapshot = store.snapshot()
+    locks.release(store, "lock", "first")
+    second = take(store, "second")
+    store.restart_from(snapshot)
+    assert locks.renew(store, WORKER, [second], retake=True) == [Renewal.RETAKEN]
+
+
+def test_waiters_keep_the_order_in_which_they_came_and_one_that_stays_away_is_passed_over(store):
+    def come(waiter, since=None):
+        store.now += 1
+        return locks.wait_in_line(store, "lock", waiter, since)
+
+    first, second, third = come("task 1"), come("task 2"), come("task 3")
+    assert [place.ahead for place in (first, second, third)] == [0, 1, 2]
+    assert first.wait < second.wait < third.wait
+    store.now += 6 * SECOND
+    assert come("task 3", third.since).ahead == 0
+    assert come("task 1", first.since).ahead == 0, "it has its old place again"
+    assert come("task 3", third.since).ahead == 1
+    for waiter in ("task 1", "task 3"):
+        locks.leave_line(store, "lock", waiter)
+    assert [key for key in store.all_keys() if key.endswith(b":lock")] == []

@@ -2,10 +2,13 @@
 
 import pytest
 
-from celery_crond.store import maintenance
+from celery_crond.runs.ending import Ending
+from celery_crond.runs.outcomes import Outcome, Reason
+from celery_crond.store import late_runs, maintenance
 from celery_crond.store.beat_session import NotRegistered
+from celery_crond.store.late_runs import GiveUp, Resend
 from celery_crond.store.reading import read_job_names, read_overview
-from celery_crond.util.times import DAY, HOUR, MINUTE, SECOND
+from celery_crond.util.times import DAY, HOUR, MINUTE, NEVER, SECOND
 from tests.store.driver import HOST_TTL, WORKER
 
 
@@ -50,23 +53,53 @@ def test_after_an_outage_workers_get_a_whole_host_ttl_to_come_back(store):
     assert store.close_overdue() == [(ticket.key, "lost", "worker_lost")]
 
 
-def test_a_run_that_a_later_one_has_overtaken_is_given_up_and_may_still_come(store):
-    slow = store.send()
-    store.finish(store.start(store.send()))
-    store.now = slow.slot + HOST_TTL - 1
-    assert store.close_overdue() == []
-    store.now += 1
-    assert store.close_overdue() == [(slow.key, "lost", "never_arrived")]
-    store.finish(store.start(slow))
-    assert store.outcomes() == [("succeeded", None)] * 2
-
-
-def test_with_no_worker_at_all_a_run_is_awaited_for_a_day(store):
+def test_a_run_whose_message_is_late_is_named_once_in_each_host_ttl_and_stays_open(store):
     ticket = store.send()
-    store.now += DAY - 1
-    assert store.close_overdue() == []
+    store.wait(HOST_TTL - 1)
+    assert store.find_late() == []
+    store.wait(1)
+    assert [(run.key, run.age) for run in store.find_late()] == [(ticket.key, HOST_TTL)]
+    assert store.find_late() == []
+    store.wait(HOST_TTL)
+    assert len(store.find_late()) == 1
+    store.now += 30 * DAY
+    assert (store.close_overdue(), store.outcomes()) == ([], [])
+
+
+def test_after_an_outage_no_message_counts_as_late_for_a_whole_host_ttl(store):
+    store.send()
     store.now += HOUR
-    assert store.close_overdue() == [(ticket.key, "lost", "never_arrived")]
+    assert store.find_late() == []
+    store.wait(HOST_TTL)
+    assert len(store.find_late()) == 1
+
+
+def test_a_late_run_is_sent_again_unless_it_has_arrived_meanwhile(store):
+    gone, slow = store.send(), store.send()
+    store.wait(HOST_TTL)
+    late = store.find_late()
+    store.start(slow)
+    assert late_runs.settle(store, [(run, Resend()) for run in late]) == [0]
+    assert [(run.key, run.attempt) for run in store.release()] == [(gone.key, 0)]
+
+
+def test_a_run_that_was_given_up_may_still_come(store):
+    slow = store.send()
+    store.wait(HOST_TTL)
+    remedy = GiveUp(Ending(Outcome.LOST, Reason.NEVER_ARRIVED))
+    late_runs.settle(store, [(run, remedy) for run in store.find_late()])
+    assert store.outcomes() == [("lost", "never_arrived")]
+    store.finish(store.start(slow))
+    assert store.outcomes() == [("succeeded", None)]
+
+
+def test_a_queue_stays_unsafe_until_well_after_its_worker_without_a_gate_was_last_seen(store):
+    assert late_runs.note_gates(store, ["a"], ["b"]).unsafe_until == {"a": NEVER}
+    store.now += 2 * HOST_TTL - 1
+    assert late_runs.note_gates(store, [], ["a"]).unsafe_until == {"a": NEVER}
+    store.now += 1
+    assert late_runs.note_gates(store, [], []).unsafe_until == {"a": NEVER}, "no one answered"
+    assert late_runs.note_gates(store, [], ["a"]).unsafe_until == {"a": store.now}
 
 
 def test_a_run_expires_two_seconds_after_its_message(store):
@@ -81,15 +114,16 @@ def test_a_run_expires_two_seconds_after_its_message(store):
 def test_a_countdown_puts_off_the_time_at_which_a_run_is_missed(store):
     delayed = store.send(times={"due": store.now + HOUR})
     store.finish(store.start(store.send()))
-    store.now += HOUR
-    assert store.close_overdue() == []
-    assert [run["key"] for run in store.job().open] == [delayed.key]
+    store.wait(HOUR)
+    assert store.find_late() == []
+    store.wait(HOST_TTL)
+    assert [run.key for run in store.find_late()] == [delayed.key]
 
 
 def test_a_claim_that_is_not_confirmed_is_left_for_a_beat_to_send_again(store):
     ticket = store.send(confirm=False)
-    store.now += 2 * HOST_TTL
-    assert store.close_overdue() == []
+    store.wait(2 * HOST_TTL)
+    assert store.find_late() == []
     assert store.job().state.pending == (ticket.slot,)
 
 
@@ -145,3 +179,14 @@ def test_a_job_with_an_open_run_is_not_retired(store, redis_server):
     redis_server.client.hincrby(store.key("meta"), "uptime", 2 * DAY)
     assert maintenance.retire_jobs(store) == ([], False)
     assert read_job_names(store) == ["job"]
+
+
+def test_the_waiting_runs_of_a_job_that_no_beat_has_had_for_a_day_go_with_it(store, redis_server):
+    store.send()
+    store.park(store.send())
+    undeclare_the_job(store)
+    redis_server.client.hincrby(store.key("meta"), "uptime", 2 * DAY)
+    assert maintenance.retire_jobs(store) == ([], True)
+    assert store.outcomes() == [("skipped", "removed")] * 2
+    assert maintenance.retire_jobs(store) == (["job"], False)
+    assert [key for key in store.all_keys() if key.endswith((b":job", b":lines", b":runs"))] == []

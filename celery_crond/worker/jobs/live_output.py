@@ -76,9 +76,14 @@ class LiveOutput:
         start = max(len(output) - _LONGEST_SECRET, 0)
         unfinished = _UNFINISHED.search(output, start)
         end = unfinished.start() if unfinished else len(output)
-        for secret in self._secrets:
-            for at in range(max(end - len(secret) + 1, 0), end):
-                if secret.startswith(output[at : at + len(secret)]):
-                    end = at
-                    break
+        while (earlier := self._find_secret_across(output, end)) is not None:
+            end = earlier
         return end
+
+    def _find_secret_across(self, output: bytes, cut: int) -> int | None:
+        """Where a secret begins, or may begin, that a cut there would split."""
+        for secret in self._secrets:
+            for at in range(max(cut - len(secret) + 1, 0), cut):
+                if secret.startswith(output[at : at + len(secret)]):
+                    return at
+        return None

@@ -14,6 +14,8 @@ from celery_crond.store.store import Store
 from celery_crond.util.times import SECOND
 
 MOST_REMEMBERED = 20_000
+# The seconds by which this host's clock and the store's may have drifted apart.
+_CLOCK_SLACK = 1.0
 _BATCH = 100
 # More would hold up the renewal of leases.
 _BATCHES_AT_A_TIME = 10
@@ -66,7 +68,7 @@ class CheckIns:
         if reply.roll_call is None:
             self._seen, self._checked_in_at = reply.now, asked_at
             return
-        since = asked_at - (reply.now - reply.known_until) / SECOND
+        since = asked_at - (reply.now - reply.known_until) / SECOND - _CLOCK_SLACK
         untold = deque(attempt for ended_by, attempt in self._ended if ended_by >= since)
         self._answer = _Answer(reply.roll_call, untold)
 

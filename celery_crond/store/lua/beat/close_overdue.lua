@@ -1,6 +1,6 @@
 -- Ends the attempts whose worker is gone, and names the runs whose message may be.
 -- Uses: registry, states, history, runs, recovery, locks, waiters, line, attempts
--- Input: limit.
+-- Input: limit; is_standing, false for a single pass, before which a silence is no outage.
 -- Reply: now; closed, each [job, key, outcome, reason]; late, each [job, key, run]; more.
 local EXPIRY_SLACK = 2000
 local closed, late = {}, {}
@@ -25,12 +25,14 @@ local function check_queued(job, key, run)
     return nil
   end
   -- After an outage, workers get time to come back with the messages that they put aside.
-  local late_at = math.max(run.due or run.sent, note_contact()) + host_ttl
+  local reachable_since = input.is_standing and note_contact() or 0
+  local late_at = math.max(run.due or run.sent, reachable_since) + host_ttl
   if late_at <= now then
     run.attempts = nil
     table.insert(late, {job, key, run})
   end
-  return math.min(late_at > now and late_at or now + host_ttl, (run.expires or NEVER) + EXPIRY_SLACK)
+  local look_at = late_at > now and late_at or now + host_ttl
+  return math.min(look_at, (run.expires or NEVER) + EXPIRY_SLACK)
 end
 
 local fields = call('ZRANGEBYSCORE', watch, '-inf', now, 'LIMIT', 0, input.limit)

@@ -22,8 +22,18 @@ local clock = given_time and {math.floor(given_time / 1000), given_time % 1000 *
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 local DAY, NEVER = 86400000, 99999999999999
 
+-- Each start of Redis has an id of its own. An ACL may forbid asking for it.
+local function read_server_id()
+  local info = redis.pcall('INFO', 'server')
+  return type(info) == 'string' and info:match('run_id:(%x+)')
+end
+
 local function stamp_format()
-  if not stored_format then call('SET', KEYS[1], FORMAT) end
+  if stored_format then return end
+  stored_format = FORMAT
+  call('SET', KEYS[1], FORMAT)
+  local server = read_server_id()
+  if server then call('HSET', meta, 'server', server) end
 end
 
 -- One command for many arguments. Callers keep their lists far below `unpack`'s limit.

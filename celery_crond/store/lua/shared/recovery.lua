@@ -14,11 +14,8 @@ local function begin_roll_call()
   end
 end
 
--- Each start of Redis has an id of its own. An ACL may forbid asking for it.
 local function notice_restart()
-  local info = redis.pcall('INFO', 'server')
-  local server = type(info) == 'string' and info:match('run_id:(%x+)')
-  local known = call('HGET', meta, 'server')
+  local server, known = read_server_id(), call('HGET', meta, 'server')
   if server and server ~= known then
     if known then begin_roll_call() end
     call('HSET', meta, 'server', server)
