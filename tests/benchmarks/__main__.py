@@ -7,7 +7,7 @@ import sys
 from importlib.metadata import version
 from statistics import median
 
-from . import bursts, steady
+from . import bursts, lines, steady
 
 MEASURES = {
     measure.__name__: measure
@@ -21,6 +21,7 @@ MEASURES = {
             steady.stops,
             steady.gate,
         ),
+        *(lines.line, lines.long_line, lines.bystander),
     )
 }
 

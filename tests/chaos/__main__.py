@@ -18,13 +18,13 @@ def main():
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3, 4, 5])
     parser.add_argument("--faults", type=int, default=200, help="for each seed")
     parser.add_argument("--mode", choices=["normal", "stock", "no-gate"], default="normal")
-    options, runs = parser.parse_args(), 0
+    options, runs, dropped = parser.parse_args(), 0, 0
     faults, outcomes, excused, violations = Counter(), Counter(), Counter(), Counter()
     for seed in options.seeds:
         folder = tempfile.mkdtemp(prefix=f"chaos-{seed}-")
         result = run_faults(folder, seed, options.faults, mode=options.mode)
         print(f"seed {seed}: {result.runs} runs, {len(result.faults)} faults", flush=True)
-        runs += result.runs
+        runs, dropped = runs + result.runs, dropped + result.dropped
         faults.update(f"{f.kind} {f.target.partition('-')[0]}" for f in result.faults)
         outcomes += result.outcomes
         excused += result.excused
@@ -37,7 +37,7 @@ def main():
             print(f"  The ledger, the faults and the logs are in {folder}")
         else:
             shutil.rmtree(folder)
-    print(f"\n{runs} runs under {faults.total()} faults")
+    print(f"\n{runs} runs under {faults.total()} faults, which dropped {dropped} messages")
     show("Faults", faults)
     show("Slots", outcomes)
     show("Excused", excused)

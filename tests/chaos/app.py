@@ -3,6 +3,7 @@
 import logging
 import os
 import time
+from pathlib import Path
 
 from celery import signals
 
@@ -45,6 +46,22 @@ def plain(job=None):
 @locked(lease=LEASE)
 def exclusive(lock):
     work("sleep", 0.04)
+
+
+@app.task(name="flaky")
+def flaky():
+    """The first attempt of every third second's runs fails."""
+    work("sleep", 0.04)
+    run = current_run()
+    tried = Path(env["FLEET"], "tmp", run.id)
+    if run.scheduled_at.second % 3 == 0 and not tried.exists():
+        tried.touch()
+        raise OSError("not yet")
+
+
+@app.task(name="slow")
+def slow():
+    work("nap", 0.8)
 
 
 def without_gate(task, trace, task_id, args, kwargs, request):

@@ -5,8 +5,11 @@ What a fault may excuse; nothing else is excused:
 - An emptied store: a second start, after the emptying, of a slot that was due before it; no record
   of a run that was open then; slots from the lost checkpoint until a beat has joined again; and a
   second holder beside one that had its lock then.
+- A store that went back to a snapshot: the same, but a second start only if a worker was struck
+  too, and so could not tell the store what it had run.
 - A frozen worker: a second holder beside a frozen one whose lease ran out. The fence covers that.
 - A run recorded as lost: a fault, during that run, of a kind that `MAY_LOSE` lists for its reason.
+  Never for a job with retries, and never because its message was dropped.
 """
 
 from collections import Counter, defaultdict
@@ -18,14 +21,21 @@ from .jobs import EDITED_OFFSETS, HISTORY, LEASE
 from .world import WORKERS
 
 _KILLS = {"kill", "lose_host", "kill_pool_process"}
-_CUTS = {"freeze", "restart", "fill", "empty", "store_refuse", "store_hang", "store_lose_replies"}
+_CUTS = {
+    "freeze",
+    "restart",
+    "fill",
+    "empty",
+    "go_back",
+    "store_refuse",
+    "store_hang",
+    "store_lose_replies",
+}
 # Kinds of fault on a worker, and faults on a server, that can cost a run.
 MAY_LOSE = {
     "worker_died": (_KILLS, set()),
     "worker_lost": (_KILLS, set()),
     "lock_lost": (_CUTS | _KILLS | {"kill_keepers"}, {"store"}),
-    # Celery acknowledges a message before it starts it, and Redis pops one before it is delivered.
-    "never_arrived": (_KILLS | {"terminate"}, {"broker"}),
 }
 
 
@@ -50,17 +60,19 @@ class Checker:
 
     def check(self):
         for name, job in self._world.jobs.items():
-            self._check_once(name)
+            self._check_once(name, job)
             if self._world.mode == "normal":
                 self._check_records(name, job)
         self._check_locks()
 
-    def check_size(self, entries):
-        # A fault leaves a few marks, for a day. A run must leave none.
-        bound = len(self._world.jobs) * (HISTORY + 20) + 10 * len(self._struck)
-        bound += 1000 * bool(self._world.emptyings)
-        if entries > bound:
-            self.violations["growing store"].append(f"{entries} entries, above {bound}")
+    def check_size(self, entries, marks):
+        # A fault leaves a few marks, for a day. A run must leave none, unless the store forgot it.
+        most_marks = self.runs * 2 if self._world.losses else 10 * len(self._struck) + 100
+        bound = (
+            len(self._world.jobs) * (HISTORY + 40) + 10 * len(self._struck) + self._world.dropped
+        )
+        if entries - marks > bound or marks > most_marks:
+            self.violations["growing store"].append(f"{entries} entries, {marks} of them marks")
 
     def _judge(self, violation, detail, excuse):
         if excuse:
@@ -68,15 +80,37 @@ class Checker:
         else:
             self.violations[violation].append(detail)
 
-    def _emptied(self, start, end):
-        return any(start <= at <= end for at, *_ in self._world.emptyings) and "emptied store"
+    def _lost_data(self, start, end):
+        losses = [loss for loss in self._world.losses if start <= loss.at <= end]
+        return losses and (
+            "snapshot" if all(loss.snapshot_at for loss in losses) else "emptied store"
+        )
 
-    def _check_once(self, name):
+    def _excuse_second_start(self, slot, again):
+        for loss in self._world.losses:
+            if not slot / 1000 <= loss.at <= again + 1:
+                continue
+            if loss.snapshot_at is None:
+                return "emptied store"
+            if any(
+                fault.target in WORKERS
+                and fault.start <= loss.at + 5
+                and fault.end >= loss.snapshot_at
+                for fault in self._struck
+            ):
+                return "snapshot, with a worker struck"
+        return None
+
+    def _check_once(self, name, job):
         for slot, times in self._starts[name].items():
-            for again in times[1:]:
-                self._judge(
-                    "started twice", f"{name} {slot}", self._emptied(slot / 1000, again + 1)
-                )
+            record = self._world.records[name].get(slot)
+            # A run that is open at the end, or that the store forgot, has no count of its attempts.
+            attempts = record.get("attempted", 0) + 1 if record else job.retries + 1
+            for again in times[attempts if job.retries else 1 :]:
+                excuse = self._excuse_second_start(slot, again)
+                if job.retries:
+                    excuse = self._lost_data(slot / 1000, again + 60)
+                self._judge("started twice", f"{name} {slot}", excuse)
 
     def _check_records(self, name, job):
         records = {}
@@ -107,41 +141,48 @@ class Checker:
         ended = record["ended"] / 1000
         if outcome == "succeeded" and not starts:
             self._judge("recorded but did not run", where, None)
-        elif outcome in ("missed", "skipped") and starts:
+        elif outcome in ("missed", "skipped") and starts and not record.get("attempted"):
             self._judge(
-                "ran but recorded as not run", where, self._emptied(slot / 1000, ended + 60)
+                "ran but recorded as not run", where, self._lost_data(slot / 1000, ended + 60)
             )
         elif outcome in ("missed", "skipped") and job.catch_up == "all":
             self._judge("dropped under catch_up=all", where, None)
+        elif outcome == "stopped":
+            if name != "stopped":
+                self._judge("stopped by no one", where, None)
+        elif reason == "store_reset":
+            self._judge("lost with the store's data", where, self._lost_data(slot / 1000, ended))
         elif outcome not in ("succeeded", "missed", "skipped"):
-            # A command whose host is lost can die a moment before its worker does.
-            kinds, servers = MAY_LOSE.get(
-                reason, (_KILLS, set()) if reason == "signal" else ((), ())
-            )
-            begun = record.get("started" if reason != "never_arrived" else "sent", slot) / 1000
-            if not any(
-                fault.start - 1 <= ended
-                and fault.end + 1 >= begun
-                and (fault.target in servers or (fault.target in WORKERS and fault.kind in kinds))
-                for fault in self._struck
-            ):
+            if job.retries:
+                self._judge("failed with retries left", where, None)
+            elif not self._could_be_lost(reason, record.get("started", slot) / 1000, ended):
                 self._judge("lost without a cause", where, None)
         return None
 
+    def _could_be_lost(self, reason, begun, ended):
+        # A command whose host is lost can die a moment before its worker does.
+        kinds, servers = MAY_LOSE.get(reason, (_KILLS, set()) if reason == "signal" else ((), ()))
+        return any(
+            fault.start - 1 <= ended
+            and fault.end + 1 >= begun
+            and (fault.target in servers or (fault.target in WORKERS and fault.kind in kinds))
+            for fault in self._struck
+        )
+
     def _was_forgotten(self, name, slot):
-        for at, open_runs, checkpoints in self._world.emptyings:
+        for at, open_runs, checkpoints, snapshot_at in self._world.losses:
             rejoined = min((since for since in self._epochs if since >= at * 1000 - 50), default=0)
             # A job that only the other version declares has no beat to remember it.
             rejoined = self._until if name.startswith("only-in") else rejoined
             if (name, slot) in open_runs or checkpoints.get(name, 0) < slot <= rejoined:
-                return "emptied store"
+                return "snapshot" if snapshot_at else "emptied store"
         return None
 
     def _check_one_timing(self, slots):
         """Two timings at once would halve the distance between slots, and none would widen it."""
         assert all(slot % 1000 in EDITED_OFFSETS for slot in slots)
         for (a, b), (_, c) in pairwise(pairwise(slots)):
-            excuse = self._emptied(a / 1000 - 10, c / 1000 + 10)
+            excuse = self._lost_data(a / 1000 - 10, c / 1000 + 10)
             if b - a > 1500:
                 self._judge("followed neither timing", f"{a} to {b}", excuse)
             if c - a <= 1000:
@@ -162,12 +203,14 @@ class Checker:
             mine = next((at for at in reversed(range(len(held))) if held[at][0] == run), None)
             if mine is not None and held[mine + 1 :]:
                 first, second = held[mine][1], held[mine + 1][1]
-                excuse = self._emptied(first["at"] - LEASE, note["at"]) or self._froze(first, note)
+                excuse = self._lost_data(first["at"] - LEASE, note["at"]) or self._froze(
+                    first, note
+                )
                 self._judge("two holders", f"{first} and {second}", excuse)
         for held in holders.values():
             for (_, first), (_, second) in pairwise(held):
                 if "fence" in first and first["fence"] >= second["fence"]:
-                    excuse = self._froze(first, second) or self._emptied(
+                    excuse = self._froze(first, second) or self._lost_data(
                         first["at"] - LEASE, second["at"]
                     )
                     self._judge("fence out of order", f"{first} and {second}", excuse)

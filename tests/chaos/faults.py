@@ -4,8 +4,10 @@ import random
 import signal
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
+from celery_crond import CrondError
 from tests.support.fleet import is_keeper, send_to_all
 from tests.support.waiting import wait_for
 
@@ -79,6 +81,26 @@ def empty(world, name, size):
     world.empty_store()
 
 
+def go_back(world, name, size):
+    world.restart_store_from_snapshot(age=0.2 + 3 * size)
+
+
+def drop_messages(world, name, size):
+    """Takes its share of the messages, as a worker that then forgets them would."""
+    deadline = time.monotonic() + 0.3 + size
+    while time.monotonic() < deadline:
+        world.dropped += world.broker.client.brpop("celery", 0.1) is not None
+
+
+def stop_runs(world, job, size):
+    deadline = time.monotonic() + 3
+    while time.monotonic() < deadline:
+        with suppress(CrondError):  # None is running, or the store is down.
+            return world.operator.stop(job, all=size > 0.5)
+        time.sleep(0.1)
+    return None
+
+
 def fill(world, name, size):
     world.store.client.config_set("maxmemory", 1)
     time.sleep(0.2 + 1.5 * size)
@@ -123,7 +145,10 @@ KINDS = [
     (kill_keepers, WORKERS, 3),
     (restart, ["store"], 4),
     (empty, ["store"], 1),
+    (go_back, ["store"], 2),
     (fill, ["store"], 3),
+    (drop_messages, ["broker"], 5),
+    (stop_runs, ["stopped"], 5),
     (restart, ["broker"], 2),
     *(
         (_break_link(mode, "store", 3), BEATS + WORKERS, 9)

@@ -6,6 +6,8 @@ from typing import NamedTuple
 LEASE = 3
 HOST_TTL = 4
 HISTORY = 100
+# More than any run of faults can use up.
+RETRIES = 20
 POLICIES = ("all", "latest", "none")
 # The offsets of the job `edited` in the two versions that deploys go back and forth between.
 EDITED_OFFSETS = (100, 600)
@@ -20,12 +22,16 @@ class Job(NamedTuple):
     period: int
     offset: int = 0
     lock: str | None = None
+    retries: int = 0
 
     def entry(self):
         timing = {"schedule": self.period / 1000, "catch_up": self.catch_up}
         timing["start"] = datetime.fromtimestamp(1_600_000_000 + self.offset / 1000, UTC)
         if self.kind == "shell":
             return {"shell": _COMMAND, "lock": {"lease": LEASE}, "timeout": 30, **timing}
+        if self.retries:
+            timing |= {"retries": self.retries, "retry_delay": 0.2}
+            return {"task": self.kind, "lock": self.lock is not None and {"lease": LEASE}, **timing}
         return {"task": self.kind, "args": [self.lock] * bool(self.lock), **timing}
 
 
@@ -37,6 +43,9 @@ def jobs_of(version, plain_copies):
         jobs[f"locked-{policy}"] = Job("locked", policy, 500, number * 100, policy)
         jobs[f"sharing-{policy}"] = Job("locked", policy, 1000, number * 30, "shared")
         jobs[f"shell-{policy}"] = Job("shell", policy, 1000, number * 300, f"shell-{policy}")
+    jobs["retried"] = Job("flaky", "all", 500, 50, retries=RETRIES)
+    jobs["retried-locked"] = Job("flaky", "all", 1000, 250, "retried-locked", RETRIES)
+    jobs["stopped"] = Job("slow", "latest", 1000, 450, "stopped", RETRIES)
     jobs["edited"] = Job("plain", "all", 1000, EDITED_OFFSETS[version])
     jobs[f"only-in-{version}"] = Job("plain", "all", 1000)
     return jobs

@@ -37,12 +37,12 @@ def run_faults(folder, seed, count, *, mode="normal", plain_copies=7, pace=1.0):
         world.read_records()
         checker = Checker(world, struck, epochs, until)
         checker.check()
-        checker.check_size(world.count_entries())
+        checker.check_size(*world.count_entries())
         errors = [f"{event['process']}" for event in world.events.read("tick_error")]
         for name, found in {**stuck, "process": world.complaints, "tick error": errors}.items():
             if found:
                 checker.violations[name] += map(str, found)
-        checker.faults = struck
+        checker.faults, checker.dropped = struck, world.dropped
         return checker
 
 

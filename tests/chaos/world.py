@@ -3,11 +3,14 @@
 import json
 import signal
 import threading
+import time
 from contextlib import suppress
+from typing import NamedTuple
 
 import psutil
 import redis
 
+from celery_crond import Control
 from tests.support.fleet import SCHEDULER, Fleet, keeper_home, send_to_all
 from tests.support.store import key
 from tests.support.waiting import wait_for
@@ -18,6 +21,16 @@ from .jobs import jobs_of
 DURABLE = ("--appendonly", "yes", "--appendfsync", "no", "--auto-aof-rewrite-min-size", "4mb")
 BEATS, WORKERS = ("beat-0", "beat-1", "beat-2"), ("worker-0", "worker-1")
 PATIENCE = 90
+
+
+class Loss(NamedTuple):
+    """The store was emptied, or went back to a snapshot."""
+
+    at: float
+    # The runs that were open then, and each job's checkpoint as far back as the store could be.
+    open_runs: set
+    checkpoints: dict
+    snapshot_at: float | None = None
 
 
 class World(Fleet):
@@ -36,8 +49,10 @@ class World(Fleet):
         self.complaints = []
         # What the store has said, read often enough that its short history loses nothing.
         self.records = {name: {} for name in self.jobs}
-        # For each emptying: its time, the runs that were open, and the checkpoints.
-        self.emptyings = []
+        self.losses = []
+        self.dropped = 0
+        store = {"crond_redis_url": self.store.url, "crond_namespace": "chaos"}
+        self.operator = Control(self.configure(**store))
         self.reading = threading.Lock()
 
     def launch(self, name, **env):
@@ -86,15 +101,37 @@ class World(Fleet):
     def empty_store(self):
         """Swaps the store for an empty database, which leaves its contents for the checker."""
         with self.reading:
-            db = len(self.emptyings) + 1
+            db = len(self.losses) + 1
             self.store.client.swapdb(0, db)
             at, old = self.store.now(), redis.Redis(port=self.store.port, db=db)
             self._read_histories(old)
-            states = {n.decode(): s.split() for n, s in old.hgetall(key("jobs", "chaos")).items()}
-            checkpoints = {name: int(state[0]) for name, state in states.items()}
-            self.emptyings.append((at, self.open_runs(old), checkpoints))
+            self.losses.append(Loss(at, self.open_runs(old), _read_checkpoints(old)))
             old.flushdb()
             old.close()
+
+    def restart_store_from_snapshot(self, age):
+        client = self.store.client
+        snapshot_at, checkpoints, open_runs = (
+            time.time(),
+            _read_checkpoints(client),
+            self.open_runs(),
+        )
+        client.save()
+        time.sleep(age)
+        with self.reading:
+            client.client_pause(10_000, all=False)  # Writes wait, so the reading is final.
+            self._read_histories(client)
+            open_runs |= self.open_runs()
+            self.store.kill()
+            self.losses.append(Loss(time.time(), open_runs, checkpoints, snapshot_at))
+            self.store.start("--appendonly", "no")
+        client.config_set("appendonly", "yes")
+
+        def is_durable():
+            state = client.info("persistence")
+            return not (state["aof_rewrite_in_progress"] or state["aof_rewrite_scheduled"])
+
+        wait_for(is_durable)
 
     def open_runs(self, client=None):
         fields = (client or self.store.client).hkeys(key("runs", "chaos"))
@@ -107,7 +144,10 @@ class World(Fleet):
     def count_entries(self):
         client = self.store.client
         sizes = {b"hash": client.hlen, b"zset": client.zcard, b"list": client.llen}
-        return sum(sizes.get(client.type(name), lambda _: 1)(name) for name in client.scan_iter())
+        entries = sum(
+            sizes.get(client.type(name), lambda _: 1)(name) for name in client.scan_iter()
+        )
+        return entries, client.zcard(key("strays", "chaos"))
 
     def _read_histories(self, client):
         pipeline = client.pipeline(transaction=False)
@@ -116,3 +156,8 @@ class World(Fleet):
         for name, texts in zip(self.jobs, pipeline.execute(), strict=True):
             for entry in json.loads(b"[%b]" % b",".join(reversed(texts))):
                 self.records[name][int(entry["key"])] = entry
+
+
+def _read_checkpoints(client):
+    states = client.hgetall(key("jobs", "chaos"))
+    return {name.decode(): int(state.split()[0]) for name, state in states.items()}

@@ -104,7 +104,7 @@ def test_with_the_store_down_a_worker_runs_other_tasks_and_obeys_sigterm(fleet, 
     assert len(fleet.ledger.read("start")) == 1
     fleet.worker()
     fleet.drain()
-    assert sorted(note["job"] for note in fleet.ledger.read("start")[1:]) == list("abcd")
+    assert [len(fleet.ledger.slots(name)) for name in "abcd"] == [1] * 4
 
 
 def test_a_run_whose_admission_went_unanswered_starts_once(fleet):

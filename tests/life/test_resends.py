@@ -111,7 +111,7 @@ def test_what_a_worker_without_the_gate_may_have_run_is_not_sent_again_even_once
     fleet.configure(**QUICK)
     bare = start_bare_worker(fleet)
     beat = send(fleet, "a", catch_up="all")
-    fleet.worker("-Q", "other")
+    fleet.wait_for_note("start")
     tick_through_inquiries(beat, 1)
     assert fleet.queued() == []
     fleet.lose_host(bare)

@@ -67,10 +67,10 @@ class RedisServer:
         )
         self.start()
 
-    def start(self):
+    def start(self, *options):
         with (self.folder / "log").open("a") as log:
             self.process = subprocess.Popen(
-                self._command, stdout=log, stderr=log, start_new_session=True
+                [*self._command, *options], stdout=log, stderr=log, start_new_session=True
             )
         wait_for(self._answers, "Redis to start")
 
