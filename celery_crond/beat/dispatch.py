@@ -32,16 +32,7 @@ def dispatch(
 
     It notes each job's new state in `known_states`, from which a beat restores the store.
     """
-    claims = [
-        Claim(
-            job.name,
-            expected,
-            step,
-            stamp,
-            len(step.state.pending) > 1 and publisher.sends_alike(job),
-        )
-        for job, expected, stamp, step in batch
-    ]
+    claims = [_make_claim(planned, publisher) for planned in batch]
     claimed = session.claim(claims, are_added=are_added)
     deadline = time.monotonic() + CLAIM_TTL / SECOND
 
@@ -69,6 +60,13 @@ def dispatch(
         published = publisher.publish(runs, deadline, singly=has_resends)
     _confirm(sending, runs, published, session, known_states, are_added)
     return published
+
+
+def _make_claim(planned: PlannedStep, publisher: Publisher) -> Claim:
+    job, expected_state, spec_stamp, step = planned
+    if len(step.state.pending) > 1:
+        return Claim(job.name, expected_state, step, spec_stamp, publisher.find_parking(job))
+    return Claim(job.name, expected_state, step, spec_stamp)
 
 
 def _confirm(

@@ -41,15 +41,15 @@ def send_runs(
     )
     now = 0  # The store's time, which is read again for each batch.
     publisher = Publisher(settings, lambda: now, is_beat=False)
+    parking = publisher.find_parking(job)
     try:
         publisher.broker.producer()  # No run is opened unless the broker can be reached.
         for start in range(0, len(slots), _BATCH):
             now = read_overview(store).now
             tickets = [model._replace(slot=slot) for slot in slots[start : start + _BATCH]]
-            # The very first run is always sent, as a worker makes the next from its message.
-            park_from = (0 if start else 1) if publisher.sends_alike(job) else None
             keys = [ticket.key for ticket in tickets]
-            epoch, sent = runs.open_runs(store, job.name, keys, park_from=park_from)
+            # The very first run is always sent, as a worker makes the next from its message.
+            epoch, sent = runs.open_runs(store, job.name, keys, parking, leaders=0 if start else 1)
             batch = [OutgoingRun(job, ticket._replace(epoch=epoch)) for ticket in tickets[:sent]]
             if batch:
                 yield from _publish(publisher, store, batch)

@@ -13,8 +13,10 @@ from celery_crond.runs.ticket import Ticket
 from celery_crond.schedule.job import Job
 from celery_crond.settings import Settings
 from celery_crond.store.beat_session import MessageTimes
+from celery_crond.store.line import Parking
 from celery_crond.util.signing import sign_for_run
 from celery_crond.util.times import SECOND, to_iso, to_ms
+from celery_crond.worker.marks import on_busy_of
 
 
 class OutgoingRun(NamedTuple):
@@ -24,11 +26,14 @@ class OutgoingRun(NamedTuple):
     expires: int | None = None
 
 
-def are_messages_alike(job: Job, app: Any) -> bool:
-    """Whether the messages of two of its runs differ in nothing but their tickets and ids."""
+def find_parking(job: Job, task: Any) -> Parking:
+    """For runs that wait their turn. `task` is None if this app does not have it."""
     has_times = any(job.options.get(name) is not None for name in ("countdown", "eta", "expires"))
-    has_expiry = getattr(app.tasks.get(job.task), "expires", None) is not None
-    return not (has_times or has_expiry or has_lazy_argument(job))
+    if has_times or getattr(task, "expires", None) is not None or has_lazy_argument(job):
+        return Parking.NEVER  # A worker could not make one of these messages from another.
+    # Only workers with this package can run these. An entry's own lock proves nothing of the kind.
+    is_locked = job.action.lock if job.action else task and on_busy_of(task.run)
+    return Parking.ALWAYS if is_locked else Parking.IF_LOCKED
 
 
 def arguments(

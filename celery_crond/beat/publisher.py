@@ -22,6 +22,7 @@ from celery_crond.runs.outcomes import Outcome, Reason
 from celery_crond.schedule.job import Job
 from celery_crond.settings import Settings
 from celery_crond.store.beat_session import MessageTimes
+from celery_crond.store.line import Parking
 from celery_crond.util.logs import log
 from celery_crond.util.text import describe_error
 
@@ -91,8 +92,8 @@ class Publisher:
         later = iter(retried.results)
         return BatchResult([result or next(later) for result in results], retried.outage)
 
-    def sends_alike(self, job: Job) -> bool:
-        return message.are_messages_alike(job, self._app)
+    def find_parking(self, job: Job) -> Parking:
+        return message.find_parking(job, self._app.tasks.get(job.task))
 
     def apply(
         self, job: Job, args: Any, kwargs: Any, options: dict[str, Any], producer: Any

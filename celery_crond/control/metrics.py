@@ -20,9 +20,9 @@ from celery_crond.util.times import SECOND
 _PER_JOB = {
     "next": ("next_slot_timestamp_seconds", "The job's next slot."),
     "last_success": ("last_success_timestamp_seconds", "When a run last succeeded."),
-    "overdue": ("overdue", "1 if a slot has waited a minute for a beat or a worker."),
+    "overdue": ("overdue", "1 if its runs have not been starting for a minute."),
     "paused": ("paused", "1 if the job is paused."),
-    "open_runs": ("open_runs", "Runs that are sent or running."),
+    "open_runs": ("open_runs", "Runs that are sent, waiting or running."),
     "skipped_in_a_row": ("skipped_in_a_row", "Runs skipped as busy since one last started."),
 }
 

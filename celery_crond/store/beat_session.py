@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypedDict
 from celery_crond.runs.ending import Ending
 from celery_crond.runs.ticket import Ticket
 from celery_crond.schedule.progress import CLAIM_TTL, Step
-from celery_crond.store.line import ReleasedRun
+from celery_crond.store.line import Parking, ReleasedRun
 from celery_crond.store.maintenance import ClosedRun, read_closed_runs
 from celery_crond.store.records import write_state
 from celery_crond.store.store import Store
@@ -71,8 +71,7 @@ class Claim(NamedTuple):
     expected_state: str
     step: Step
     spec_stamp: str = ""
-    # Whether a worker could make each of the step's messages from the one before.
-    are_messages_alike: bool = False
+    parking: Parking = Parking.NEVER
 
 
 class ClaimResult(NamedTuple):
@@ -172,12 +171,12 @@ class BeatSession:
         # Like jobs share a step, which is sent once. Lua counts from 1.
         step_numbers: dict[int, int] = {}
         steps, rows = [], []
-        for name, expected_state, step, spec_stamp, are_alike in claims:
+        for name, expected_state, step, spec_stamp, parking in claims:
             if id(step) not in step_numbers:
                 steps.append(_write_step(step))
                 step_numbers[id(step)] = len(steps)
             row = (name, expected_state, step_numbers[id(step)], spec_stamp)
-            rows.append((*row, True) if are_alike else row)
+            rows.append(row if parking is Parking.NEVER else (*row, parking))
         reply = self._run("beat/claim", added=are_added, steps=steps, jobs=rows)
         return ClaimResult(
             refused=frozenset(number - 1 for number in reply["refused"]),

@@ -1,11 +1,21 @@
 """Parked runs, as the store hands them out to be sent."""
 
 from collections.abc import Sequence
+from enum import StrEnum
 from typing import NamedTuple
 
 from celery_crond.runs.rules import RunRules
 from celery_crond.runs.ticket import Ticket
 from celery_crond.store.store import Store
+
+
+class Parking(StrEnum):
+    """Whether the runs of a job that follow the first of a batch are parked without being sent."""
+
+    NEVER = "never"
+    # If a worker has found that they take turns.
+    IF_LOCKED = "if_locked"
+    ALWAYS = "always"
 
 
 class ReleasedRun(NamedTuple):

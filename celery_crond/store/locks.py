@@ -79,6 +79,11 @@ def wait_in_line(store: Store, name: str, waiter: str, since: int | None) -> Pla
     return Place(**store.run("lock/wait", name=name, waiter=waiter, since=since))
 
 
+def join_line_if_any(store: Store, name: str, waiter: str, since: int | None) -> Place | None:
+    reply = store.run("lock/wait", name=name, waiter=waiter, since=since, if_any=True)
+    return Place(**reply) if reply else None
+
+
 def leave_line(store: Store, name: str, waiter: str) -> None:
     store.run("lock/wait", name=name, waiter=waiter, leaving=True)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 from celery_crond.runs.ending import Ending, NextAttempt, Stop, write_result
 from celery_crond.runs.outcomes import Reason
 from celery_crond.runs.ticket import Ticket
-from celery_crond.store.line import ReleasedRun
+from celery_crond.store.line import Parking, ReleasedRun
 from celery_crond.store.locks import WorkerIdentity
 from celery_crond.store.store import Store
 from celery_crond.util.times import DAY
@@ -120,14 +120,10 @@ class NonceStatus(StrEnum):
 
 
 def open_runs(
-    store: Store, job: str, keys: Sequence[str], *, park_from: int | None = None
+    store: Store, job: str, keys: Sequence[str], parking: Parking = Parking.NEVER, leaders: int = 1
 ) -> OpenedRuns:
-    """Opens runs that no beat claims.
-
-    Those from the index `park_from` on are parked at once, if the job's runs go one at a time.
-    """
-    first_parked = None if park_from is None else park_from + 1
-    return OpenedRuns(**store.run("run/open", job=job, keys=keys, first_parked=first_parked))
+    """Opens runs that no beat claims. The first `leaders` are never parked."""
+    return OpenedRuns(**store.run("run/open", job=job, keys=keys, parking=parking, leaders=leaders))
 
 
 def admit(

@@ -25,10 +25,10 @@ def fall_behind(rig, task, jobs, slots, body):
 
 
 def fill_the_queue(rig, runs):
-    """With no worker up, nothing says that the runs take turns, so each is published."""
-    beat = rig.beat()
+    """The worst case: the beat can't see the lock, and no worker is up to tell it."""
+    rig.configure(rig.app.conf.beat_schedule, module="without_tasks", crond_history_limit=50)
+    rig.beat(module="without_tasks")
     wait_for(lambda: rig.redis.client.llen("celery") == runs)
-    return beat
 
 
 def await_runs(rig, names, slots):
@@ -40,13 +40,13 @@ def await_runs(rig, names, slots):
 
 
 def line(report, repeats):
-    def catch_up(task, has_worker):
+    def catch_up(task, sees_lock):
         with open_rig(0) as rig:
             names = fall_behind(rig, task, JOBS, BEHIND, BODY)
-            if not has_worker:
+            if not sees_lock:
                 fill_the_queue(rig, JOBS * BEHIND)
             rig.worker(size=PROCESSES)
-            if has_worker:
+            if sees_lock:
                 rig.beat()
             seconds = await_runs(rig, names, BEHIND)
             assert task == "free" or all(
@@ -54,9 +54,9 @@ def line(report, repeats):
             )
             return seconds, max(Counter(note["id"] for note in rig.ledger.read("arrived")).values())
 
-    for has_worker, when in ((True, "the beats were down"), (False, "the workers were down")):
+    for sees_lock, when in ((True, "an outage"), (False, "all were published")):
         rounds = [
-            (*catch_up("locked", has_worker), *catch_up("free", has_worker)) for _ in range(repeats)
+            (*catch_up("locked", sees_lock), *catch_up("free", sees_lock)) for _ in range(repeats)
         ]
         locked, publishes, free, _ = zip(*rounds, strict=True)
         report.within(

@@ -28,20 +28,23 @@ def assert_in_order(fleet, job, count):
     assert_no_overlap(fleet.ledger.read(job=job))
 
 
-def test_five_jobs_that_are_far_behind_catch_up_in_order_with_few_publishes(fleet):
-    names = [f"job-{number}" for number in range(5)]
-    app = fleet.configure(
-        {n: every(3600, n, task="locked") for n in names}, apps.add_tasks, **COUNTED
-    )
-    Scheduler(app)
-    for name in names:
-        rewind(fleet, name, 149 * 3600 + 1)
-    fleet.beat()
-    wait_for(lambda: len(fleet.queued()) == 5 * 150)  # No worker has yet said that they are locked.
+@pytest.mark.parametrize(("beat_sees_lock", "first_sent"), [(True, 2), (False, 120)])
+def test_five_jobs_that_are_far_behind_catch_up_in_order_with_few_publishes(
+    fleet, beat_sees_lock, first_sent
+):
+    entries = {name: every(3600, name, task="locked") for name in "abcde"}
+    fleet.configure(entries, module="without_tasks", **COUNTED)
+    Scheduler(fleet.configure(entries, apps.add_tasks, **COUNTED))
+    for name in entries:
+        rewind(fleet, name, 119 * 3600 + 1)
+    fleet.beat(module="app" if beat_sees_lock else "without_tasks")
+    fleet.wait_for_event("run_sent", 5 * first_sent)
+    wait_for(lambda: [job["open_runs"] for job in fleet.control.list()] == [120] * 5)
+    assert len(fleet.queued()) == 5 * first_sent
     fleet.worker(size=4)
-    fleet.wait_for_note("end", 5 * 150)
-    for name in names:
-        assert_in_order(fleet, name, 150)
+    fleet.wait_for_note("end", 5 * 120)
+    for name in entries:
+        assert_in_order(fleet, name, 120)
     assert max(publishes(fleet).values()) <= 3
 
 

@@ -103,7 +103,10 @@ def test_the_architecture_page_has_the_real_layers_files_states_and_scripts():
     life = section(page, "The life of a run")
     assert unmentioned(RunState, life) == []
     (diagram,) = code_blocks(life, "text")
-    changes_a_run = re.compile(r"\b(save_run|close_run|close_if_unstarted|give_up)\(")
+    changes = (
+        "save_run|close_run|close_if_unstarted|close_for_good|give_up|release_run|apply_result"
+    )
+    changes_a_run = re.compile(rf"\b({changes}|begin_attempt|end_attempt)\(")
     assert set(re.findall(r"[a-z]+/[a-z_]+", diagram)) == {
         f"{path.parent.name}/{path.stem}"
         for path in package.glob("store/lua/*/*.lua")
@@ -166,10 +169,13 @@ def test_each_key_that_control_returns_and_each_metric_is_documented(fleet):
         "health": control.health(local=True),
         "trigger": control.trigger("job"),
         "backfill": control.backfill("job", "3 days ago", "now", dry_run=True),
+        "rerun": control.rerun("job", "2020-01-01 05:00"),
+        "stop": control.stop("job", all=True),
     }
     shown = control.show("job")
     results["show"] = {key: shown[key] for key in shown.keys() - results["list"][0].keys()}
     results["show"]["runs"] = []  # They are as in `history`.
+    results["show"]["hours"][0]["counts"] = {}  # Its keys are outcomes.
     for method, result in results.items():
         text = section(reference("control"), f"`{method}(")
         assert unmentioned(nested_keys(result), text) == [], method

@@ -137,6 +137,8 @@ def test_the_billing_job_bills_each_day_once_through_a_kill_and_a_second_backfil
         (lock,) = wait_for(fleet.control.locks, "a run to hold its lock")
         os.kill(lock["holder"]["pid"], signal.SIGKILL)
         database.rollback()
+        fleet.control.pause("billing")
+        fleet.beat(module="shop", wait=False)  # It sends the retry.
 
         def outcomes():
             return [run["outcome"] for run in fleet.control.history("billing")]

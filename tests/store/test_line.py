@@ -4,7 +4,7 @@ from celery_crond.runs.ending import Ending, NextAttempt
 from celery_crond.runs.outcomes import Outcome, Reason
 from celery_crond.runs.states import RunState
 from celery_crond.store import admin, locks, runs
-from celery_crond.store.line import confirm_release
+from celery_crond.store.line import Parking, confirm_release
 from celery_crond.store.reading import read_open_keys
 from celery_crond.util.times import SECOND
 from tests.store.driver import HOST_TTL, IN_TURN, WORKER
@@ -103,9 +103,9 @@ def test_a_run_that_expires_in_line_is_closed_and_the_line_goes_on(store):
 
 def test_runs_are_parked_unsent_only_once_a_worker_has_shown_that_they_take_turns(store):
     keys = [f"{slot}-backfill-1" for slot in range(6)]
-    assert runs.open_runs(store, "job", keys[:3], park_from=1).sent == 3
+    assert runs.open_runs(store, "job", keys[:3], Parking.IF_LOCKED).sent == 3
     store.park(store.send())
-    assert runs.open_runs(store, "job", keys[3:], park_from=1).sent == 1
+    assert runs.open_runs(store, "job", keys[3:], Parking.IF_LOCKED).sent == 1
     assert [run["state"] for run in store.job().open[1:4]] == ["parked", "parked", "sent"]
 
 

@@ -88,9 +88,7 @@ class _LockedTask:
         try:
             with acquisition:
                 waiter.leave()
-                if not attempt or runs.note_turn(
-                    attempt.store, attempt.ticket, drop_if_due_at=due_at
-                ):
+                if self._note_turn(due_at):
                     return self._run_body(body)
         except LockBusy:
             if self._has_begun or acquisition.refusal is None:
@@ -105,9 +103,15 @@ class _LockedTask:
         try:
             return body()
         finally:
-            if attempt := self._attempt:
-                with suppress(StoreError):
-                    runs.note_turn(attempt.store, attempt.ticket)
+            with suppress(StoreError):
+                self._note_turn(None)
+
+    def _note_turn(self, due_at: int | None) -> bool:
+        """False if the run has piled up. Only a job whose runs can be skipped keeps track."""
+        attempt = self._attempt
+        if attempt is None or self._waits:
+            return True
+        return runs.note_turn(attempt.store, attempt.ticket, drop_if_due_at=due_at)
 
     def _meet_refusal(
         self, refusal: Judgement, *, is_behind_others: bool = False

@@ -49,9 +49,11 @@ class Waiter:
         return self._since is not None
 
     def is_first(self) -> bool:
-        """Joins the line. Raises StoreError."""
-        if self._registry and self._place is None:
-            self._place = locks.wait_in_line(self._registry, self._lock, self._name, self._since)
+        """Joins the line, if there is one. Raises StoreError."""
+        if self._registry:
+            self._place = locks.join_line_if_any(
+                self._registry, self._lock, self._name, self._since
+            )
         return self._place is None or not self._place.ahead
 
     def leave(self) -> None:
@@ -62,7 +64,8 @@ class Waiter:
 
     def wait(self, *, until_free: bool) -> NoReturn:
         """Ends the task for now. Unless `until_free`, it also comes back while the lock is held."""
-        self.is_first()
+        if self._registry and self._place is None:
+            self._place = locks.wait_in_line(self._registry, self._lock, self._name, self._since)
         task, attempt, place = self._task, self._attempt, self._place
         wait = place.wait if place else round(backoff(task.request) * SECOND)
         since = place.since if place else self._since or 0

@@ -2,7 +2,7 @@
 -- Uses: beats, states, history, runs, recovery, locks, waiters, line
 -- Input: beat, epoch, seen; added (which index); steps, each {state, wake, slots, gaps, resend,
 --   edit}; jobs, each [name, the state that was read, number of its step, its spec's stamp, and
---   whether its messages are all alike].
+--   its `Parking`].
 -- Reply: rejoin; or now, refused (numbers of the jobs that another beat moved first), and
 --   withheld and dropped ([number, slot] of runs that need no sending, or are given up).
 local beat = load_own_beat()
@@ -43,8 +43,8 @@ local function pass_over(i, job, step)
 end
 
 -- Of runs that go one at a time, only the first is sent. Its worker makes the next from it.
-local function open_runs(i, job, step, are_alike)
-  local parks_the_rest = are_alike and not step.resend and load_stats(job).takes_turns
+local function open_runs(i, job, step, parking)
+  local parks_the_rest = not step.resend and may_park_unsent(job, parking)
   for number, slot in ipairs(step.slots) do
     local field = run_field(job, slot)
     local run = step.resend and load_run(job, slot)
@@ -80,7 +80,7 @@ local function forget_finished_pause(job, pause, step)
 end
 
 for i, job in ipairs(input.jobs) do
-  local name, expected_state, step_number, spec_stamp, are_alike = unpack(job)
+  local name, expected_state, step_number, spec_stamp, parking = unpack(job)
   local step = input.steps[step_number]
   if (stored[i] or '') ~= expected_state or specs and has_spec_changed(specs[i], spec_stamp) then
     table.insert(result.refused, i)
@@ -88,7 +88,7 @@ for i, job in ipairs(input.jobs) do
   else
     if step.state ~= expected_state then append(states, name, step.state) end
     if step.gaps then pass_over(i, name, step) end
-    if step.slots then open_runs(i, name, step, are_alike) end
+    if step.slots then open_runs(i, name, step, parking) end
     if step.edit then note_edit(name, step) end
     if pauses then forget_finished_pause(name, parse(pauses[i]), step) end
     if specs and step.is_last then

@@ -1,7 +1,7 @@
 -- Gives a waiter its place in a lock's line, or takes it out.
 -- Uses: waiters
--- Input: name, waiter; since, when it first came; leaving.
--- Reply: since; ahead, how many come before it; wait, until it should come back.
+-- Input: name, waiter; since, when it first came; leaving; if_any, to join only if others wait.
+-- Reply: since; ahead, how many come before it; wait, until it should come back. Or false.
 local SHORTEST_TURN, LONGEST_WAIT_OF_THE_FIRST, LONGER_PER_PLACE = 20, 1000, 100
 local LONGEST_WAIT = 600000
 
@@ -15,6 +15,7 @@ if input.leaving then
   return reply({})
 end
 
+if input.if_any and not moved_at then return reply(false) end
 stamp_format()
 keep_place(name, waiter, since, now)
 first_waiter(name)

@@ -1,11 +1,10 @@
 -- Opens runs that no beat claims: an operator's, or one for a boot.
 -- Uses: history, runs, recovery, locks, waiters, line
--- Input: job, keys; first_parked, the number of the key from which on runs may join the line
---   without being sent first.
+-- Input: job, keys; parking, a `Parking` of store/line.py; leaders, how many are sent in any case.
 -- Reply: epoch, and sent: how many of the runs the caller is to send.
 stamp_format()
 local job, sent = input.job, #input.keys
-if input.first_parked and load_stats(job).takes_turns then sent = input.first_parked - 1 end
+if may_park_unsent(job, input.parking) then sent = input.leaders end
 for i, key in ipairs(input.keys) do
   if not load_run(job, key) then
     if i <= sent then

@@ -24,6 +24,11 @@ local function join_line(job, key, run)
   call('ZADD', lines, now, job)
 end
 
+-- `parking` is a `Parking` of store/line.py.
+local function may_park_unsent(job, parking)
+  return parking == 'always' or parking == 'if_locked' and load_stats(job).takes_turns
+end
+
 local function open_in_line(job, key)
   join_line(job, key, {sent = now, takes_turns = true, waits_its_turn = true})
 end
