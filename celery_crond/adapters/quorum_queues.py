@@ -22,6 +22,10 @@ def has_quorum_queues(app: Any) -> bool:
     return bool(detect_quorum_queues(app, app.pool.connection.transport.driver_type)[0])
 
 
+def without_delay(routing_key: str | None) -> str:
+    return _DELAY_BITS.sub("", routing_key or "")
+
+
 def delay_on_quorum_queues(app: Any, options: dict[str, Any]) -> dict[str, Any]:
     """`options` are those of `send_task`, with a `countdown` and the message's last route."""
     options = dict(options)

@@ -145,5 +145,7 @@ def _find_passed_over(job: Job, stored: StoredJob, ticket: Ticket, run: LateRun)
         return None
     if stored.pause and stored.pause.resumed is None:
         return Ending(Outcome.SKIPPED, Reason.PAUSED)
-    reason = find_reason_to_drop(job, stored.state, ticket.slot, now=run.since + run.age)
+    reason = None
+    with suppress(Exception):  # A custom trigger may raise anything. Its job's next step says so.
+        reason = find_reason_to_drop(job, stored.state, ticket.slot, now=run.since + run.age)
     return Ending(Outcome.MISSED, reason) if reason else None

@@ -1,6 +1,7 @@
 """What a beat does between its sends, so that every run ends and the store stays bounded."""
 
 import logging
+import math
 import threading
 import time
 from collections import deque
@@ -17,11 +18,13 @@ from celery_crond.store.beat_session import BeatSession, Poll
 from celery_crond.store.late_runs import LateRun
 from celery_crond.store.maintenance import ClosedRun, close_overdue_runs, retire_jobs, sweep_beats
 from celery_crond.util.logs import log
+from celery_crond.util.times import SECOND
 
 _SWEEP_INTERVAL = 30.0
 # The store names a late run again after `crond_host_ttl`, so none is lost beyond these.
 _MOST_LATE_KEPT = 100_000
 _MOST_LATE_PER_ROUND = 5000
+_INQUIRIES_PER_HOST_TTL = 4
 
 
 class Maintenance:
@@ -33,6 +36,7 @@ class Maintenance:
         )
         self._late_runs: deque[LateRun] = deque(maxlen=_MOST_LATE_KEPT)
         self._inquiry: threading.Thread | None = None
+        self._inquired_at = -math.inf
         self._sweep_at = 0.0
         self.has_more = False
 
@@ -48,7 +52,8 @@ class Maintenance:
     def do_some(self, poll: Poll, jobs: Mapping[str, Job]) -> bool:
         """Returns whether more is left."""
         self.has_more = poll.has_overdue and self._close_overdue(jobs)
-        if self._late_runs and not self.is_inquiring:
+        if self._is_inquiry_due():
+            self._inquired_at = time.monotonic()
             # In a thread, as it asks the workers, and no run may wait for that.
             self._inquiry = threading.Thread(target=self._inquire, name="inquiry", daemon=True)
             self._inquiry.start()
@@ -69,6 +74,14 @@ class Maintenance:
         self.announce_closed(overdue.closed, jobs)
         self._late_runs += overdue.late
         return overdue.has_more
+
+    def _is_inquiry_due(self) -> bool:
+        if not self._late_runs or self.is_inquiring:
+            return False
+        # Workers that are far behind must not be asked all the time.
+        interval = self._session.store.host_ttl / SECOND / _INQUIRIES_PER_HOST_TTL
+        is_urgent = len(self._late_runs) >= _MOST_LATE_PER_ROUND or not self._session.is_standing
+        return is_urgent or time.monotonic() - self._inquired_at >= interval
 
     def _inquire(self) -> None:
         self._app.set_current()

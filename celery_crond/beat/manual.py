@@ -15,6 +15,7 @@ from celery_crond.runs.ticket import Ticket, key_suffix
 from celery_crond.schedule.job import Job
 from celery_crond.settings import Settings
 from celery_crond.store import runs
+from celery_crond.store.admin import drop_runs
 from celery_crond.store.reading import read_overview
 from celery_crond.store.store import Store
 
@@ -51,8 +52,12 @@ def send_runs(
             # The very first run is always sent, as a worker makes the next from its message.
             epoch, sent = runs.open_runs(store, job.name, keys, parking, leaders=0 if start else 1)
             batch = [OutgoingRun(job, ticket._replace(epoch=epoch)) for ticket in tickets[:sent]]
-            if batch:
-                yield from _publish(publisher, store, batch)
+            try:
+                yield from _publish(publisher, store, batch) if batch else ()
+            except BrokerError as error:
+                unsent = Ending(Outcome.FAILED, Reason.NOT_SENT, str(error))
+                drop_runs(store, job.name, keys[sent:], unsent)
+                raise
             yield from tickets[sent:]
     finally:
         publisher.broker.close()

@@ -93,6 +93,8 @@ class Publisher:
         return BatchResult([result or next(later) for result in results], retried.outage)
 
     def find_parking(self, job: Job) -> Parking:
+        if self._app.conf.task_always_eager:
+            return Parking.NEVER  # No worker would move the line.
         return message.find_parking(job, self._app.tasks.get(job.task))
 
     def apply(

@@ -6,6 +6,7 @@ from typing import Any
 from amqp.exceptions import NotFound
 
 from celery_crond.adapters.channels import count_virtual_queue, is_routed_by_kombu
+from celery_crond.adapters.quorum_queues import without_delay
 from celery_crond.broker.connection import open_connection
 from celery_crond.errors import BrokerError
 from celery_crond.util.text import describe_error
@@ -13,7 +14,7 @@ from celery_crond.util.text import describe_error
 
 def name_lane(routing_key: str | None, priority: object) -> str:
     """Messages with the same route and priority leave the broker in the order that they came."""
-    return f"{priority or 0} {routing_key or ''}"
+    return f"{priority or 0} {without_delay(routing_key)}"
 
 
 def find_empty_queues(app: Any, names: Iterable[str]) -> set[str]:

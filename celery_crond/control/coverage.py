@@ -17,9 +17,9 @@ class Coverage:
     def __init__(self, inventory: Inventory, name: str) -> None:
         # Open runs first: one that ends between the two readings is then found in history.
         self.open = set(map(slot_of_key, read_open_keys(inventory.store, name)))
-        known = inventory.find(name, LONGEST_HISTORY)
+        known = inventory.find(name, LONGEST_HISTORY, open_runs=1)
         stored, self._name, self._zone = known.stored, name, known.zone
-        self.open.update(slot_of_key(run["key"]) for run in stored.open)
+        self.open.update(slot_of_key(run["key"]) for run in stored.open)  # One may be new.
         # Later slots are still for a beat to send.
         self._checkpoint = stored.state.checkpoint if stored.state else NEVER
         self._succeeded: set[int] = set()

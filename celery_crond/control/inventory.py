@@ -76,9 +76,11 @@ class Inventory:
     def names(self) -> list[str]:
         return sorted({*self.catalog.jobs, *read_job_names(self.store)}, key=str.casefold)
 
-    def read(self, names: Sequence[str], runs: int, *, brief: bool = False) -> Iterator[KnownJob]:
+    def read(
+        self, names: Sequence[str], runs: int, *, open_runs: int | None = None, brief: bool = False
+    ) -> Iterator[KnownJob]:
         configured = self.catalog.jobs
-        for stored in read_jobs(self.store, names, runs, brief=brief):
+        for stored in read_jobs(self.store, names, runs, open_runs=open_runs, brief=brief):
             if stored.name in configured:
                 yield KnownJob(stored, configured[stored.name], "config")
             elif not stored.spec:
@@ -86,8 +88,8 @@ class Inventory:
             else:
                 yield self._read_added(stored)
 
-    def find(self, name: str, runs: int = 1) -> KnownJob:
-        (known,) = self.read([name], runs)
+    def find(self, name: str, runs: int = 1, *, open_runs: int | None = None) -> KnownJob:
+        (known,) = self.read([name], runs, open_runs=open_runs)
         stored = known.stored
         if known.job or stored.spec or stored.state or stored.history or stored.open:
             return known

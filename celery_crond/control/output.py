@@ -14,6 +14,7 @@ from celery_crond.store.records import RunRecord
 from celery_crond.store.store import Store
 
 _LOOK_INTERVAL = 0.25
+_MOST_OPEN_RUNS = 1000
 _LEFT_OUT = "\n[… output left out …]\n"
 
 
@@ -31,7 +32,7 @@ def follow_output(inventory: Inventory, name: str, slot: object) -> Iterator[str
 
 def _find_run(inventory: Inventory, name: str, slot: object, *, may_be_waiting: bool) -> str:
     """The key of the run that is running, or else of the next to start, or else of the last."""
-    known = inventory.find(name, LONGEST_HISTORY)
+    known = inventory.find(name, LONGEST_HISTORY, open_runs=_MOST_OPEN_RUNS)
     if known.job and known.job.kind != "shell":
         raise CrondError(
             f"{name!r} is a {known.job.kind} job, so its output is in its worker's log"

@@ -33,7 +33,7 @@ def history(
     wanted, now = offset + limit, inventory.now()
     # A filter has to look past the runs that it leaves out.
     depth = LONGEST_HISTORY if failed or since is not None else wanted
-    one_job = None if name is None else inventory.find(name, depth)
+    one_job = None if name is None else inventory.find(name, depth, open_runs=wanted)
     zone = one_job.zone if one_job else inventory.defaults.zone or "UTC"
     earliest = -NEVER if since is None else read_time(since, "since", zone, now)
 
@@ -68,7 +68,10 @@ def _read_candidates(
         times = dict.fromkeys(read_overview(inventory.store, recent=wanted).recent, NEVER)
     names = sorted(times, key=times.__getitem__, reverse=True)
     for start in range(0, len(names), _JOBS_PER_READ):
-        yield times[names[start]], inventory.read(names[start : start + _JOBS_PER_READ], depth)
+        yield (
+            times[names[start]],
+            inventory.read(names[start : start + _JOBS_PER_READ], depth, open_runs=wanted),
+        )
 
 
 def newest_first(stored: StoredJob) -> list[RunRecord]:

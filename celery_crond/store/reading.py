@@ -86,13 +86,21 @@ def read_overview(store: Store, recent: int = 0) -> Overview:
 
 
 def read_jobs(
-    store: Store, names: Sequence[str], runs: int, *, brief: bool = False
+    store: Store,
+    names: Sequence[str],
+    runs: int,
+    *,
+    open_runs: int | None = None,
+    brief: bool = False,
 ) -> Iterator[StoredJob]:
-    """With each job's newest `runs`. If `brief`, those may have no more than their outcomes."""
+    """With each job's newest `runs`, and as many open ones unless `open_runs` says otherwise.
+
+    If `brief`, those may have no more than their outcomes.
+    """
     size = max(min(_RUNS_PER_CALL // runs, _JOBS_PER_CALL), 1)
     at = 0
     while batch := names[at : at + size]:
-        rows = store.run("admin/inspect", jobs=batch, runs=runs, brief=brief)
+        rows = store.run("admin/inspect", jobs=batch, runs=runs, open_runs=open_runs, brief=brief)
         at += len(rows)
         for name, row in zip(batch, rows, strict=False):
             yield _read_job(name, row)

@@ -44,9 +44,16 @@ def check_in(
     seen: int | None = None,
     answered: int | None = None,
     fetched: Collection[str] = (),
+    has_had_runs: bool = False,
 ) -> CheckIn:
+    """A roll call misses only those that have had runs, and not a script that holds a lock."""
     reply = store.run(
-        "run/check_in", worker=worker._asdict(), seen=seen, answered=answered, fetched=[*fetched]
+        "run/check_in",
+        worker=worker._asdict(),
+        seen=seen,
+        answered=answered,
+        fetched=[*fetched],
+        has_had_runs=has_had_runs,
     )
     return CheckIn(**{**reply, "stops": list(reply["stops"])})
 

@@ -109,6 +109,46 @@ def test_what_is_added_to_a_request_reaches_its_task(app):
     assert request.execute() == "here"
 
 
+def test_a_task_learns_how_its_message_was_encoded_and_sends_no_further_header(app):
+    def read(self):
+        return requests.notes_on(self.request), self.request.headers
+
+    task = make_task(app, read, bind=True)
+    message = TaskMessage(task.name, compression="application/x-gzip")
+    message.properties = {}
+    request = Request(message, app=app)
+    consumer = SimpleNamespace(pool=get_implementation("solo")(app=app))
+    requests.add_notes(consumer, request)
+    notes, headers = request.execute()
+    assert notes == ("json", "application/x-gzip", None)
+    assert "crond_notes" not in (headers or {})
+
+
+def test_a_listener_hears_of_a_termination_before_the_pool(app, monkeypatch):
+    monkeypatch.setattr(Request, "terminate", Request.terminate)  # To be put back.
+    request, heard = Request(TaskMessage(make_task(app, divide).name), app=app), []
+    requests.call_before_termination(heard.append)
+    request.on_accepted(pid=7, time_accepted=0)
+    request.terminate(SimpleNamespace(terminate_job=lambda pid, _: heard.append(pid)))
+    assert heard == [request, 7]
+
+
+@pytest.mark.parametrize("has_own_call", [False, True])
+def test_a_body_is_wrapped_once_inside_its_tracer(app, has_own_call):
+    members = {"__call__": lambda self, *args: 2} if has_own_call else {}
+    task = make_task(app, divide, base=type("Base", (celery.Task,), members))
+    for _ in range(2):
+        wrapped = tracer.wrap_body(task, lambda task, body: body() * 10, "here")
+    assert trace_results.returned_value(wrapped("id", (6, 3), {}, {"id": "id"})) == 20
+
+
+def test_a_virtual_queues_messages_are_counted(app):
+    app.send_task("any", queue="counted")
+    with app.connection_for_write() as connection:
+        counts = [channels.count_virtual_queue(connection.channel(), q) for q in ("counted", "no")]
+    assert counts == [1, 0]
+
+
 def test_the_apps_of_a_process_are_found(app):
     assert apps.resolve_current_app() is app
     assert app in apps.all_apps()

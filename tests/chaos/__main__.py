@@ -1,6 +1,7 @@
 """Runs real beats and workers under seeded faults, and checks every slot: `make chaos`."""
 
 import argparse
+import logging
 import shutil
 import sys
 import tempfile
@@ -19,6 +20,7 @@ def main():
     parser.add_argument("--faults", type=int, default=200, help="for each seed")
     parser.add_argument("--mode", choices=["normal", "stock", "no-gate"], default="normal")
     options, runs, dropped = parser.parse_args(), 0, 0
+    logging.getLogger("celery_crond").setLevel(logging.ERROR)  # The stops are this program's.
     faults, outcomes, excused, violations = Counter(), Counter(), Counter(), Counter()
     for seed in options.seeds:
         folder = tempfile.mkdtemp(prefix=f"chaos-{seed}-")

@@ -57,6 +57,7 @@ def flaky():
     if run.scheduled_at.second % 3 == 0 and not tried.exists():
         tried.touch()
         raise OSError("not yet")
+    note("done")
 
 
 @app.task(name="slow")

@@ -53,7 +53,10 @@ class Checker:
         self.excused, self.outcomes = Counter(), Counter()
         self._notes = _read_ledger(world)
         self._starts = defaultdict(lambda: defaultdict(list))
+        self._successes = defaultdict(lambda: defaultdict(list))
         for note in self._notes:
+            if note["event"] == "done":
+                self._successes[note["job"]][note["slot"]].append(note["at"])
             if note["event"] == "start":
                 self._starts[note["job"]][note["slot"]].append(note["at"])
         self.runs = sum(len(times) for job in self._starts.values() for times in job.values())
@@ -102,15 +105,14 @@ class Checker:
         return None
 
     def _check_once(self, name, job):
-        for slot, times in self._starts[name].items():
-            record = self._world.records[name].get(slot)
-            # A run that is open at the end, or that the store forgot, has no count of its attempts.
-            attempts = record.get("attempted", 0) + 1 if record else job.retries + 1
-            for again in times[attempts if job.retries else 1 :]:
-                excuse = self._excuse_second_start(slot, again)
-                if job.retries:
-                    excuse = self._lost_data(slot / 1000, again + 60)
-                self._judge("started twice", f"{name} {slot}", excuse)
+        """A run with retries may start again, but succeeds again only if an attempt seemed lost."""
+        for slot, times in (self._successes if job.kind == "flaky" else self._starts)[name].items():
+            attempts = self._world.records[name].get(slot, {}).get("attempts", ())
+            lost = sum(attempt["outcome"] == "lost" for attempt in attempts)
+            for again in times[1 + lost :]:
+                self._judge(
+                    "started twice", f"{name} {slot}", self._excuse_second_start(slot, again)
+                )
 
     def _check_records(self, name, job):
         records = {}

@@ -72,7 +72,8 @@ def deploy(world, name, size):
 
 def restart(world, name, size):
     server = getattr(world, name)
-    server.kill()
+    with world.reading:  # A kill also closes the connections of the test's own client.
+        server.kill()
     time.sleep(1.5 * size)
     server.start()
 

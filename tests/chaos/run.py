@@ -48,7 +48,7 @@ def run_faults(folder, seed, count, *, mode="normal", plain_copies=7, pace=1.0):
 
 def _keep_reading(world, epochs, is_over):
     while not is_over.wait(0.1):
-        with suppress(redis.RedisError, TypeError):
+        with suppress(redis.RedisError, TypeError), world.reading:
             epochs.add(int(world.store.client.hget(key("meta", "chaos"), "epoch_since")))
         if int(time.time() * 10) % 10 == 0:
             world.read_records()
@@ -105,10 +105,17 @@ def _settle(world):
             and not any(s > calm and r["outcome"] == "succeeded" for s, r in list(records.items()))
         ]
 
+    def stuck_runs():
+        # No beat can send a run of the job that a deploy took away. It is closed after a day.
+        undeclared = f"only-in-{1 - world.version}"
+        return [
+            (job, slot) for job, slot in world.open_runs() if slot <= calm and job != undeclared
+        ]
+
     _wait_for_runs(world)
     if world.mode == "normal":
         left_after("stuck job", without_success)
-        left_after("stuck run", lambda: [run for run in world.open_runs() if run[1] <= calm])
+        left_after("stuck run", stuck_runs)
     for group in (world.beats, WORKERS):
         with ThreadPoolExecutor() as threads:
             list(threads.map(lambda name: world.end(name, signal.SIGTERM), group))

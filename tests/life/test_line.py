@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from celery_crond import Scheduler, hold_lock
+from celery_crond import BrokerError, Scheduler, hold_lock
 from tests.life import apps
 from tests.support.fleet import every
 from tests.support.ledger import assert_each_once, assert_no_overlap
@@ -89,6 +89,14 @@ def test_a_line_behind_someone_elses_lock_goes_on_when_that_is_free(fleet, has_b
         assert len(publishes(fleet)) == (0 if has_beat else 1), "with a beat, nothing is polled"
     fleet.wait_for_note("end", 24)
     assert_in_order(fleet, "a", 24)
+
+
+def test_a_backfill_whose_first_message_is_refused_leaves_nothing_waiting(fleet):
+    route = {"exchange": "nowhere", "routing_key": "nothing"}
+    fleet.configure({"a": {"task": "skip", "options": route, **HOURLY}}, apps.add_tasks)
+    with pytest.raises(BrokerError, match="0 of 24 sent"):
+        fleet.control.backfill("a", "2020-01-01", "2020-01-01")
+    assert fleet.control.show("a")["counts"] == {"failed": 24}
 
 
 def test_jobs_that_share_a_lock_take_it_in_turns(fleet):

@@ -79,7 +79,7 @@ def test_each_key_setting_event_and_store_key_is_documented():
         "entries": JobSpec.__annotations__,
         "settings": re.findall(r'"(crond_\w+)"', settings_source),
         "logs-and-signals": re.findall(r'log\(\s*logging\.\w+,\s*"(\w+)"', "".join(SOURCES)),
-        "stored-data": re.findall(r"base \.\. '([a-z]+)", scripts),
+        "stored-data": re.findall(r"base \.\. '([a-z_]+)", scripts),
     }
     for page, names in wanted.items():
         assert unmentioned(names, reference(page)) == [], page

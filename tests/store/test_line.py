@@ -128,3 +128,11 @@ def test_runs_that_are_dropped_never_start(store):
     assert admin.drop_runs(store, "job", read_open_keys(store, "job"), ending) == 3
     assert [run["key"] for run in store.job().open] == [running.key]
     assert {store.decide(ticket) for ticket in (parked, sent, backfill)} == {"drop"}
+
+
+def test_a_backfill_whose_line_has_run_out_sends_a_message_again(store):
+    def open_two(first, leaders):
+        keys = [f"{slot}-backfill-1" for slot in (first, first + 1)]
+        return runs.open_runs(store, "job", keys, Parking.ALWAYS, leaders).sent
+
+    assert [open_two(0, leaders=0), open_two(2, leaders=0)] == [1, 0]

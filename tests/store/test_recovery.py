@@ -5,7 +5,7 @@ from celery_crond.store import locks, recovery
 from celery_crond.store.recovery import KnownAttempt
 from celery_crond.util.times import SECOND
 from celery_crond.worker.keeper.roll_call import AtWork, CheckIns
-from tests.store.driver import FAILURE, IN_TURN, OTHER_WORKER, SUCCESS, WORKER
+from tests.store.driver import DEATH, FAILURE, IN_TURN, OTHER_WORKER, SUCCESS, WORKER, deliver
 
 ROLL_CALL = 3 * SECOND
 
@@ -14,6 +14,7 @@ class Keeper(CheckIns):
     def __init__(self, store):
         super().__init__(store, WORKER)
         self.store, self.running, self.lock_tokens = store, [], []
+        self.has_had_runs = True
         self.catch_up()
 
     def run(self, ticket, ending=SUCCESS, attempt=0, **options):
@@ -66,6 +67,18 @@ def test_what_ran_after_the_snapshot_is_recorded_again_and_does_not_start_twice(
     assert {store.decide(ticket._replace(epoch=store.beat.epoch)) for ticket in tickets} == {"drop"}
 
 
+def test_a_second_delivery_that_ran_after_the_snapshot_replaces_the_record_of_a_loss(store):
+    keeper, ticket = Keeper(store), store.send()
+    first = deliver(ticket)
+    store.admit(first, OTHER_WORKER)
+    store.finish(first, DEATH)
+    snapshot = store.snapshot()
+    keeper.run(ticket, acks_late=True)
+    store.restart_from(snapshot)
+    keeper.catch_up()
+    assert store.outcomes() == [("succeeded", None)]
+
+
 def test_a_restart_that_lost_nothing_changes_no_record(store):
     store.start_beat("roster", [], history_limit=1)
     keeper = Keeper(store)
@@ -106,12 +119,13 @@ def wait_in_line_across_a_restart(store, keeper):
 
 
 def test_a_line_goes_on_from_where_its_workers_say_that_it_was(store):
+    recovery.check_in(store, OTHER_WORKER)  # A script that holds a lock, and is not missed.
     _, next_ticket, _ = wait_in_line_across_a_restart(store, Keeper(store))
     assert [run.key for run in store.release()] == [next_ticket.key]
 
 
 def test_a_line_is_not_sent_if_a_worker_that_may_have_run_it_is_silent(store):
-    recovery.check_in(store, OTHER_WORKER)
+    recovery.check_in(store, OTHER_WORKER, has_had_runs=True)
     wait_in_line_across_a_restart(store, Keeper(store))
     assert store.release() == []
     assert store.outcomes() == [("succeeded", None)] * 2 + [("lost", "store_reset")] * 2

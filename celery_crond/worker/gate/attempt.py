@@ -57,7 +57,8 @@ class RunAttempt:
         self._next_attempt: NextAttempt | None = None
         self._skip: tuple[Reason, JudgementSummary | None] | None = None
         self._command_output: str | None = None
-        self._is_ignored = self._is_stopped = False
+        self._is_ignored = False
+        self._stop_reason: Reason | None = None
         self._death: Ending | None = None
 
     def admit(self) -> GateDecision:
@@ -109,8 +110,9 @@ class RunAttempt:
     def note_ignored(self) -> None:
         self._is_ignored = True
 
-    def note_stopped(self) -> None:
-        self._is_stopped = True
+    def note_stopped(self, reason: Reason) -> None:
+        """If the store knows who asked, and why, that counts."""
+        self._stop_reason = reason
 
     def note_death(self) -> None:
         """The process is being ended: by Celery's hard time limit, or by something else."""
@@ -149,8 +151,8 @@ class RunAttempt:
     def _make_ending(self, error: BaseException | None) -> Ending:
         if error is not None:
             ending = ending_for(error)
-        elif self._is_stopped:
-            ending = Ending(Outcome.STOPPED, Reason.REPLACED)
+        elif self._stop_reason:
+            ending = Ending(Outcome.STOPPED, self._stop_reason)
         else:
             ending = Ending(Outcome.SUCCEEDED, Reason.IGNORED if self._is_ignored else None)
         if self._command_output is not None:

@@ -51,7 +51,7 @@ def announce_death(app: Any, request: Mapping[str, Any], exception: BaseExceptio
         record = _await_keeper(_store_of(app, ticket), ticket, _attempt_number(request))
     outcome = record.get("outcome") if record else Outcome.LOST
     if record and outcome == Outcome.STOPPED:
-        stopped = Ending(Outcome.STOPPED, Reason(str(record["reason"])), by=record["by"])
+        stopped = Ending(Outcome.STOPPED, Reason(str(record["reason"])), by=record.get("by"))
         announce.ended(ticket, stopped)
     elif outcome in (None, Outcome.SUCCEEDED):
         announce.retrying(ticket, ending)

@@ -10,6 +10,7 @@ from typing import Any
 
 from celery.app.task import Context
 
+from celery_crond.broker.queues import name_lane
 from celery_crond.errors import JobRefused, StoreError
 from celery_crond.locks.app_context import AppContext
 from celery_crond.runs import announce
@@ -48,7 +49,7 @@ class MessageModel:
                 (task.name, message.shadow, self._own_id, ticket.zone, ticket.jitter, ticket.rules),
                 self._signed_entry or (message.args, message.kwargs),
                 (message.callbacks, message.errbacks, message.chain, message.timelimit),
-                [route.get(name) or None for name in ("exchange", "routing_key", "priority")],
+                name_lane(route.get("routing_key"), route.get("priority")),
             ]
         )
         kept = copy.deepcopy({name: getattr(message, name) for name in _CHANGEABLE})

@@ -7,7 +7,11 @@ from typing import Any, NoReturn
 
 from celery.exceptions import Ignore
 
-from celery_crond.adapters.quorum_queues import delay_on_quorum_queues, has_quorum_queues
+from celery_crond.adapters.quorum_queues import (
+    delay_on_quorum_queues,
+    has_quorum_queues,
+    without_delay,
+)
 from celery_crond.adapters.requests import notes_on
 from celery_crond.broker.connection import transport_errors
 from celery_crond.errors import BrokerError
@@ -61,6 +65,8 @@ def send_copy(task: Any, request: Any, **changed_options: Any) -> None:
     options.pop("redelivered", None)
     if "countdown" in options and has_quorum_queues(task.app):
         options = delay_on_quorum_queues(task.app, options)
+    elif options.get("routing_key"):
+        options["routing_key"] = without_delay(options["routing_key"])
     try:
         # Not `apply_async`: some projects defer that to a commit.
         task.app.send_task(task.name, request.args, request.kwargs, retry=False, **options)

@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from typing import Any, cast
 
 from celery_crond.errors import StoppedError
+from celery_crond.runs.outcomes import Reason
 from celery_crond.runs.rules import RunRules
 from celery_crond.schedule.lock_options import LockOptions, OnBusy
 from celery_crond.worker.gate.attempt import RunAttempt, attempt_of
@@ -20,11 +21,15 @@ def run_task_body(task: Any, body: Callable[[], Any]) -> Any:
     if attempt is None or attempt.has_entered_task:
         return body()  # It is no scheduled run, or a task that calls itself.
     attempt.has_entered_task = True
+    stoppable = Stoppable(attempt.delivery.token)
     try:
-        with Stoppable(attempt.delivery.token):
+        with stoppable:
             return call_stoppably(lambda: _follow_rules(task, attempt, body))
     except StoppedError:
-        end_stopped_task(task, attempt)
+        # Otherwise it was the holder of a lock inside the body that was stopped.
+        end_stopped_task(
+            task, attempt, Reason.OPERATOR if stoppable.was_stopped else Reason.REPLACED
+        )
 
 
 def _follow_rules(task: Any, attempt: RunAttempt, body: Callable[[], Any]) -> Any:

@@ -48,6 +48,7 @@ class CheckIns:
         self._checked_in_at = -float("inf")
         # The tokens of the last reply, which are those that must stop.
         self.stops: list[str] = []
+        self.has_had_runs = False
 
     def remember(self, attempt: KnownAttempt) -> None:
         self._ended.append((time.monotonic(), attempt))
@@ -62,7 +63,12 @@ class CheckIns:
     def _check_in(self) -> None:
         asked_at = time.monotonic()
         reply = recovery.check_in(
-            self._store, self._worker, seen=self._seen, answered=self._answered, fetched=self.stops
+            self._store,
+            self._worker,
+            seen=self._seen,
+            answered=self._answered,
+            fetched=self.stops,
+            has_had_runs=self.has_had_runs,
         )
         self.stops = reply.stops
         if reply.roll_call is None:

@@ -88,6 +88,8 @@ class StoreSync:
         self._renewed_at = {token: at for token, at in self._renewed_at.items() if token in tokens}
         for item in owned:
             self._open_store(item.store)
+            if isinstance(item.entry.resource, RunResource):
+                self._check_ins[item.store.namespace].has_had_runs = True
             if item.entry.phase is Phase.RECORDED and item.entry.token not in status.done:
                 self._remember(item, None)
                 status.done.add(item.entry.token)

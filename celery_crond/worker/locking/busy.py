@@ -45,10 +45,10 @@ def skip_task(
     return {"skipped": reason.value, "lock": lock, **(refusal or {})}
 
 
-def end_stopped_task(task: Any, attempt: RunAttempt | None) -> NoReturn:
+def end_stopped_task(task: Any, attempt: RunAttempt | None, reason: Reason) -> NoReturn:
     """It has not failed, so nothing retries it and no errback is sent."""
     if attempt:
-        attempt.note_stopped()
+        attempt.note_stopped(reason)
     _end_as_revoked(task, "stopped")
 
 

@@ -71,7 +71,7 @@ class _LockedTask:
         except StoppedError:
             if not self._acquisition.was_replaced:
                 raise
-            end_stopped_task(task, attempt)
+            end_stopped_task(task, attempt, Reason.REPLACED)
         except StoreError as error:
             if self._has_begun or task.request.is_eager or self._acquisition.has_locker_failed:
                 raise

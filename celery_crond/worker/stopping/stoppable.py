@@ -15,6 +15,7 @@ class Stoppable:
 
     def __init__(self, token: str) -> None:
         self._token = token
+        self.was_stopped = False
 
     @shielded
     def __enter__(self) -> None:
@@ -26,5 +27,6 @@ class Stoppable:
         self, kind: object, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         watchdog.forget(self._scope)
-        if self._scope.raised(error):
+        self.was_stopped = self._scope.raised(error)
+        if self.was_stopped:
             raise StoppedError("the run was stopped").with_traceback(trace) from None

@@ -1,6 +1,7 @@
 -- Reads what is kept about some jobs.
 -- Uses: beats, states
--- Input: jobs; runs, how many of each job's newest runs; brief, for their outcomes alone.
+-- Input: jobs; runs, how many of each job's newest runs; open_runs, the same for those that are
+--   open; brief, for their outcomes alone.
 -- Reply: for each job [state, spec, pause, stats, edit, open, history, whether a live beat declares
 --   it, the number of open runs, older failures]; false for what is missing. `open` is a flat list
 --   of key and run, and has the oldest too. The reply stops short once it has read a megabyte.
@@ -10,14 +11,14 @@ for i, hash in ipairs({'jobs', 'specs', 'paused', 'stats', 'edits'}) do
   columns[i] = call_with('HMGET', base .. hash, input.jobs)
 end
 
-local function newest(command, key)
-  local found = redis.pcall(command, key, 0, input.runs - 1)
+local function newest(command, key, count)
+  local found = redis.pcall(command, key, 0, (count or input.runs) - 1)
   return found.err and {} or found
 end
 
 for i, job in ipairs(input.jobs) do
   local open, history = {}, newest('LRANGE', base .. 'history:' .. job)
-  local keys = newest('ZREVRANGE', base .. 'open:' .. job)
+  local keys = newest('ZREVRANGE', base .. 'open:' .. job, input.open_runs)
   local open_count = #keys > 0 and call('ZCARD', base .. 'open:' .. job) or 0
   for rank = math.min(open_count - #keys, OLDEST_OPEN) - 1, 0, -1 do
     table.insert(keys, call('ZRANGE', base .. 'open:' .. job, rank, rank)[1])

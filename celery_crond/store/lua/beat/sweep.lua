@@ -13,6 +13,7 @@ local strays = base .. 'strays'
 local stale = call('ZRANGEBYSCORE', strays, '-inf', now, 'LIMIT', 0, input.limit)
 call_with('ZREM', strays, stale)
 call('ZREMRANGEBYSCORE', base .. 'heartbeats', '-inf', now - DAY)
+call('ZREMRANGEBYSCORE', base .. 'runners', '-inf', now - DAY)
 call('ZREMRANGEBYSCORE', base .. 'lanes', '-inf', now - 7 * DAY)
 
 local dead = call('ZRANGEBYSCORE', rosters, '-inf', '(' .. now - ROSTER_TTL, 'LIMIT', 0, 1)[1]

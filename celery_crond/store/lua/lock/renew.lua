@@ -26,6 +26,7 @@ end
 if input.leaving then
   call('HDEL', hosts, input.worker.id)
   call('ZREM', base .. 'heartbeats', input.worker.id)
+  call('ZREM', base .. 'runners', input.worker.id)
 else
   mark_worker(input.worker)
 end

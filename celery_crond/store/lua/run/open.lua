@@ -4,7 +4,10 @@
 -- Reply: epoch, and sent: how many of the runs the caller is to send.
 stamp_format()
 local job, sent = input.job, #input.keys
-if may_park_unsent(job, input.parking) then sent = input.leaders end
+if may_park_unsent(job, input.parking) then
+  -- If the line has run out meanwhile, no worker has a message from which to make the next.
+  sent = call('EXISTS', base .. 'line:' .. job) == 1 and input.leaders or 1
+end
 for i, key in ipairs(input.keys) do
   if not load_run(job, key) then
     if i <= sent then

@@ -4,12 +4,20 @@
 --   over.
 local MORE_TIME = 1000
 
+local function is_news(delivery, run)
+  if not run then return not is_over(delivery) end
+  -- The same message may have started again after the store gave its first delivery up.
+  local is_redelivery = run.state == DEAD and run.attempt == delivery.attempt
+    and run.token ~= delivery.token and run.worker ~= input.worker.id
+  return is_redelivery or is_unknown_attempt(delivery, run)
+end
+
 for _, attempt in ipairs(input.attempts) do
   local delivery = attempt.delivery
   local run, given_up_text = find_run(delivery.job, delivery.key)
-  local is_news = run and is_unknown_attempt(delivery, run) or not run and not is_over(delivery)
   local has_ended = attempt.ending or attempt.next
-  if is_news then
+  local has_died = attempt.ending and attempt.ending.died
+  if is_news(delivery, run) and not (has_died and given_up_text) then
     note_loss(input.roll_call - 1)
     run = restore_attempt(delivery, run, given_up_text, input.worker, attempt.pid)
   elseif run and has_ended and has_run(delivery, run) and not given_up_text then

@@ -1,15 +1,15 @@
 -- A store that was restarted, or that failed over, may have gone back in time. So it holds a roll
 -- call: for a few seconds no run is sent or admitted, and keepers tell it what they have run.
-local heartbeats, unheard = base .. 'heartbeats', base .. 'unheard'
+local runners, unheard = base .. 'runners', base .. 'unheard'
 local ROLL_CALL, AT_WORK_WITHIN = 3000, 10000
 
 local function begin_roll_call()
   call('HSET', meta, 'roll_call', now, 'held_until', now + ROLL_CALL)
   call('DEL', unheard)
   -- Those that were at work when the store last heard from anyone.
-  local newest = tonumber(call('ZREVRANGE', heartbeats, 0, 0, 'WITHSCORES')[2]) or 0
+  local newest = tonumber(call('ZREVRANGE', runners, 0, 0, 'WITHSCORES')[2]) or 0
   newest = math.max(newest, tonumber(call('HGET', meta, 'polled_at')) or 0)
-  for _, id in ipairs(call('ZRANGEBYSCORE', heartbeats, newest - AT_WORK_WITHIN, '+inf')) do
+  for _, id in ipairs(call('ZRANGEBYSCORE', runners, newest - AT_WORK_WITHIN, '+inf')) do
     call('SADD', unheard, id)
   end
 end
