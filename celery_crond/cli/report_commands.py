@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from celery_crond.cli import views
+from celery_crond.cli import run_views, views
 from celery_crond.cli.common import control, json_option, present
 from celery_crond.cli.screen import say, show_json, show_output
 from celery_crond.control.reports import HealthReport
@@ -42,7 +42,7 @@ def show(job: str, as_json: bool) -> None:
 def history(job: str | None, as_json: bool, **filters: Any) -> None:
     """Runs of one job or of all, newest first."""
     found = control().history(job, **filters)
-    present(found, as_json, lambda runs: views.runs(runs, with_names=job is None))
+    present(found, as_json, lambda runs: run_views.runs(runs, with_names=job is None))
 
 
 @click.command()

@@ -1,11 +1,12 @@
 """A shell job's output, also while its command runs."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 
 from celery_crond.control.forecast import read_time
 from celery_crond.control.inventory import Inventory
 from celery_crond.errors import CrondError
+from celery_crond.runs.outcomes import Outcome
 from celery_crond.runs.states import RunState
 from celery_crond.runs.ticket import slot_of_key
 from celery_crond.settings import LONGEST_HISTORY
@@ -21,8 +22,9 @@ _LEFT_OUT = "\n[… output left out …]\n"
 def read_output(inventory: Inventory, name: str, slot: object) -> str:
     key = _find_run(inventory, name, slot, may_be_waiting=False)
     snapshot = read_run(inventory.store, name, key)
-    record = snapshot.record
-    return snapshot.output if _is_running(record) else _recorded_output(record)
+    if snapshot.record is None or _is_running(snapshot.record):
+        return snapshot.output
+    return "".join(_ended_outputs(snapshot.record)[-1:])
 
 
 def follow_output(inventory: Inventory, name: str, slot: object) -> Iterator[str]:
@@ -45,32 +47,42 @@ def _find_run(inventory: Inventory, name: str, slot: object, *, may_be_waiting: 
         wanted = read_time(slot, "the slot", known.zone, inventory.now())
         candidates = [run for run in candidates if slot_of_key(run["key"]) == wanted]
     if not candidates:
-        raise CrondError(
-            f"history has no run of {name!r}{'' if slot is None else ' at that slot'} that started"
-        )
+        where = "" if slot is None else " at that slot"
+        raise CrondError(f"history has no run of {name!r}{where} that started")
     return candidates[0]["key"]
 
 
 def _follow(store: Store, job: str, key: str) -> Iterator[str]:
-    """Through each of the run's attempts, until it has ended."""
-    token, shown, followed = None, 0, 0
+    """From the run's current or last attempt on, until the run has ended."""
+    record = read_run(store, job, key).record
+    passed = max(_count_ended_attempts(record) - (not _is_running(record)), 0)
+    while record is not None:
+        ended = _count_ended_attempts(record)
+        # An attempt that was over between two looks, as a short one is, has only its record.
+        yield from _ended_outputs(record)[passed - ended :] if ended > passed else ()
+        passed = ended
+        if "outcome" in record:
+            return
+        if _is_running(record):
+            has_shown_any = yield from _follow_attempt(store, job, key, record["token"])
+            passed += has_shown_any
+        else:
+            time.sleep(_LOOK_INTERVAL)
+        record = read_run(store, job, key).record
+
+
+def _follow_attempt(store: Store, job: str, key: str, token: str) -> Generator[str, None, bool]:
+    """Returns whether the attempt has shown any output."""
+    shown = 0
     while True:
         snapshot = read_run(store, job, key, token)
-        record = snapshot.record
-        if token is None and record and _is_running(record):
-            token, shown = record["token"], 0
-        if token and snapshot.output_size > shown:
+        if snapshot.output_size > shown:
             yield _take_news(snapshot, shown)
             shown = snapshot.output_size
-        if token and not (record and _is_running(record) and record["token"] == token):
-            # It has ended. A short command shows nothing while it runs.
-            if not shown and (output := _recorded_output(record)):
-                yield output
-            token, followed = None, _count_attempts(record)
-        if record is None or "outcome" in record:
-            if _count_attempts(record) > followed and (output := _recorded_output(record)):
-                yield output
-            return
+        if not (
+            snapshot.record and _is_running(snapshot.record) and snapshot.record["token"] == token
+        ):
+            return shown > 0
         time.sleep(_LOOK_INTERVAL)
 
 
@@ -79,18 +91,18 @@ def _take_news(snapshot: RunSnapshot, shown: int) -> str:
     return snapshot.output[-new:] if new <= len(snapshot.output) else _LEFT_OUT + snapshot.output
 
 
-def _recorded_output(record: RunRecord | None) -> str:
-    """Of its last attempt that has ended."""
-    if record is None:
-        return ""
-    attempts = record.get("attempts")
-    is_own = "outcome" in record and "started" in record
-    return (record if is_own or not attempts else attempts[-1]).get("output", "")
+def _ended_outputs(record: RunRecord) -> list[str]:
+    """Of the run's attempts that have ended, oldest first."""
+    attempts = [*record.get("attempts", ()), *([record] if _has_own_attempt(record) else ())]
+    return [attempt.get("output", "") for attempt in attempts]
 
 
-def _count_attempts(record: RunRecord | None) -> int:
-    """Those that have ended."""
-    return 0 if record is None else record.get("attempted", 0) + ("outcome" in record)
+def _has_own_attempt(record: RunRecord) -> bool:
+    return "outcome" in record and "started" in record
+
+
+def _count_ended_attempts(record: RunRecord | None) -> int:
+    return 0 if record is None else record.get("attempted", 0) + _has_own_attempt(record)
 
 
 def _is_running(run: RunRecord | None) -> bool:
@@ -98,4 +110,4 @@ def _is_running(run: RunRecord | None) -> bool:
 
 
 def _has_run_its_command(record: RunRecord) -> bool:
-    return "attempts" in record or ("started" in record and record["outcome"] != "skipped")
+    return "attempts" in record or ("started" in record and record["outcome"] != Outcome.SKIPPED)

@@ -148,12 +148,13 @@ def test_logs_follows_a_command_through_its_retry_with_secrets_masked(fleet):
     control.trigger("a")
     follower = fleet.start(*fleet.celery("crond", "logs", "a", "-f"))
     fleet.worker()
+    wait_for(lambda: "first" in follower.log.read_text())
     fleet.beat()
     wait_for(lambda: "one" in follower.log.read_text())
     assert control.logs("a") == "one \x1b[2J redis"
     fleet.touch("go")
     assert follower.wait(30) == 0
-    assert follower.log.read_text().endswith("one \\x1b[2J redis://u:***@db ***\n")
+    assert follower.log.read_text() == "first try\none \\x1b[2J redis://u:***@db ***\n"
     assert control.logs("a") == "one \x1b[2J redis://u:***@db ***\n"
     assert fleet.wait_for_outcome("a")["attempts"][0]["output"] == "first try\n"
     (live,) = fleet.redis.client.keys(key("output:*"))

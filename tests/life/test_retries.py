@@ -3,7 +3,7 @@
 import psutil
 import pytest
 
-from celery_crond import Scheduler
+from celery_crond import Scheduler, hold_lock
 from tests.life import apps
 from tests.support.fleet import every
 from tests.support.runs import send
@@ -68,6 +68,17 @@ def test_a_task_entry_has_a_timeout_and_a_lock_with_no_decorator(fleet, app, tas
     assert app.AsyncResult(run["id"]).state == "FAILURE"
     assert app.send_task(task).get(20) == "done", "other calls of the task have neither"
     assert "fence" not in fleet.ledger.read("start")[-1]
+
+
+@pytest.mark.parametrize("on_busy", ["skip", "replace"])
+def test_a_retry_waits_for_a_busy_lock(fleet, app, on_busy):
+    beat = send(fleet, "a", "fails_at_first", 1, retries=1, lock={"on_busy": on_busy}, **SOON)
+    fleet.worker()
+    fleet.wait_for_event("run_retrying")
+    with hold_lock("a", app=app):
+        tick_until(beat, lambda: fleet.control.history("a")[0]["reason"] == "waiting")
+        assert not fleet.redis.client.keys(key("stops:*"))
+    assert outcomes_of(await_ending(fleet, beat)) == [("failed", "exception"), ("succeeded", None)]
 
 
 def test_an_entry_and_a_decorator_may_name_the_same_lock(fleet, app):

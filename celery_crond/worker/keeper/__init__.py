@@ -6,7 +6,8 @@ answers with a status. Both are files, so that a new keeper can go on where a ki
 
 - What the two sides share: `protocol`, `record_file`, `home`, `processes`.
 - In a worker's process: `journal`, which uses `channel`, `channel_files` and `launch`.
-- In the keeper's process: `__main__`, which uses `watched_process`, `store_sync` and `roll_call`.
+- In the keeper's process: `__main__`, which uses `watched_process` and `store_sync`. That has
+  `renewals` and `roll_call` under it.
 
 Nothing that a task does to files may cost a lock:
 

@@ -1,8 +1,6 @@
 """What a keeper does in the store: renew, release, record and check in."""
 
-import math
 import time
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -12,10 +10,8 @@ from celery_crond.errors import StoreError, StoreFormatError
 from celery_crond.runs.ending import Ending, NextAttempt
 from celery_crond.store import locks, runs
 from celery_crond.store.connection import StoreConnection
-from celery_crond.store.locks import Lease, Renewal
 from celery_crond.store.recovery import KnownAttempt
 from celery_crond.store.store import Store
-from celery_crond.util.times import SECOND
 from celery_crond.worker.keeper.launch import KeeperConfig
 from celery_crond.worker.keeper.protocol import (
     JournalEntry,
@@ -26,32 +22,15 @@ from celery_crond.worker.keeper.protocol import (
     RunResource,
     StoredResource,
     StoreRef,
-    stop_time,
 )
+from celery_crond.worker.keeper.renewals import LONGEST_INTERVAL, Owned, Renewals
 from celery_crond.worker.keeper.roll_call import AtWork, CheckIns
 from celery_crond.worker.keeper.watched_process import WatchedProcess
 
 # Short, so that one call that hangs does not use up a short lease.
 _TIMEOUT = 1.0
-_LONGEST_INTERVAL = 2.0
 # How often a busy worker asks whether anything must stop.
 _STOP_INTERVAL = 0.5
-_RENEWALS_PER_LEASE = 10
-_HEARTBEATS_PER_HOST_TTL = 5
-_BATCH = 200
-
-
-class _Owned(NamedTuple):
-    """A journal's entry whose resource is in this keeper's store."""
-
-    process: WatchedProcess
-    entry: JournalEntry
-    store: StoreRef
-
-    @property
-    def is_unchanged(self) -> bool:
-        """Whether the journal still says the same, after a call to the store."""
-        return self.process.read().get(self.entry.token) == self.entry
 
 
 class _Status(NamedTuple):
@@ -69,12 +48,7 @@ class StoreSync:
         # By namespace.
         self._stores: dict[str, Store] = {}
         self._check_ins: dict[str, CheckIns] = {}
-        self._heartbeat_at: dict[str, float] = {}
-        # By the token of a lock.
-        self._renewed_at: dict[str, float] = {}
-        # Locks that were written again after the store forgot them. Their holders may have
-        # released them just before that, and then this keeper must.
-        self._retaken: dict[str, JournalEntry] = {}
+        self._renewals = Renewals(config.worker)
         # Until it has some, and whenever the store fails: they may have expired.
         self.needs_credentials = self._has_providers
 
@@ -85,7 +59,6 @@ class StoreSync:
         owned = self._find_owned((process, process.entries) for process in processes)
         tokens = {item.entry.token for item in owned}
         status = _merge_statuses(processes, tokens)
-        self._renewed_at = {token: at for token, at in self._renewed_at.items() if token in tokens}
         for item in owned:
             self._open_store(item.store)
             if isinstance(item.entry.resource, RunResource):
@@ -97,13 +70,11 @@ class StoreSync:
         self._receive_credentials(processes)
         try:
             try:
-                self._renew(owned, status.stop_times)
+                self._renewals.renew(self._stores, owned, status.stop_times)
             finally:
                 self._publish(processes, status)
             self._settle_what_is_left(owned, cleared, status.done)
-            for token in self._retaken.keys() - tokens:
-                self._release(self._retaken[token].resource)
-                del self._retaken[token]
+            self._renewals.release_retaken(tokens, self._release)
             self._check_in(processes, owned, status.requested_stops)
         except StoreError:
             self.needs_credentials = self._has_providers
@@ -130,9 +101,9 @@ class StoreSync:
 
     def _find_owned(
         self, journals: Iterable[tuple[WatchedProcess, Iterable[JournalEntry]]]
-    ) -> list[_Owned]:
+    ) -> list[Owned]:
         return [
-            _Owned(process, entry, entry.resource.store)
+            Owned(process, entry, entry.resource.store)
             for process, entries in journals
             for entry in entries
             if isinstance(entry.resource, StoredResource)
@@ -162,11 +133,11 @@ class StoreSync:
         return self._stores[ref.namespace]
 
     def _check_in(
-        self, processes: Sequence[WatchedProcess], owned: list[_Owned], stops: dict[str, float]
+        self, processes: Sequence[WatchedProcess], owned: list[Owned], stops: dict[str, float]
     ) -> None:
         busy = {item.store.namespace for item in owned if item.entry.phase is Phase.ACTIVE}
         for namespace, check_ins in self._check_ins.items():
-            interval = _STOP_INTERVAL if namespace in busy else _LONGEST_INTERVAL
+            interval = _STOP_INTERVAL if namespace in busy else LONGEST_INTERVAL
             with suppress(StoreFormatError):
                 check_ins.keep_in_touch(interval, partial(self._read_at_work, processes, namespace))
             for token in check_ins.stops:
@@ -182,64 +153,14 @@ class StoreSync:
         ]
         return AtWork({item.entry.token for item in owned}, running)
 
-    def _remember(self, item: _Owned, death: Ending | None) -> None:
+    def _remember(self, item: Owned, death: Ending | None) -> None:
         run, result = item.entry.resource, item.entry.detail or death
         assert isinstance(run, RunResource) and isinstance(result, Ending | NextAttempt)
         attempt = KnownAttempt(run.delivery, item.process.pid, result)
         self._check_ins[item.store.namespace].remember(attempt)
 
-    def _renew(self, owned: list[_Owned], stop_times: dict[str, float]) -> None:
-        now, due = time.monotonic(), defaultdict(list)
-        for item in owned:
-            store = self._open_store(item.store)
-            if self._needs_renewal(item, now):
-                due[store].append(item)
-        for namespace, store in self._stores.items():
-            interval = min(store.host_ttl / SECOND / _HEARTBEATS_PER_HOST_TTL, _LONGEST_INTERVAL)
-            if due[store] or now - self._heartbeat_at.get(namespace, -math.inf) >= interval:
-                with suppress(StoreFormatError):  # One namespace's fault, which must stop no other.
-                    # With no lock, one empty batch is the heartbeat.
-                    for start in range(0, len(due[store]) or 1, _BATCH):
-                        batch = due[store][start : start + _BATCH]
-                        self._renew_batch(store, batch, stop_times, retake=False)
-                self._heartbeat_at[namespace] = now
-
-    def _needs_renewal(self, item: _Owned, now: float) -> bool:
-        token, phase, _, lock, _ = item.entry
-        if not isinstance(lock, LockResource) or phase is not Phase.ACTIVE:
-            return False
-        interval = min((lock.lease or math.inf) / SECOND / _RENEWALS_PER_LEASE, _LONGEST_INTERVAL)
-        is_due = now - self._renewed_at.get(token, lock.taken_at) >= interval
-        return is_due and not item.process.is_cleared
-
-    def _renew_batch(
-        self, store: Store, batch: list[_Owned], stop_times: dict[str, float], *, retake: bool
-    ) -> None:
-        if retake:
-            self._retaken |= {item.entry.token: item.entry for item in batch}
-        leases = [_lease_of(item.entry) for item in batch]
-        asked_at = time.monotonic()
-        answers = locks.renew(store, self._config.worker, leases, retake=retake)
-        now, forgotten = time.monotonic(), []
-        for item, answer in zip(batch, answers, strict=True):
-            token, lock = item.entry.token, item.entry.resource
-            assert isinstance(lock, LockResource)
-            stop_at = stop_times.get(token, stop_time(lock.taken_at, lock.lease))
-            self._renewed_at[token] = asked_at
-            if answer is Renewal.HELD and token in self._retaken and item.is_unchanged:
-                del self._retaken[token]  # Its holder will release it.
-            if answer is Renewal.LOST:
-                stop_times[token] = min(stop_at, now)
-            elif answer is not Renewal.FORGOTTEN:
-                # Once its time was up, another may have held the lock: the holder stays stopped.
-                stop_times[token] = stop_time(asked_at, lock.lease) if now < stop_at else stop_at
-            elif item.is_unchanged:  # Else it was just released, not forgotten.
-                forgotten.append(item)
-        if forgotten:
-            self._renew_batch(store, forgotten, stop_times, retake=True)
-
     def _settle_what_is_left(
-        self, owned: list[_Owned], cleared: set[WatchedProcess], done: set[str]
+        self, owned: list[Owned], cleared: set[WatchedProcess], done: set[str]
     ) -> None:
         """That is all of a dead process's, and what a live one has handed over."""
         # Runs before locks: whoever gets the lock next finds the last run closed.
@@ -255,7 +176,7 @@ class StoreSync:
                     self._release(entry.resource)
                 done.add(entry.token)
 
-    def _record(self, item: _Owned) -> None:
+    def _record(self, item: Owned) -> None:
         """If it is a run: by its own result, or else by its process's death."""
         process, entry, ref = item
         if isinstance(entry.resource, RunResource):
@@ -284,9 +205,3 @@ def _merge_statuses(processes: Sequence[WatchedProcess], tokens: set[str]) -> _S
 
 def _pick(times: dict[str, float], tokens: Iterable[str]) -> dict[str, float]:
     return {token: times[token] for token in tokens if token in times}
-
-
-def _lease_of(entry: JournalEntry) -> Lease:
-    lock, fence = entry.resource, entry.detail
-    assert isinstance(lock, LockResource) and isinstance(fence, int)
-    return Lease(lock.name, lock.value, fence, lock.lease)

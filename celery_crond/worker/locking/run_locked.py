@@ -60,6 +60,7 @@ class _LockedTask:
         # An eager task has no message that could wait.
         registry = None if request.is_eager else self._acquisition.registry
         self._waiter = Waiter(task, attempt, name, registry)
+        self._is_entrys_retry = bool(attempt and attempt.admission.is_retry and not request.retries)
         self._has_begun = False
 
     def run(self, body: Callable[[], Any]) -> Any:
@@ -125,9 +126,11 @@ class _LockedTask:
         is_own = holder is not None and holder.task_id == task.request.id
         yields_to_backfill = bool(attempt and holder and holder.is_backfill)
         must_wait = self._waits or is_behind_others or is_own or yields_to_backfill
+        # A retry that was skipped would hide its run's failure.
+        must_wait = must_wait or (self._is_entrys_retry and options.on_busy == "skip")
         if must_wait and not task.request.is_eager:
             takes_turns = attempt is not None and attempt.arrival.takes_turns
-            replaces = options.on_busy == "replace" and not takes_turns
+            replaces = options.on_busy == "replace" and not (takes_turns or self._is_entrys_retry)
             if replaces and not (is_own or yields_to_backfill):
                 self._acquisition.stop_holder()
             # It has to look at the holder itself, to stop it or to find it dead.

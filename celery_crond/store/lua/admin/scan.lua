@@ -1,7 +1,8 @@
 -- Reads one page of a hash or of a sorted set.
 -- Input: key, cursor; is_set; containing, texts of which a value must have one.
 -- Reply: now, cursor, and items as a flat list of field and value.
-local page = call(input.is_set and 'ZSCAN' or 'HSCAN', base .. input.key, input.cursor, 'COUNT', 1000)
+local command = input.is_set and 'ZSCAN' or 'HSCAN'
+local page = call(command, base .. input.key, input.cursor, 'COUNT', 1000)
 local items = page[2]
 if input.containing then
   items = {}

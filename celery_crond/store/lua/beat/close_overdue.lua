@@ -8,7 +8,8 @@ local closed, late = {}, {}
 -- Each of these gives the time of the next look, unless the run needs none.
 local function check_running(job, key, run)
   local presence, marker = find_worker(run.worker, run.host_ttl)
-  if presence ~= 'absent' then return marker and marker.expires or now + math.floor(host_ttl / 4) end
+  if presence == 'present' then return marker.expires end
+  if presence == 'unsettled' then return now + math.floor(host_ttl / 4) end
   local ending = {outcome = 'lost', reason = 'worker_lost', died = true}
   if not end_attempt(job, key, run, ending) then
     table.insert(closed, {job, key, ending.outcome, ending.reason})

@@ -1,4 +1,4 @@
--- Keeps what beats have learnt of the workers that have no gate, and reads how far queues have come.
+-- Keeps what beats have learnt of workers with no gate, and reads how far some lanes have come.
 -- Input: ungated, the queues that such a worker serves now; gated, those that only others serve;
 --   lanes, the names of some lanes.
 -- Reply: lost_at; unsafe_until, by queue; lanes, for each when its newest arrival was sent.
@@ -16,9 +16,12 @@ for _, queue in ipairs(input.gated) do
   end
 end
 
-local result = {lost_at = tonumber(call('HGET', meta, 'lost_at')) or 0, unsafe_until = {}, lanes = {}}
+local result = {unsafe_until = {}, lanes = {}}
+result.lost_at = tonumber(call('HGET', meta, 'lost_at')) or 0
 local flat = call('HGETALL', ungated)
-for i = 1, #flat, 2 do result.unsafe_until[flat[i]] = (parse(flat[i + 1]) or {}).gone_at or NEVER end
+for i = 1, #flat, 2 do
+  result.unsafe_until[flat[i]] = (parse(flat[i + 1]) or {}).gone_at or NEVER
+end
 for i, lane in ipairs(input.lanes) do
   result.lanes[i] = tonumber(call('ZSCORE', base .. 'lanes', lane)) or 0
 end

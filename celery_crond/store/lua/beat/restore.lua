@@ -24,7 +24,7 @@ if #input.pauses > 0 and known_at >= (tonumber(call('HGET', meta, 'pauses_known_
     local stored = parse(call('HGET', base .. 'paused', name)) or {}
     local added_at = tonumber((call('HGET', base .. 'specs', name) or ''):match('^%d+')) or 0
     -- The job may have been paused, resumed, or removed and added again since.
-    if math.max(stored.resumed or stored.since or 0, stored.since and 0 or added_at) <= known_at then
+    if (stored.resumed or stored.since or added_at) <= known_at then
       call('HDEL', base .. 'paused', name)
       if text then call('HSET', base .. 'paused', name, text) end
     end

@@ -2,7 +2,7 @@
 -- Uses: registry, states, history, runs, recovery, locks, waiters, line, attempts
 -- Input: delivery; ending or next, an `Ending` or a `NextAttempt` of runs/ending.py; worker, pid;
 --   shape, if the caller can send messages of that shape.
--- Reply: is_retried; stop, if the run was closed as stopped; released, a run for the caller to send.
+-- Reply: is_retried; stop, if the run was closed as stopped; released, a run to send.
 local delivery, ending = input.delivery, input.ending
 local job, key = delivery.job, delivery.key
 -- A process that died may have done so before the gate admitted it.
