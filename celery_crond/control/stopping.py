@@ -33,7 +33,7 @@ def stop(inventory: Inventory, name: str, *, drops_waiting: bool) -> StopReport:
         raise CrondError(_explain_refusal(name, len(keys), len(deaf), drops_waiting))
     template = "Asked {runs} run(s) of {job} to stop, and dropped {dropped}"
     log(
-        logging.WARNING,
+        logging.INFO,
         "stop_requested",
         template,
         job=name,

@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
+from celery import signals
 from kombu import Exchange, Queue
 from kombu.common import Broadcast
 
@@ -35,6 +36,7 @@ def use_quorum_queues(app):
         quorum_queue("direct", Exchange("direct"), "direct"),
     ]
     app.conf.broker_transport_options = {"confirm_publish": True}
+    signals.task_received.connect(lambda **_: note("received"), weak=False)
 
     @app.task(name="locked", bind=True)
     @locked("one", on_busy="wait")

@@ -103,6 +103,24 @@ def test_what_the_broker_refuses_is_never_lost_without_a_word(fleet):
     assert "failed" not in fleet.control.show("full")["counts"]
 
 
+def test_a_purged_queue_is_filled_again_and_a_line_moves_with_no_beat(fleet):
+    rabbit = RabbitMQ(fleet)
+    schedule = {"plain": every(3600), "line": {"task": "locked", "schedule": "0 * * * *"}}
+    app = fleet.configure(
+        schedule, apps.add_tasks_that_retry_and_wait, crond_host_ttl=2, **rabbit.conf
+    )
+    fleet.control.trigger("plain")
+    assert app.control.purge() == 1
+    fleet.worker()
+    fleet.control.backfill("line", "2020-01-01", "2020-01-02")
+    fleet.wait_for_note("end", 48)
+    assert fleet.ledger.slots("line") == sorted(fleet.ledger.slots("line"))
+    beat = fleet.beat()
+    fleet.wait_for_outcome("plain", "succeeded")
+    fleet.drain(beat)
+    assert len(fleet.ledger.slots("plain")) == 1
+
+
 def test_runs_and_tasks_that_wait_on_quorum_queues_all_run_from_their_own_queue(fleet):
     rabbit = RabbitMQ(fleet)
     routes = {
@@ -120,16 +138,16 @@ def test_runs_and_tasks_that_wait_on_quorum_queues_all_run_from_their_own_queue(
         app.send_task("locked", kwargs={"route": name}, **route)
     beat = fleet.beat()
     # Enough requeues for a routing key that grew with each to pass AMQP's limit.
-    fleet.wait_for_event("lock_busy", 6 * (len(routes) + 1))
+    fleet.wait_for_note("received", 6 * (len(routes) + 1))
     fleet.touch("go")
     fleet.wait_for_note("end", 1 + len(routes) + 5)
     fleet.drain(beat)
     assert_each_once(fleet.ledger.slots("a"), 3600)
     assert_no_overlap(fleet.ledger.read())
     assert fleet.control.show("a")["counts"] == {"succeeded": 5}
-    assert all(
-        note["key"].endswith(".billing.eu") for note in fleet.ledger.read("start", job="a")[1:]
-    )
+    assert {note["key"].lstrip("01.") for note in fleet.ledger.read("start", job="a")} == {
+        "billing.eu"
+    }
     for name in routes:
         (started,) = fleet.ledger.read("start", route=name)
         assert started["key"].lstrip("01.") == name
