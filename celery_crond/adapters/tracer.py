@@ -77,4 +77,5 @@ def _replace_body(task: Any, around: Around) -> None:
     def wrapped(*args: Any, **kwargs: Any) -> Any:
         return around(task, lambda: body(*args, **kwargs))
 
+    vars(wrapped).pop("__signature__", None)  # That of a bound task's function includes `self`.
     setattr(owner, name, wrapped)

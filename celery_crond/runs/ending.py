@@ -68,6 +68,8 @@ class NextAttempt(NamedTuple):
     error: str | None = None
     # The broker puts a rejected message back unchanged, so the gate must admit its number again.
     has_same_number: bool = False
+    # The gate got no answer, and so takes back an admission that may not have happened.
+    is_withdrawal: bool = False
     # Where that message went, if the task chose.
     queue: str | None = None
     # Of a parked run: the lock that the store is to watch in place of `wait`, and since when it has

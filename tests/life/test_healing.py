@@ -1,5 +1,7 @@
 """A store that goes back in time, or is down, under running beats and workers."""
 
+import time
+
 import pytest
 
 from celery_crond import Scheduler
@@ -9,7 +11,7 @@ from tests.support.ledger import assert_each_once, assert_no_overlap
 from tests.support.runs import send
 from tests.support.store import in_seconds, key, rewind, tick_until
 from tests.support.tasks import STEADY_CONSUMER
-from tests.support.waiting import wait_for
+from tests.support.waiting import wait_for, wait_until
 
 
 def configure_apart(fleet, schedule=None):
@@ -107,7 +109,8 @@ def test_with_the_store_down_a_worker_runs_other_tasks_and_obeys_sigterm(fleet, 
     assert [len(fleet.ledger.slots(name)) for name in "abcd"] == [1] * 4
 
 
-def test_a_run_whose_admission_went_unanswered_starts_once(fleet):
+@pytest.mark.parametrize(("options", "outcome"), [({}, "succeeded"), ({"expires": 1}, "expired")])
+def test_a_run_whose_admission_went_unanswered_is_not_stuck(fleet, options, outcome):
     proxy = fleet.proxy()
     fleet.configure(module="proxied", crond_redis_url=proxy.url, crond_namespace="shop")
     fleet.configure({"warm-up": every(3600)})
@@ -115,12 +118,14 @@ def test_a_run_whose_admission_went_unanswered_starts_once(fleet):
     fleet.control.trigger("warm-up")  # The store now has the gate's script.
     fleet.wait_for_outcome("warm-up")
     proxy.lose_replies_from(b'"abandoned_tokens"')
-    send(fleet, "a")
+    beat = send(fleet, "a", options=options)
     fleet.wait_for_event("store_unavailable")
     assert (fleet.control.history("a")[0]["outcome"], fleet.ledger.slots("a")) == ("running", [])
+    if options:
+        wait_until(time.time() + options["expires"])
     proxy.mend()
-    assert len(fleet.wait_for_outcome("a", "succeeded")["attempts"]) == 1
-    assert len(fleet.ledger.slots("a")) == 1
+    tick_until(beat, lambda: fleet.control.history("a")[0]["outcome"] == outcome)
+    assert len(fleet.ledger.slots("a")) == (outcome == "succeeded")
 
 
 def test_health_names_a_job_that_waits_because_the_stores_clock_was_set_back(fleet):

@@ -129,3 +129,15 @@ def test_a_message_whose_admission_was_not_heard_is_admitted_once_when_it_comes_
     assert store.decide(ticket, abandoned_tokens=unheard) is ADMIT
     assert store.decide(ticket, abandoned_tokens=unheard) is DROP
     assert "attempts" not in store.job().open[0]
+
+
+def test_an_admission_that_is_withdrawn_leaves_the_run_to_be_sent_again(store):
+    withdrawal = NextAttempt(RunState.REQUEUED, 0, has_same_number=True, is_withdrawal=True)
+    admitted, unasked = store.send(), store.send()
+    before = store.job().open[0]
+    store.finish(store.start(admitted), withdrawal)
+    store.finish(deliver(unasked), withdrawal)
+    assert store.job().open[0] == before
+    store.wait(HOST_TTL, alive=WORKER)
+    assert {run.key for run in store.find_late()} == {admitted.key, unasked.key}
+    assert [store.decide(admitted), store.decide(admitted)] == [ADMIT, DROP]

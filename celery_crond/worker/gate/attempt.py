@@ -15,6 +15,7 @@ from celery_crond.runs.current import active_ticket
 from celery_crond.runs.ending import Ending, NextAttempt
 from celery_crond.runs.failures import ending_for
 from celery_crond.runs.outcomes import Outcome, Reason
+from celery_crond.runs.states import RunState
 from celery_crond.runs.ticket import Ticket
 from celery_crond.store import runs
 from celery_crond.store.line import ReleasedRun
@@ -24,6 +25,9 @@ from celery_crond.util.times import SECOND
 from celery_crond.worker.keeper.journal import TrackedResource, journal, log_keeper_failure
 from celery_crond.worker.keeper.protocol import Phase, RunResource, StoreRef
 from celery_crond.worker.stopping.watchdog import watchdog
+
+# Without it, a run whose message never comes again would look as if it were running for ever.
+_WITHDRAWAL = NextAttempt(RunState.REQUEUED, 0, has_same_number=True, is_withdrawal=True)
 
 
 class RunAttempt:
@@ -73,7 +77,7 @@ class RunAttempt:
         try:
             self.admission = runs.admit(self.store, self.delivery, self.arrival, this_worker(), pid)
         except StoreError:
-            journal.remove(self._resource)
+            journal.put(self._resource, Phase.HANDED_OVER, _WITHDRAWAL)
             raise
         except BaseException:
             died = Ending(Outcome.LOST, Reason.WORKER_DIED, died=True)

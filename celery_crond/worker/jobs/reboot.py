@@ -53,14 +53,23 @@ def _claim(app: Any, jobs: Sequence[Job]) -> None:
 def _run(app: Any, job: Job, ticket: Ticket) -> None:
     # No lock: the job's lock is the fleet's, and each host is to run it.
     assert isinstance(job.action, Command)
-    delivery, arrival = Delivery.of(ticket, acks_late=False), Arrival(stays_in_broker=True)
-    attempt = RunAttempt(AppContext.of(app).store, ticket, ticket.id, delivery, arrival)
-    while (decision := wait_for_store(attempt.admit)) is GateDecision.REQUEUE:
+    store, abandoned_tokens = AppContext.of(app).store, list[str]()
+
+    def ask() -> RunAttempt:
+        arrival = Arrival(stays_in_broker=True, abandoned_tokens=abandoned_tokens.copy())
+        delivery = Delivery.of(ticket, acks_late=False)
+        attempt = RunAttempt(store, ticket, ticket.id, delivery, arrival)
+        store.connection.ping()
+        abandoned_tokens.append(delivery.token)  # In case this call gets no answer.
+        attempt.admit()
+        return attempt
+
+    while (attempt := wait_for_store(ask)).admission.decision is GateDecision.REQUEUE:
         time.sleep(1)
-    if decision is not GateDecision.ADMIT:
+    if attempt.admission.decision is not GateDecision.ADMIT:
         return
     try:
-        with Stoppable(delivery.token):
+        with Stoppable(attempt.delivery.token):
             execute_command(app, job.action, ticket, ticket.id)
     except Exception as error:
         attempt.finish(error)

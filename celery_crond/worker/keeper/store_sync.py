@@ -184,7 +184,8 @@ class StoreSync:
             assert isinstance(result, Ending | NextAttempt)
             delivery, worker = entry.resource.delivery, self._config.worker
             runs.finish(self._open_store(ref), delivery, result, worker, process.pid)
-            if entry.phase is not Phase.TAKING:
+            is_withdrawal = isinstance(result, NextAttempt) and result.is_withdrawal
+            if entry.phase is not Phase.TAKING and not is_withdrawal:
                 self._remember(item, process.ending)
 
     def _release(self, resource: Resource) -> None:

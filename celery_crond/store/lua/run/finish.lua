@@ -6,7 +6,7 @@
 local delivery, ending = input.delivery, input.ending
 local job, key = delivery.job, delivery.key
 -- A process that died may have done so before the gate admitted it.
-local is_admitted = not (ending and ending.died)
+local is_admitted = not (ending and ending.died or input.next and input.next.is_withdrawal)
 
 -- Of a run that the store has forgotten, it records what no message will tell it, and only once.
 local function is_worth_restoring()

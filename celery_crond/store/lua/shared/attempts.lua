@@ -109,7 +109,8 @@ local function await_next_attempt(job, key, run, next_attempt)
   run.state, run.due, run.queue = next_attempt.state, now + next_attempt.wait, next_attempt.queue
   run.reason, run.error = next_attempt.reason, next_attempt.error
   if next_attempt.has_same_number then run.attempt = run.attempt - 1 end
-  save_run(job, key, run, run.due + host_ttl)
+  if next_attempt.is_withdrawal then run.started, run.host, run.pid = nil, nil, nil end
+  save_run(job, key, run, math.min(run.due + host_ttl, run.expires or NEVER))
   call('ZADD', lines, 'XX', now, job)
 end
 
