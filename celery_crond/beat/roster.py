@@ -2,23 +2,18 @@
 
 import logging
 import time
-from collections import OrderedDict, deque
+from collections import deque
 from collections.abc import Iterable, Mapping
-from itertools import islice
 
+from celery_crond.beat.memory import BeatMemory, batches
 from celery_crond.schedule.job import Job
 from celery_crond.schedule.progress import JobState, begin
 from celery_crond.schedule.timing import TimingKind
 from celery_crond.store.beat_session import BeatSession, NotRegistered, Offer, Poll
-from celery_crond.store.reading import read_pauses
 from celery_crond.store.records import read_state, write_state
 from celery_crond.util.fingerprint import digest
 from celery_crond.util.logs import log
 from celery_crond.util.times import SECOND
-
-_BATCH = 500
-# Jobs that are added at run time may be any number, so only the last that ran are remembered.
-_MOST_ADDED_REMEMBERED = 20_000
 
 
 class Roster:
@@ -34,10 +29,7 @@ class Roster:
         self._additions: deque[tuple[Job, float]] = deque()
         self._has_grown = False
         self._settled_at = 0
-        self._pauses: dict[str, str] = {}
-        self._pauses_revision = ""
-        self._pauses_known_at = 0
-        self._added_states: OrderedDict[str, str] = OrderedDict()
+        self.memory = BeatMemory()
         self._is_restoring = False
 
     @property
@@ -54,17 +46,10 @@ class Roster:
         self.loaded_at = self.loaded_at or _store_time(session, self._loaded)
         restoring = self._is_restoring
         if restoring:
-            self._restore(session)
+            self.memory.restore(session)
         self._declare(session, self.jobs.values())
         self._is_restoring = False
         return restoring
-
-    def remember_added(self, states: Mapping[str, str]) -> None:
-        for name, state in states.items():
-            self._added_states[name] = state
-            self._added_states.move_to_end(name)
-        while len(self._added_states) > _MOST_ADDED_REMEMBERED:
-            self._added_states.popitem(last=False)
 
     def take_additions(self, session: BeatSession) -> list[Job]:
         """Makes the additions part of the roster, which may give it another `id`."""
@@ -85,16 +70,6 @@ class Roster:
         if self._is_restoring:
             raise NotRegistered
 
-    def _restore(self, session: BeatSession) -> None:
-        stored = read_pauses(session.store)
-        names = stored.keys() | self._pauses.keys()
-        pauses = ((name, self._pauses.get(name)) for name in names)
-        while some_pauses := list(islice(pauses, _BATCH)):
-            session.restore_pauses(some_pauses, self._pauses_known_at)
-        states = iter(self._added_states.items())
-        while some_states := list(islice(states, _BATCH)):
-            session.restore_added(some_states)
-
     def _join(self, session: BeatSession, history_limit: int) -> None:
         has_forgotten = session.join(self.id, self.version, len(self.jobs), history_limit)
         if has_forgotten and not self._is_restoring:
@@ -103,23 +78,25 @@ class Roster:
             log(logging.WARNING, "store_reset", message)
 
     def _declare(self, session: BeatSession, jobs: Iterable[Job]) -> None:
-        rest, first_states = iter(jobs), dict[str, str]()
-        while batch := list(islice(rest, _BATCH)):
+        first_states: dict[str, str] = {}
+        for batch in batches(jobs):
             offers = [
                 Offer(job.name, job.policy.delay, self._first_state(job, first_states))
                 for job in batch
             ]
-            states = session.declare(offers, restoring=self._is_restoring)
+            states, moved_on = session.declare(offers, restoring=self._is_restoring)
             for job, text in zip(batch, states, strict=True):
                 self.states[job.name] = text
+                if job.name in moved_on and job.waits_its_turn:
+                    old_checkpoint = moved_on[job.name]
+                    self.memory.reopen_forgotten(
+                        session, job.name, job.timing, old_checkpoint, text
+                    )
 
     def observe(self, poll: Poll, session: BeatSession) -> None:
         if poll.settled:
             self._settled_at = poll.now
-        if poll.pauses_revision != self._pauses_revision:
-            self._pauses = read_pauses(session.store)
-            self._pauses_revision = poll.pauses_revision
-        self._pauses_known_at = poll.now
+        self.memory.observe(poll, session)
 
     def recall_anchor(self, job: Job) -> int | None:
         state = read_state(self.states.get(job.name, ""))

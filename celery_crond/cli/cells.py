@@ -10,7 +10,7 @@ MARKS: dict[str, Piece] = {
     Outcome.FAILED: ("✗", "red"),
     Outcome.TIMED_OUT: ("T", "red"),
     Outcome.LOST: ("L", "red"),
-    Outcome.STOPPED: ("x", "yellow"),
+    Outcome.STOPPED: ("■", "yellow"),
     Outcome.EXPIRED: ("E", "yellow"),
     Outcome.SKIPPED: ("s", "yellow"),
     Outcome.MISSED: ("m", "yellow"),
@@ -49,7 +49,9 @@ def short_span(seconds: float | None) -> str:
     if seconds < 60:
         return f"{seconds:.2f}s" if seconds < 10 else f"{seconds:.0f}s"
     span = int(seconds) * SECOND
-    if span >= DAY:
+    if span >= 100 * DAY:
+        span -= span % DAY
+    elif span >= DAY:
         span -= span % HOUR
     elif span >= HOUR:
         span -= span % MINUTE

@@ -42,9 +42,7 @@ def runs(found: Sequence[RunReport], *, with_names: bool) -> None:
 
 def _notes_on(run: RunReport) -> Iterator[str]:
     if run["reason"]:
-        yield run["reason"]
-    if run["by"]:
-        yield f"by {run['by']}"
+        yield f"{run['reason']} ({run['by']})" if run["by"] else run["reason"]
     if run["cause"] != Cause.SCHEDULE:
         yield run["cause"]
     if run["retries"]:

@@ -1,6 +1,8 @@
 """What a job's history says of each of its slots, for `rerun` and `backfill --missing`."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from celery_crond.control.inventory import Inventory
 from celery_crond.errors import ConfigError
@@ -9,8 +11,17 @@ from celery_crond.runs.ticket import slot_of_key
 from celery_crond.schedule.planner import previous_slot
 from celery_crond.schedule.slots import Slots
 from celery_crond.settings import LONGEST_HISTORY
-from celery_crond.store.reading import read_open_keys
+from celery_crond.store.reading import StoredJob, read_open_keys
 from celery_crond.util.times import NEVER, to_iso
+
+
+class _Unsuccessful(NamedTuple):
+    """The slots of a record that is no success."""
+
+    first: int
+    last: int
+    # Only a slot's first run proves that no success came before it.
+    is_first_run: bool
 
 
 class Coverage:
@@ -22,52 +33,72 @@ class Coverage:
         self.open.update(slot_of_key(run["key"]) for run in stored.open)  # One may be new.
         # Later slots are still for a beat to send.
         self._checkpoint = stored.state.checkpoint if stored.state else NEVER
+        self._forgotten_successes = _find_forgotten_successes(stored)
         self._succeeded: set[int] = set()
-        self._unsuccessful: set[int] = set()
-        self._gaps: list[tuple[int, int]] = []
+        self._unsuccessful: list[_Unsuccessful] = []
         for record in (*stored.history, *stored.older_failures):
             slot = slot_of_key(record["key"])
             if record["outcome"] == Outcome.SUCCEEDED or record.get("has_succeeded_since"):
                 self._succeeded.add(slot)
-            elif record.get("last", slot) > slot:
-                self._gaps.append((slot, record["last"]))
-            else:
-                self._unsuccessful.add(slot)
+            if record["outcome"] != Outcome.SUCCEEDED:
+                is_first_run = record["key"] == str(slot) and not record.get("is_dropped")
+                self._unsuccessful.append(
+                    _Unsuccessful(slot, record.get("last", slot), is_first_run)
+                )
 
-    def has_record(self, slot: int) -> bool:
-        """Of a run of that very slot."""
-        return slot in self._succeeded or slot in self._unsuccessful or slot in self.open
+    def find_recorded(self, first: int, last: int) -> list[int]:
+        """The slots from the one to the other that have a run of their own, or begin a range."""
+        recorded = {*self._succeeded, *self.open, *(span.first for span in self._unsuccessful)}
+        return sorted(slot for slot in recorded if first <= slot <= last)
 
     def find_missing(self, slots: Sequence[int]) -> list[int]:
         """Those that did not succeed. Raises ConfigError if that can't be told of one."""
-        due = [slot for slot in slots if slot <= self._checkpoint]
-        unknown = [slot for slot in due if not (self.has_record(slot) or self._is_in_gap(slot))]
-        if unknown:
-            newest = to_iso(unknown[-1], self._zone)
+        due = [slot for slot in slots if slot <= self._checkpoint and not self._is_settled(slot)]
+        missing = {slot for span in self._unsuccessful for slot in self._pick(span, due)}
+        if unknown := [slot for slot in due if slot not in missing]:
+            first, last = (to_iso(slot, self._zone) for slot in (unknown[0], unknown[-1]))
             raise ConfigError(
-                f"the history of {self._name!r} does not say whether {len(unknown)} of these slots "
-                f"succeeded, the last at {newest}; begin after that, or backfill without --missing"
+                f"history does not say whether {len(unknown)} slot(s) of {self._name!r} succeeded, "
+                f"from {first} to {last}: it keeps crond_history_limit records. Leave those out of "
+                "the range, or backfill without --missing"
             )
-        return [slot for slot in due if self._needs_a_run(slot)]
+        return due
 
     def find_newest_missing(self, slots: Slots | None) -> int | None:
-        """`slots` are the job's, by which a range that was passed over is taken apart."""
-        candidates = list(filter(self._needs_a_run, self._unsuccessful))
-        for first, last in self._gaps:
-            backwards = _walk_backwards(slots, first, last) if slots else iter([last])
-            if (slot := next(filter(self._needs_a_run, backwards), None)) is not None:
-                candidates.append(slot)
-        return max(candidates, default=None)
+        """`slots` are the job's, by which a range is taken apart."""
+        newest_of_each = (
+            next(
+                (slot for slot in _walk_backwards(slots, span) if self._is_missing(slot, span)),
+                None,
+            )
+            for span in self._unsuccessful
+        )
+        return max((slot for slot in newest_of_each if slot is not None), default=None)
 
-    def _needs_a_run(self, slot: int) -> bool:
-        return slot not in self._succeeded and slot not in self.open
+    def _pick(self, span: _Unsuccessful, slots: list[int]) -> Iterator[int]:
+        within = slots[bisect_left(slots, span.first) : bisect_right(slots, span.last)]
+        return (slot for slot in within if self._is_missing(slot, span))
 
-    def _is_in_gap(self, slot: int) -> bool:
-        return any(first <= slot <= last for first, last in self._gaps)
+    def _is_missing(self, slot: int, span: _Unsuccessful) -> bool:
+        may_have_succeeded = not span.is_first_run and slot in self._forgotten_successes
+        return not (may_have_succeeded or self._is_settled(slot))
+
+    def _is_settled(self, slot: int) -> bool:
+        return slot in self._succeeded or slot in self.open
 
 
-def _walk_backwards(slots: Slots, first: int, last: int) -> Iterator[int]:
-    slot: int | None = last
+def _find_forgotten_successes(stored: StoredJob) -> range:
+    """The slots among which lie the successes that history no longer has."""
+    if span := stored.stats.get("forgotten_successes"):
+        return range(span[0], span[1] + 1)
+    kept = sum(record["outcome"] == Outcome.SUCCEEDED for record in stored.history)
+    # Release 0.1.0 did not note which it forgot.
+    has_forgotten_any = (stored.stats.get("counts") or {}).get(Outcome.SUCCEEDED, 0) > kept
+    return range(-NEVER, NEVER) if has_forgotten_any else range(0)
+
+
+def _walk_backwards(slots: Slots | None, span: _Unsuccessful) -> Iterator[int]:
+    slot: int | None = span.last
     while slot is not None:
         yield slot
-        slot = previous_slot(slots, first - 1, slot)
+        slot = previous_slot(slots, span.first - 1, slot) if slots else None

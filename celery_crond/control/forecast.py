@@ -28,6 +28,14 @@ def read_time(value: object, what: str, zone: str, now: int, *, is_end: bool = F
     return parse_instant(value, what, zone, is_end=is_end)
 
 
+def read_span(value: object, zone: str, now: int) -> tuple[int, int]:
+    """The first and last instant that a slot's name stands for: a whole day, or a whole second."""
+    first = read_time(value, "the slot", zone, now)
+    last = read_time(value, "the slot", zone, now, is_end=True)
+    # The commands show a slot to the second, and an interval's can lie between two.
+    return first, last if first % SECOND else max(last, first + SECOND - 1)
+
+
 def slots_of(job: Job, known: KnownJob | None, now: int) -> Slots:
     if job.timing.kind in (TimingKind.IS_DUE, TimingKind.REBOOT):
         raise ConfigError(

@@ -1,9 +1,9 @@
 """A shell job's output, also while its command runs."""
 
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 
-from celery_crond.control.forecast import read_time
+from celery_crond.control.forecast import read_span
 from celery_crond.control.inventory import Inventory
 from celery_crond.errors import CrondError
 from celery_crond.runs.outcomes import Outcome
@@ -44,8 +44,8 @@ def _find_run(inventory: Inventory, name: str, slot: object, *, may_be_waiting: 
     ended = (run for run in (*stored.history, *stored.older_failures) if _has_run_its_command(run))
     candidates = [*filter(_is_running, stored.open), *waiting, *ended]
     if slot is not None:
-        wanted = read_time(slot, "the slot", known.zone, inventory.now())
-        candidates = [run for run in candidates if slot_of_key(run["key"]) == wanted]
+        first, last = read_span(slot, known.zone, inventory.now())
+        candidates = [run for run in candidates if first <= slot_of_key(run["key"]) <= last]
     if not candidates:
         where = "" if slot is None else " at that slot"
         raise CrondError(f"history has no run of {name!r}{where} that started")
@@ -55,24 +55,31 @@ def _find_run(inventory: Inventory, name: str, slot: object, *, may_be_waiting: 
 def _follow(store: Store, job: str, key: str) -> Iterator[str]:
     """From the run's current or last attempt on, until the run has ended."""
     record = read_run(store, job, key).record
-    passed = max(_count_ended_attempts(record) - (not _is_running(record)), 0)
+    first = passed = max(_count_ended_attempts(record) - (not _is_running(record)), 0)
+
+    def heading(earlier: int) -> list[str]:
+        return [f"\n[… attempt {earlier + 1} …]\n"] if earlier > first else []
+
     while record is not None:
-        ended = _count_ended_attempts(record)
-        # An attempt that was over between two looks, as a short one is, has only its record.
-        yield from _ended_outputs(record)[passed - ended :] if ended > passed else ()
-        passed = ended
+        # An attempt that showed nothing while it ran, as a short one does, has only its record.
+        unseen = _count_ended_attempts(record) - passed
+        for output in _ended_outputs(record)[-unseen:] if unseen > 0 else ():
+            yield from (*heading(passed), output) if output else ()
+            passed += 1
         if "outcome" in record:
             return
         if _is_running(record):
-            has_shown_any = yield from _follow_attempt(store, job, key, record["token"])
+            has_shown_any = False
+            for piece in _follow_attempt(store, job, key, record["token"]):
+                yield from (piece,) if has_shown_any else (*heading(passed), piece)
+                has_shown_any = True
             passed += has_shown_any
         else:
             time.sleep(_LOOK_INTERVAL)
         record = read_run(store, job, key).record
 
 
-def _follow_attempt(store: Store, job: str, key: str, token: str) -> Generator[str, None, bool]:
-    """Returns whether the attempt has shown any output."""
+def _follow_attempt(store: Store, job: str, key: str, token: str) -> Iterator[str]:
     shown = 0
     while True:
         snapshot = read_run(store, job, key, token)
@@ -82,7 +89,7 @@ def _follow_attempt(store: Store, job: str, key: str, token: str) -> Generator[s
         if not (
             snapshot.record and _is_running(snapshot.record) and snapshot.record["token"] == token
         ):
-            return shown > 0
+            return
         time.sleep(_LOOK_INTERVAL)
 
 

@@ -1,11 +1,12 @@
 """Sends runs on an operator's word: `trigger`, `rerun`, `backfill` and `tick`."""
 
 from collections.abc import Callable
+from itertools import islice
 
 from celery_crond.beat.loop import BeatLoop
 from celery_crond.beat.manual import send_runs
 from celery_crond.control.coverage import Coverage
-from celery_crond.control.forecast import MOST_SLOTS, read_time, slots_of
+from celery_crond.control.forecast import MOST_SLOTS, read_span, read_time, slots_of
 from celery_crond.control.inventory import Inventory
 from celery_crond.control.reports import SentRun
 from celery_crond.errors import ConfigError, CrondError
@@ -18,6 +19,7 @@ from celery_crond.util.times import NEVER, SECOND, to_iso
 # In seconds: how long `tick` waits for a schedule's `is_due`, and how soon that is asked again.
 _IS_DUE_PATIENCE = 30.0
 _LONGEST_IS_DUE_WAIT = 1.0
+_MOST_SUGGESTED = 3
 
 
 def trigger(inventory: Inventory, name: str) -> SentRun:
@@ -37,9 +39,7 @@ def rerun(inventory: Inventory, name: str, when: object) -> SentRun:
             raise CrondError(f"history has no slot of {name!r} that did not succeed; name a slot")
         return _send_one(inventory, job, slot, Cause.RERUN)
 
-    slot = read_time(when, "the slot", job.zone, now)
-    if not coverage.has_record(slot):
-        slot = _match_slot(job, slots, coverage, slot)
+    slot = _match_slot(job, slots, coverage, *read_span(when, job.zone, now))
     if slot > now:
         raise ConfigError(f"{to_iso(slot, job.zone)} is still to come; `trigger` runs a job now")
     if slot in coverage.open:
@@ -47,20 +47,19 @@ def rerun(inventory: Inventory, name: str, when: object) -> SentRun:
     return _send_one(inventory, job, slot, Cause.RERUN)
 
 
-def _match_slot(job: Job, slots: Slots | None, coverage: Coverage, instant: int) -> int:
-    """The commands show a slot to the second, and an interval's can lie between two."""
-    within = range(instant, instant + (1 if instant % SECOND else SECOND))
-    found = list(filter(coverage.has_record, within))
-    if not found and slots:
-        found = list(walk(slots, instant - 1, within[-1]))
-    if len(found) == 1 or instant in found:
-        return found[0]
+def _match_slot(job: Job, slots: Slots | None, coverage: Coverage, first: int, last: int) -> int:
+    """The job's one slot from `first` to `last`."""
+    found = set(coverage.find_recorded(first, last))
+    if slots and (scheduled := set(islice(walk(slots, first - 1, last), _MOST_SUGGESTED))):
+        found = scheduled | (found if last - first < SECOND else set())  # Not that day's triggers.
+    if len(found) == 1 or (first in found and last - first < SECOND):
+        return min(found)
     if found:
-        choices = ", ".join(to_iso(slot, job.zone) for slot in found[:3])
-        raise ConfigError(f"{job.name!r} has several slots in that second, such as {choices}")
-    after = slots.after(instant) if slots else NEVER
+        choices = ", ".join(to_iso(slot, job.zone) for slot in sorted(found)[:_MOST_SUGGESTED])
+        raise ConfigError(f"{job.name!r} has several slots then, such as {choices}; name one")
+    after = slots.after(last) if slots else NEVER
     hint = "" if after == NEVER else f"; the next is {to_iso(after, job.zone)}"
-    raise ConfigError(f"{job.name!r} has no slot at {to_iso(instant, job.zone)}{hint}")
+    raise ConfigError(f"{job.name!r} has no slot at {to_iso(first, job.zone)}{hint}")
 
 
 def _send_one(inventory: Inventory, job: Job, slot: int, cause: Cause) -> SentRun:

@@ -70,7 +70,7 @@ def stop_runs(
 def drop_runs(
     store: Store, job: str, keys: Sequence[str], ending: Ending, *, only_parked: bool = False
 ) -> int:
-    """Of these runs, it closes those that are not running, and returns how many."""
+    """Closes those of the runs that are not running, and returns how many. The oldest is first."""
     given = {"job": job, "ending": ending.to_json_data(), "only_parked": only_parked}
     batches = (keys[at : at + _DROP_BATCH] for at in range(0, len(keys), _DROP_BATCH))
     return sum(store.run("admin/drop", keys=batch, **given) for batch in batches)

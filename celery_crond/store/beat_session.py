@@ -64,6 +64,13 @@ class Offer(NamedTuple):
     state: str
 
 
+class Declared(NamedTuple):
+    # Those that are now in effect.
+    states: list[str]
+    # The jobs whose stored checkpoints were behind what the beat remembers, each with that.
+    moved_on: dict[str, int]
+
+
 class Claim(NamedTuple):
     """A step, which applies only if the job's state and spec are still those that it rests on."""
 
@@ -127,14 +134,20 @@ class BeatSession:
         self.epoch = reply["epoch"]
         return bool(reply["forgot"])
 
-    def declare(self, offers: Sequence[Offer], *, restoring: bool) -> list[str]:
-        """Returns the states that are now in effect."""
+    def declare(self, offers: Sequence[Offer], *, restoring: bool) -> Declared:
         reply = self._run("beat/declare", jobs=offers, restoring=restoring)
-        return [text or offer.state for text, offer in zip(reply["states"], offers, strict=True)]
+        states = [text or offer.state for text, offer in zip(reply["states"], offers, strict=True)]
+        return Declared(states, dict(reply["moved_on"]))
 
-    def restore_added(self, states: Sequence[tuple[str, str]]) -> None:
-        """Moves added jobs on to these states, where the store's are further back."""
-        self._run("beat/restore", added=states, pauses=(), pauses_known_at=0)
+    def restore_added(self, states: Sequence[tuple[str, str]]) -> dict[str, int]:
+        """Moves added jobs on to these states. Returns the checkpoint of each that was behind."""
+        return dict(
+            self._run("beat/restore", added=states, pauses=(), pauses_known_at=0)["moved_on"]
+        )
+
+    def reopen(self, job: str, slots: Sequence[int]) -> None:
+        """Has the store account for runs that it claimed and then forgot."""
+        self._run("beat/reopen", job=job, keys=[str(slot) for slot in slots])
 
     def restore_pauses(self, pauses: Sequence[tuple[str, str | None]], known_at: int) -> None:
         """None is no pause. One that has changed in the store since `known_at` stays."""

@@ -137,9 +137,9 @@ def read_run(store: Store, job: str, key: str, token: str | None = None) -> RunS
 
 
 def read_open_keys(store: Store, job: str) -> list[str]:
-    """Of all of the job's open runs, the newest slot first."""
+    """Of all of the job's open runs, the oldest slot first."""
     slots = scan(store, f"open:{job}", is_set=True).values
-    return sorted(slots, key=lambda key: float(slots[key]), reverse=True)
+    return sorted(slots, key=lambda key: float(slots[key]))
 
 
 def read_last_failures(store: Store) -> dict[str, int]:

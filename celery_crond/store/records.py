@@ -74,6 +74,8 @@ class RunRecord(AttemptRecord, total=False):
     by: str
     # Of an old failure, when the record of a later success of its slot is gone.
     has_succeeded_since: bool
+    # Of runs that were closed before they had started. They may share the record.
+    is_dropped: bool
     # Of an open run.
     token: str
     worker: str
@@ -88,6 +90,8 @@ class JobStats(TypedDict, total=False):
     counts: dict[str, int]
     # By outcome, as `read_hourly_counts` takes them.
     hours: dict[str, str]
+    # The first and the last slot of the successes that have left history.
+    forgotten_successes: list[int]
     succeeded_at: int
     failed_at: int
     busy_streak: int

@@ -1,6 +1,7 @@
 """A store that goes back in time, or is down, under running beats and workers."""
 
 import time
+from datetime import datetime
 
 import pytest
 
@@ -49,6 +50,48 @@ def test_a_line_and_its_lock_heal_after_a_restart_from_a_snapshot(fleet, store_i
     assert_each_once(fleet.ledger.slots("a"), 3600)
     assert_no_overlap(fleet.ledger.read(job="a"))
     assert (fleet.control.show("a")["counts"], fleet.control.locks()) == ({"succeeded": 1000}, [])
+
+
+@pytest.mark.parametrize("source", ["declared", "added"])
+def test_runs_that_were_parked_since_the_snapshot_are_recorded_as_lost(fleet, source):
+    entry, store = every(0.25, "until", "go", task="skip"), fleet.another_redis()
+    apart = {"crond_redis_url": store.url, "crond_namespace": "shop", "crond_host_ttl": 2}
+    fleet.configure({"a": entry} if source == "declared" else {}, apps.add_tasks, **apart)
+    fleet.worker()
+    beat, control = fleet.beat(), fleet.control
+    if source == "added":
+        control.add("a", entry)
+    fleet.wait_for_note("start")
+    store.client.save()
+    parked = store.client.zcard(key("line:a"))
+    wait_for(lambda: store.client.zcard(key("line:a")) >= parked + 5)
+    restart(store)
+    fleet.touch("go")
+    fleet.wait_for_outcome("a", "lost", reason="store_reset")
+    wait_for(lambda: all(run["ended_at"] for run in control.history("a", limit=1000)[4:]))
+    fleet.drain(beat)
+    runs = control.history("a", limit=1000)
+    assert_each_once([datetime.fromisoformat(run["slot"]).timestamp() for run in runs], 0.25)
+    assert sum(run["outcome"] == "succeeded" for run in runs) == len(fleet.ledger.slots("a"))
+
+
+def test_a_run_that_ends_in_an_outage_is_recorded_though_its_worker_has_stopped(fleet):
+    proxy = fleet.proxy()
+    fleet.configure(module="proxied", crond_redis_url=proxy.url, crond_namespace="shop")
+    fleet.configure()
+    send(fleet, "a", "work", "until", "go", lock=True, retries=3)
+    worker = fleet.worker(module="proxied", pool="solo")
+    fleet.wait_for_note("start")
+    proxy.set("refuse")
+    fleet.touch("go")
+    fleet.wait_for_event("run_record_deferred")
+    worker.terminate()
+    assert worker.wait(30) == 0
+    wait_until(time.time() + 2.5)  # Longer than a keeper otherwise outlives its worker.
+    proxy.set("pass")
+    assert len(fleet.wait_for_outcome("a", "succeeded")["attempts"]) == 1
+    wait_for(lambda: not fleet.keepers())
+    assert fleet.control.locks() == []
 
 
 @pytest.mark.parametrize("survivor", ["beat", "worker"])

@@ -1,6 +1,7 @@
 """What an operator can find out about past runs, and run again."""
 
 import json
+import re
 from datetime import datetime
 
 import pytest
@@ -19,6 +20,7 @@ from tests.support.store import key, rewind, tick_until
 from tests.support.waiting import wait_for
 
 HOURLY = {"task": "work", "schedule": "0 * * * *"}
+STOPPED = Ending(Outcome.STOPPED, Reason.OPERATOR)
 NEW_YEAR = 1_577_836_800_000
 
 
@@ -99,6 +101,7 @@ def test_rerun_refuses_a_time_that_is_no_past_slot(fleet):
     for when, cause in [
         ("2020-01-01 00:30", r"no slot at 2020-01-01T00:30:00\+00:00; the next is 2020-01-01T01"),
         ("2999-01-01 00:00", "still to come"),
+        ("2020-01-01", "several slots then"),
         ("noon", "the slot"),
     ]:
         with pytest.raises(ConfigError, match=cause):
@@ -116,10 +119,38 @@ def test_backfill_sends_only_what_is_missing_and_refuses_what_history_does_not_c
     record(fleet, 3, SUCCESS, suffix="rerun-1")
     refused = fleet.crond("backfill", "a", at(0), at(5), "--missing")
     assert refused.returncode == 1
-    assert f"whether 1 of these slots succeeded, the last at {at(0)}" in refused.stderr
+    assert f"whether 1 slot(s) of 'a' succeeded, from {at(0)} to {at(0)}" in refused.stderr
     assert fleet.queued() == []
     assert slots_of(fleet.crond_json("backfill", "a", at(1), at(5), "--missing")) == [at(2), at(5)]
     assert fleet.control.backfill("a", at(1), at(5), missing=True) == [], "those are open now"
+
+
+def test_a_slot_whose_success_is_forgotten_is_never_taken_for_missing(fleet):
+    fleet.configure({"a": HOURLY}, crond_history_limit=4)
+    Scheduler(fleet.app)
+    for suffix, ending in (("backfill-1", SUCCESS), ("backfill-2", STOPPED)):
+        for hour in range(3):
+            record(fleet, hour, ending, suffix=suffix)
+    with pytest.raises(ConfigError, match=re.escape(f"2 slot(s) of 'a' succeeded, from {at(0)}")):
+        fleet.control.backfill("a", at(0), at(2), missing=True)
+    with pytest.raises(CrondError, match="no slot of 'a' that did not succeed"):
+        fleet.control.rerun("a")
+
+
+def test_a_long_backfill_that_was_dropped_is_one_record_and_can_be_taken_up_again(fleet):
+    fleet.configure({"a": HOURLY | {"schedule": "@daily"}}, crond_history_limit=4)
+    Scheduler(fleet.app)
+    record(fleet, 24, SUCCESS)
+    control = fleet.control
+    control.backfill("a", "2020-01-01", "2020-12-31")
+    assert control.stop("a", all=True)["dropped"] == 366
+    assert [(run["outcome"], run["slots"]) for run in control.history("a")] == [
+        ("stopped", 366),
+        ("succeeded", 1),
+    ]
+    assert len(control.backfill("a", "2020-01-01", "2020-12-31", missing=True, dry_run=True)) == 365
+    assert control.rerun("a")["slot"].startswith("2020-12-31")
+    assert control.rerun("a", "2020-01-03")["slot"] == at(48)
 
 
 def test_slots_that_were_passed_over_are_missing_one_by_one(fleet):
@@ -154,7 +185,10 @@ def test_logs_follows_a_command_through_its_retry_with_secrets_masked(fleet):
     assert control.logs("a") == "one \x1b[2J redis"
     fleet.touch("go")
     assert follower.wait(30) == 0
-    assert follower.log.read_text() == "first try\none \\x1b[2J redis://u:***@db ***\n"
+    assert (
+        follower.log.read_text()
+        == "first try\n\n[… attempt 2 …]\none \\x1b[2J redis://u:***@db ***\n"
+    )
     assert control.logs("a") == "one \x1b[2J redis://u:***@db ***\n"
     assert fleet.wait_for_outcome("a")["attempts"][0]["output"] == "first try\n"
     (live,) = fleet.redis.client.keys(key("output:*"))
@@ -178,11 +212,11 @@ def test_live_output_is_bounded_and_no_cut_shows_part_of_a_secret():
     shown = []
     live = LiveOutput(lambda text, size: shown.append(text), [b"top secret"])
     live._thread = True  # This test says when it writes.
-    line = "é redis://user:hunter2@db top secret\n".encode()
+    line = "é redis://user:hunter2@db?token=hunter2 top secret\n".encode()
     for byte in line * 2:
         live.add(bytes([byte]))
         live._show_news(is_last=False)
-    assert shown[-1] == "é redis://user:***@db ***\n" * 2
+    assert shown[-1] == "é redis://user:***@db?token=*** ***\n" * 2
     for padding in range(len(line)):
         live.add(line * 2000 + b"." * padding)
         live._show_news(is_last=False)

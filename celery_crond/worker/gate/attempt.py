@@ -1,5 +1,6 @@
 """One attempt of a scheduled run on this worker, from its admission to its recorded outcome."""
 
+import logging
 import math
 import os
 import time
@@ -21,6 +22,7 @@ from celery_crond.store import runs
 from celery_crond.store.line import ReleasedRun
 from celery_crond.store.runs import Admission, Arrival, Delivery, Finished, GateDecision
 from celery_crond.store.store import Store
+from celery_crond.util.logs import log
 from celery_crond.util.times import SECOND
 from celery_crond.worker.keeper.journal import TrackedResource, journal, log_keeper_failure
 from celery_crond.worker.keeper.protocol import Phase, RunResource, StoreRef
@@ -138,9 +140,12 @@ class RunAttempt:
             finished = runs.finish(
                 self.store, self.delivery, result, this_worker(), os.getpid(), shape=shape
             )
-        except StoreError:
+        except StoreError as outage:
             finished = Finished()
             journal.put(self._resource, Phase.HANDED_OVER, result)
+            template = "The keeper will record {job} for {slot} when the store is back: {error}"
+            fields = {**self.ticket.log_fields(), "error": str(outage)}
+            log(logging.WARNING, "run_record_deferred", template, **fields)
         else:
             journal.leave_for_keeper(self._resource, result)
         if stop := finished.stop:

@@ -11,6 +11,7 @@ import time
 import traceback
 from contextlib import suppress
 
+from celery_crond.runs.ending import Ending
 from celery_crond.worker.keeper.home import (
     lock_if_vacant,
     make_home,
@@ -24,7 +25,7 @@ from celery_crond.worker.keeper.launch import (
     KeeperConfig,
 )
 from celery_crond.worker.keeper.processes import find_process, is_alive
-from celery_crond.worker.keeper.protocol import JOURNAL
+from celery_crond.worker.keeper.protocol import JOURNAL, Phase
 from celery_crond.worker.keeper.store_sync import StoreSync
 from celery_crond.worker.keeper.watched_process import WatchedProcess
 
@@ -32,6 +33,8 @@ _INTERVAL = 0.1
 _SHORTEST_WAIT = 0.005
 # Once its worker is gone, the seconds that it has to free and record what that left.
 _SHUTDOWN_PATIENCE = 1.5
+# And those that it waits for a store that is down, if a run would otherwise be taken for lost.
+_RESULT_PATIENCE = 3600.0
 _MOST_INHERITED_DESCRIPTORS = 65_536
 
 
@@ -56,13 +59,24 @@ class Keeper:
             has_resources = self._check_processes(_INTERVAL, is_orphan=False)
             if not has_resources and not has_home:
                 return  # Another keeper was first in the new home, or none can be made.
-        deadline = time.monotonic() + _SHUTDOWN_PATIENCE
+        gone_at = time.monotonic()
+        deadline = gone_at + _SHUTDOWN_PATIENCE
         while self._check_processes(_INTERVAL / 5, is_orphan=True) and time.monotonic() < deadline:
-            pass
+            if self._has_unrecorded_result() and time.monotonic() < gone_at + _RESULT_PATIENCE:
+                deadline = time.monotonic() + _SHUTDOWN_PATIENCE
         self._is_leaving = True
         self._has_changes.set()
         sync_thread.join(max(deadline - time.monotonic(), 0))
         shutil.rmtree(self._config.home, ignore_errors=True)
+
+    def _has_unrecorded_result(self) -> bool:
+        return any(
+            entry.phase is Phase.HANDED_OVER
+            and isinstance(entry.detail, Ending)
+            and entry.token not in process.status.done
+            for process in self._processes.values()
+            for entry in process.entries
+        )
 
     def _has_home(self) -> bool:
         try:

@@ -2,12 +2,13 @@
 -- Uses: beats, states
 -- Input: beat, epoch, seen; jobs, each [name, delay, state]; restoring, when the states come from
 --   the beat's memory and win if they are further on.
--- Reply: now and states (those that stay as they were, else false); or rejoin.
+-- Reply: now, states (those that stay as they were, else false) and moved_on (each [name, the
+--   checkpoint that it had]); or rejoin.
 local beat = load_own_beat()
 if not beat then return reply({rejoin = true}) end
 save_own_beat(beat)
 
-local names, states, timings = {}, {}, {}
+local names, states, timings, moved_on = {}, {}, {}, {}
 local wakes = {'LT'}
 for i, job in ipairs(input.jobs) do names[i] = job[1] end
 local stored = call_with('HMGET', jobs, names)
@@ -16,6 +17,7 @@ for i, job in ipairs(input.jobs) do
   local offered, state = read_state(offered_text), read_state(stored[i])
   local is_behind = input.restoring and state and state.timing == offered.timing
     and state.checkpoint <= offered.checkpoint
+  if is_behind then table.insert(moved_on, {name, state.checkpoint}) end
   if not stored[i] or is_behind then
     append(states, name, offered_text)
     state, stored[i] = offered, false
@@ -27,4 +29,4 @@ call_with('HSET', jobs, states)
 call_with('HSET', base .. 'declared:' .. beat.roster, timings)
 if #names > 0 then call_with('ZADD', base .. 'due:' .. beat.roster, wakes) end
 call_with('ZREM', base .. 'undeclared', names)
-return reply({now = now, states = stored})
+return reply({now = now, states = stored, moved_on = moved_on})

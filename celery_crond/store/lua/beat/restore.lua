@@ -2,15 +2,17 @@
 -- Uses: beats, states
 -- Input: beat, epoch, seen; added, each [name, state]; pauses, each [name, record or false], as
 --   they were at pauses_known_at.
--- Reply: now; or rejoin.
+-- Reply: now and moved_on (each [name, the checkpoint that it had]); or rejoin.
 local beat = load_own_beat()
 if not beat then return reply({rejoin = true}) end
 save_own_beat(beat)
 
+local moved_on = {}
 for _, job in ipairs(input.added) do
   local name, text = unpack(job)
   local known, stored = read_state(text), read_state(call('HGET', jobs, name))
   if stored and stored.timing == known.timing and stored.checkpoint < known.checkpoint then
+    table.insert(moved_on, {name, stored.checkpoint})
     call('HSET', jobs, name, text)
     call('ZADD', base .. 'due:added', 'XX', now, name)
   end
@@ -32,4 +34,4 @@ if #input.pauses > 0 and known_at >= (tonumber(call('HGET', meta, 'pauses_known_
   call('HSET', meta, 'pauses_known_at', known_at)
   note_pauses_changed()
 end
-return reply({now = now})
+return reply({now = now, moved_on = moved_on})

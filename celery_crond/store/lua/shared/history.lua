@@ -48,15 +48,23 @@ local function add_to_counts(stats, outcome, slots)
   stats.hours[outcome] = add_to_hour(stats.hours[outcome], slots)
 end
 
+local function note_forgotten_success(stats, slot, limit)
+  -- With more than history holds, release 0.1.0 has let some go unnoted.
+  local has_forgotten_any = (stats.counts.succeeded or 0) > limit
+  local span = stats.forgotten_successes or {has_forgotten_any and -NEVER or slot, slot}
+  stats.forgotten_successes = {math.min(span[1], slot), math.max(span[2], slot)}
+end
+
 -- A failure that leaves the list moves to a set in which only other failures can displace it. A
--- success that leaves is noted on the failures of its slot, so that no one runs that slot again.
-local function keep_what_matters(job, text, limit)
+-- success that leaves is noted, also on the failures of its slot, so that no one runs that again.
+local function keep_what_matters(job, text, stats, limit)
   local failures, entry = base .. 'failures:' .. job, parse(text) or {}
   local slot = type(entry.key) == 'string' and slot_of(entry.key)
   if slot and IS_FAILURE[entry.outcome] then
     call_on_job_key('ZADD', failures, slot, text)
     call('ZREMRANGEBYRANK', failures, 0, -limit - 1)
   elseif slot and entry.outcome == 'succeeded' then
+    note_forgotten_success(stats, slot, limit)
     for _, failure_text in ipairs(call_on_job_key('ZRANGEBYSCORE', failures, slot, slot)) do
       local failure = parse(failure_text) or {}
       failure.has_succeeded_since = true
@@ -72,7 +80,7 @@ local function add_to_history(job, entry, stats, new_slots)
   local limit = tonumber(call('HGET', meta, 'history_limit')) or 50
   entry.ended = entry.ended or now
   for _ = limit + 1, call_on_job_key('LPUSH', history, cjson.encode(entry)) do
-    keep_what_matters(job, call('RPOP', history), limit)
+    keep_what_matters(job, call('RPOP', history), stats, limit)
   end
   call('ZADD', base .. 'active', now, job)
   if new_slots > 0 then add_to_counts(stats, entry.outcome, new_slots) end

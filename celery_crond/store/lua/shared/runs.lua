@@ -68,10 +68,17 @@ local function close_run(job, key, run, ending, stats)
   add_to_history(job, ending, stats, run.counted_as == ending.outcome and 0 or 1)
 end
 
--- Closes a run so that none of its messages starts it, wherever those are.
-local function close_for_good(job, key, run, ending)
+-- Once the run is closed, none of its messages starts it, wherever those are.
+local function bar_messages(job, key, run)
   mark_stray(job, key, 0)
-  if run.attempt then mark_stray(job, key, (run.retries or 0) + 1) end
+  if run.attempt then
+    mark_stray(job, key, run.retries or 0)
+    mark_stray(job, key, (run.retries or 0) + 1)
+  end
+end
+
+local function close_for_good(job, key, run, ending)
+  bar_messages(job, key, run)
   close_run(job, key, run, ending)
 end
 
