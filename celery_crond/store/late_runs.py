@@ -44,7 +44,7 @@ class LateRun(NamedTuple):
 
 
 class Resend(NamedTuple):
-    pass
+    """The store hands the run out again, as it does a parked one."""
 
 
 class GiveUp(NamedTuple):

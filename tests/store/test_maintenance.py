@@ -4,7 +4,7 @@ import pytest
 
 from celery_crond.runs.ending import Ending
 from celery_crond.runs.outcomes import Outcome, Reason
-from celery_crond.store import late_runs, maintenance
+from celery_crond.store import late_runs, maintenance, runs
 from celery_crond.store.beat_session import NotRegistered
 from celery_crond.store.late_runs import GiveUp, Resend
 from celery_crond.store.reading import read_job_names, read_overview
@@ -190,3 +190,9 @@ def test_the_waiting_runs_of_a_job_that_no_beat_has_had_for_a_day_go_with_it(sto
     assert store.outcomes() == [("skipped", "removed")] * 2
     assert maintenance.retire_jobs(store) == (["job"], False)
     assert [key for key in store.all_keys() if key.endswith((b":job", b":lines", b":runs"))] == []
+
+
+def test_a_run_of_a_job_that_no_beat_ever_had_does_not_stay_open_for_ever(store, redis_server):
+    runs.open_runs(store, "unheard of", ["1000-trigger-1"])
+    redis_server.client.hincrby(store.key("meta"), "uptime", DAY)
+    assert [maintenance.retire_jobs(store)[0] for _ in range(2)] == [[], ["unheard of"]]

@@ -126,9 +126,8 @@ class StoreSync:
         """From now on, the worker has a heartbeat there."""
         assert self._connection is not None
         if ref.namespace not in self._stores:
-            store = self._stores[ref.namespace] = Store(
-                self._connection, ref.namespace, ref.host_ttl
-            )
+            store = Store(self._connection, ref.namespace, ref.host_ttl)
+            self._stores[ref.namespace] = store
             self._check_ins[ref.namespace] = CheckIns(store, self._config.worker)
         return self._stores[ref.namespace]
 

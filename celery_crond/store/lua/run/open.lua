@@ -4,6 +4,7 @@
 -- Reply: epoch, and sent: how many of the runs the caller is to send.
 stamp_format()
 local job, sent = input.job, #input.keys
+note_if_unknown(job)
 if may_park_unsent(job, input.parking) then
   -- If the line has run out meanwhile, no worker has a message from which to make the next.
   sent = call('EXISTS', base .. 'line:' .. job) == 1 and input.leaders or 1

@@ -18,12 +18,16 @@ local function load_stats(job)
   return stats
 end
 
-local function save_stats(job, stats)
-  call('HSET', base .. 'stats', job, cjson.encode(stats))
-  -- What is kept about a job that no beat knows must be retired too.
+-- What is kept about a job that no beat knows must be retired too.
+local function note_if_unknown(job)
   if call('HEXISTS', base .. 'jobs', job) == 0 then
     call('ZADD', base .. 'undeclared', 'NX', call('HGET', meta, 'uptime') or 0, job)
   end
+end
+
+local function save_stats(job, stats)
+  call('HSET', base .. 'stats', job, cjson.encode(stats))
+  note_if_unknown(job)
 end
 
 -- Counts by the hour are 'hour newest,older,older…', with nothing written for a count of 0.
