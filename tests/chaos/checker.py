@@ -107,9 +107,7 @@ class Checker:
     def _check_once(self, name, job):
         """A run with retries may start again, but succeeds again only if an attempt seemed lost."""
         for slot, times in (self._successes if job.kind == "flaky" else self._starts)[name].items():
-            attempts = self._world.records[name].get(slot, {}).get("attempts", ())
-            lost = sum(attempt["outcome"] == "lost" for attempt in attempts)
-            for again in times[1 + lost :]:
+            for again in times[1 + self._world.lost_attempts[name, slot] :]:
                 self._judge(
                     "started twice", f"{name} {slot}", self._excuse_second_start(slot, again)
                 )

@@ -4,6 +4,7 @@ import json
 import signal
 import threading
 import time
+from collections import Counter
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -49,6 +50,7 @@ class World(Fleet):
         self.complaints = []
         # What the store has said, read often enough that its short history loses nothing.
         self.records = {name: {} for name in self.jobs}
+        self.lost_attempts = Counter()
         self.losses = []
         self.dropped = 0
         store = {"crond_redis_url": self.store.url, "crond_namespace": "chaos"}
@@ -155,7 +157,11 @@ class World(Fleet):
             pipeline.lrange(key(f"history:{name}", "chaos"), 0, -1)
         for name, texts in zip(self.jobs, pipeline.execute(), strict=True):
             for entry in json.loads(b"[%b]" % b",".join(reversed(texts))):
-                self.records[name][int(entry["key"])] = entry
+                run = name, int(entry["key"])
+                self.records[name][run[1]] = entry
+                # A record that a worker restores after a loss of data has no earlier attempts.
+                lost = sum(attempt["outcome"] == "lost" for attempt in entry.get("attempts", ()))
+                self.lost_attempts[run] = max(self.lost_attempts[run], lost)
 
 
 def _read_checkpoints(client):
