@@ -1,5 +1,6 @@
 """Reads and makes what a tracer returns, which the gate needs because it stands around one."""
 
+from functools import cache
 from typing import Any
 
 from billiard.einfo import ExceptionInfo
@@ -18,6 +19,7 @@ def raised_exception(traced: Any) -> BaseException | None:
     return info.retval if info else None
 
 
+@cache  # Making it takes a tenth of the time in which the gate parks a run.
 def ignored_result() -> Any:
     """The result for `Ignore`: the message is acknowledged, and no state is stored."""
     try:

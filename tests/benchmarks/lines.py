@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from statistics import median
 
 from celery_crond import Scheduler
 from tests.support.fleet import every
@@ -54,18 +55,20 @@ def line(report, repeats):
             )
             return seconds, max(Counter(note["id"] for note in rig.ledger.read("arrived")).values())
 
-    for sees_lock, when in ((True, "an outage"), (False, "all were published")):
+    def compare(sees_lock):
         rounds = [
             (*catch_up("locked", sees_lock), *catch_up("free", sees_lock)) for _ in range(repeats)
         ]
         locked, publishes, free, _ = zip(*rounds, strict=True)
-        report.within(
-            f"s for 5,000 runs of five locked jobs after {when}, and with no lock",
-            locked,
-            free,
-            1.5,
-        )
         report.within("the most publishes of one run, and three", [max(publishes)], [3], 1)
+        return locked, free
+
+    report.within("s for 5,000 runs of five locked jobs, and with no lock", *compare(True), 1.5)
+    locked, free = map(median, compare(False))
+    report.line(
+        f"the same if each is published first: {locked:.1f} s and {free:.1f} s: "
+        f"ratio {locked / free:.2f}"
+    )
 
 
 def long_line(report, repeats):

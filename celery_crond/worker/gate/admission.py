@@ -114,6 +114,8 @@ def _takes_turns(ticket: Ticket, on_busy: str | None) -> bool:
 def _run(attempt: RunAttempt, model: MessageModel | None, trace: Callable[[], Any]) -> Any:
     error: BaseException | None = None
     try:
+        if model:
+            model.keep()
         traced = trace()
         error = _find_failure(attempt, raised_exception(traced))
         if inspect.iscoroutine(returned_value(traced)):

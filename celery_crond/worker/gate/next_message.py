@@ -52,8 +52,12 @@ class MessageModel:
                 name_lane(route.get("routing_key"), route.get("priority")),
             ]
         )
-        kept = copy.deepcopy({name: getattr(message, name) for name in _CHANGEABLE})
-        self._message = Context(vars(message), **kept)
+        self._message = message
+
+    def keep(self) -> None:
+        """Call it before the task runs."""
+        kept = copy.deepcopy({name: getattr(self._message, name) for name in _CHANGEABLE})
+        self._message = Context(vars(self._message), **kept)
 
     def send(self, released: ReleasedRun, store: Store) -> None:
         """If this fails, a beat sends the run."""
