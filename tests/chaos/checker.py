@@ -31,6 +31,8 @@ _CUTS = {
     "store_hang",
     "store_lose_replies",
 }
+# In seconds. A run that is sent before the store has noticed a loss counts as from before it.
+_NOTICED_WITHIN = 2
 # Kinds of fault on a worker, and faults on a server, that can cost a run.
 MAY_LOSE = {
     "worker_died": (_KILLS, set()),
@@ -151,7 +153,8 @@ class Checker:
             if name != "stopped":
                 self._judge("stopped by no one", where, None)
         elif reason == "store_reset":
-            self._judge("lost with the store's data", where, self._lost_data(slot / 1000, ended))
+            excuse = self._lost_data(slot / 1000 - _NOTICED_WITHIN, ended)
+            self._judge("lost with the store's data", where, excuse)
         elif outcome not in ("succeeded", "missed", "skipped"):
             if job.retries:
                 self._judge("failed with retries left", where, None)
