@@ -6,7 +6,9 @@ from collections.abc import Iterable
 
 _LONGEST_TRACEBACK = 4000
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_URL_PASSWORD = re.compile(r"(://[^\s:/@]*:)[^\s;]{1,500}@")
+_URL_PASSWORD = re.compile(r'(://[^\s:/@"]*:)[^\s;]{1,500}@')
+# Web services take a token in the place of the user's name.
+_WEB_LOGIN = re.compile(r"""(?i)(https?://)[^\s/?#'"]{1,500}@""")
 _SECRET_NAME = r"(?:passw(?:or)?d|pwd|secret|token|key)\w{0,20}"
 _QUERY_SECRET = re.compile(rf"(?i)([?&][\w-]{{0,20}}{_SECRET_NAME}=)[^\s&;#'\"]+")
 _BEFORE_SECRET = "|".join(
@@ -34,7 +36,9 @@ def redact(text: str) -> str:
 
 
 def hide_url_passwords(text: str) -> str:
-    return _QUERY_SECRET.sub(r"\1***", _URL_PASSWORD.sub(r"\1***@", text))
+    for login in (_URL_PASSWORD, _WEB_LOGIN):
+        text = login.sub(r"\1***@", text)
+    return _QUERY_SECRET.sub(r"\1***", text)
 
 
 def mask_output(output: bytes, secrets: Iterable[bytes]) -> str:

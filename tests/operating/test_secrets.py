@@ -7,6 +7,9 @@ from celery_crond.util.text import printable, redact
     "text",
     [
         "pg_dump postgres://app:hunter2@db/shop",
+        "git pull https://hunter2@git.example/shop",
+        "git pull https://hunter2:x-oauth-basic@git.example/shop",
+        "curl HTTP://hunter2:@api.example",
         "PGPASSWORD=hunter2 pg_dump",
         "backup --password hunter2 --all",
         "sync --api-key 'hunter2 and more'",
@@ -22,8 +25,16 @@ def test_a_secret_in_a_command_or_an_error_is_masked(text):
     assert redact(text)[:4] == text[:4]
 
 
-def test_other_text_is_left_alone():
-    text = "mkdir -p /srv/keys && ssh -p 22 ops@db"
+@pytest.mark.parametrize(
+    "text",
+    [
+        "mkdir -p /srv/keys && ssh -p 22 ops@db",
+        "psql postgres://app@db/shop",
+        "curl https://shop.example/@ops https://shop.example?to=ops@shop.example",
+        '{"site":"https://shop.example","mail":"ops@shop.example"}',
+    ],
+)
+def test_other_text_is_left_alone(text):
     assert redact(text) == printable(text) == text
 
 
