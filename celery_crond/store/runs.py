@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import NamedTuple, Self
 
 from celery_crond.runs.ending import Ending, NextAttempt, Stop, write_result
-from celery_crond.runs.outcomes import Reason
+from celery_crond.runs.outcomes import Outcome, Reason
 from celery_crond.runs.ticket import Ticket
 from celery_crond.store.line import Parking, ReleasedRun
 from celery_crond.store.locks import WorkerIdentity
@@ -107,6 +107,15 @@ class Finished(NamedTuple):
     released: ReleasedRun | None = None
 
 
+class Death(NamedTuple):
+    """What it means for a run that the process of one of its attempts has died."""
+
+    # Until the keeper has told the store, `ending` is what the store would make of a plain loss.
+    is_recorded: bool
+    # None if the run goes on with another attempt.
+    ending: Ending | None
+
+
 class OpenedRuns(NamedTuple):
     epoch: str
     # The caller sends this many, from the first on. The others are parked.
@@ -163,6 +172,14 @@ def finish(
         stop=stop and Stop(Reason(stop["reason"]), stop["by"]),
         released=released and ReleasedRun(**released),
     )
+
+
+def read_death(store: Store, ticket: Ticket, attempt: int) -> Death:
+    reply = store.run("run/read_death", job=ticket.job, key=ticket.key, attempt=attempt)
+    if (ending := reply.get("ending")) is None:
+        return Death(reply["is_recorded"], None)
+    outcome, reason = Outcome(ending["outcome"]), Reason(ending["reason"])
+    return Death(reply["is_recorded"], Ending(outcome, reason, by=ending.get("by")))
 
 
 def discard(store: Store, ticket: Ticket, attempt: int, ending: Ending, *, final: bool) -> bool:

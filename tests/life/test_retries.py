@@ -1,5 +1,6 @@
 """Runs that fail, time out or are lost, and are tried again."""
 
+import celery
 import psutil
 import pytest
 
@@ -8,6 +9,7 @@ from tests.life import apps
 from tests.support.fleet import every
 from tests.support.runs import send
 from tests.support.store import key, tick_until
+from tests.support.waiting import wait_for
 
 SOON = {"retry_delay": 0.1}
 
@@ -105,6 +107,23 @@ def test_a_run_whose_process_is_killed_runs_again_and_both_attempts_show(fleet, 
     fleet.touch("go")
     assert outcomes_of(await_ending(fleet, beat)) == [("lost", "worker_died"), ("succeeded", None)]
     assert (len(fleet.ledger.read("start")), fleet.ledger.read("run_failed")) == (2, [])
+
+
+@pytest.mark.skipif(celery.VERSION < (5, 7), reason="Celery does not say whose process died")
+@pytest.mark.parametrize(("retries", "event"), [(1, "run_retrying"), (0, "run_lost")])
+def test_a_death_is_announced_rightly_while_the_keeper_is_slow(fleet, app, retries, event):
+    beat = send(fleet, "a", "work", "until", "go", retries=retries, **SOON)
+    fleet.worker()
+    pid = fleet.wait_for_note("start")["pid"]
+    (keeper,) = wait_for(fleet.keepers)
+    keeper.suspend()
+    psutil.Process(pid).kill()
+    announced = wait_for(lambda: fleet.events.read("run_retrying") + fleet.events.read("run_lost"))
+    keeper.resume()
+    assert [record["event"] for record in announced] == [event]
+    fleet.touch("go")
+    assert await_ending(fleet, beat)["outcome"] == ("succeeded" if retries else "lost")
+    assert len(fleet.ledger.read("run_failed")) == 1 - retries
 
 
 def test_a_run_whose_host_is_lost_runs_again_elsewhere(fleet):

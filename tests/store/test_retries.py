@@ -6,7 +6,7 @@ from celery_crond.runs.ending import Ending, NextAttempt, Stop
 from celery_crond.runs.outcomes import Outcome, Reason
 from celery_crond.runs.rules import RunRules
 from celery_crond.runs.states import RunState
-from celery_crond.store import admin, recovery
+from celery_crond.store import admin, recovery, runs
 from celery_crond.util.times import MINUTE, SECOND
 from tests.store.driver import DEATH, FAILURE, HOST_TTL, IN_TURN, WORKER
 
@@ -140,3 +140,39 @@ def test_a_keeper_is_told_of_a_stop_until_it_has_fetched_it(store):
     admin.stop_runs(store, "job", [ticket.key], STOP)
     assert [recovery.check_in(store, WORKER).stops for _ in range(2)] == [[token]] * 2
     assert recovery.check_in(store, WORKER, fetched=[token]).stops == []
+
+
+@pytest.mark.parametrize(
+    ("retries", "acks_late", "is_stopped", "ending"),
+    [
+        (0, False, False, Ending(Outcome.LOST, Reason.WORKER_DIED)),
+        (1, False, False, None),
+        (0, True, False, None),
+        (1, False, True, Ending(Outcome.STOPPED, STOP.reason, by=STOP.by)),
+    ],
+)
+def test_a_death_means_the_same_before_and_after_it_is_recorded(
+    store, retries, acks_late, is_stopped, ending
+):
+    ticket = store.send(rules=RunRules(retries=retries))
+    delivery = store.start(ticket, acks_late=acks_late)
+    if is_stopped:
+        admin.stop_runs(store, ticket.job, [ticket.key], STOP)
+    assert runs.read_death(store, ticket, 0) == (False, ending)
+    store.finish(delivery, DEATH)
+    assert runs.read_death(store, ticket, 0) == (True, ending)
+
+
+def test_a_death_that_the_keeper_caused_has_the_keepers_reason(store):
+    ticket, killed = store.send(), Ending(Outcome.TIMED_OUT, Reason.KILLED)
+    store.finish(store.start(ticket), killed)
+    assert runs.read_death(store, ticket, 0) == (True, killed)
+
+
+def test_a_death_does_not_take_the_outcome_of_a_later_attempt(store):
+    ticket = store.send(rules=RunRules(retries=1))
+    store.finish(store.start(ticket), DEATH)
+    retry = store.start(ticket, await_retry(store)[1])
+    assert runs.read_death(store, ticket, 0) == (True, None)
+    store.finish(retry, FAILURE)
+    assert runs.read_death(store, ticket, 0) == (True, None)

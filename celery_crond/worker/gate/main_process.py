@@ -12,16 +12,14 @@ from celery_crond.locks.app_context import AppContext
 from celery_crond.runs import announce
 from celery_crond.runs.ending import Ending, Stop
 from celery_crond.runs.outcomes import Outcome, Reason
-from celery_crond.runs.states import RunState
 from celery_crond.runs.ticket import Ticket
 from celery_crond.store import runs
 from celery_crond.store.admin import stop_runs
-from celery_crond.store.reading import read_run
-from celery_crond.store.records import RunRecord
+from celery_crond.store.runs import Death
 from celery_crond.store.store import Store
 from celery_crond.worker.gate.headers import attempt_number, custom_headers, read_ticket
 
-# In seconds. A keeper notices a death within a tenth of that.
+# In seconds. It is short, as the worker takes no messages meanwhile.
 _KEEPER_PATIENCE = 1.0
 
 
@@ -46,28 +44,25 @@ def announce_death(app: Any, request: Mapping[str, Any], exception: BaseExceptio
     """The keeper records a pool process's death, but has no listeners to tell."""
     if (ticket := read_ticket(request)) is None:
         return
-    ending, record = Ending(Outcome.LOST, Reason.WORKER_DIED), None
-    with suppress(StoreError, ConfigError):
-        record = _await_keeper(_store_of(app, ticket), ticket, _attempt_number(request))
-    outcome = record.get("outcome") if record else Outcome.LOST
-    if record and outcome == Outcome.STOPPED:
-        stopped = Ending(Outcome.STOPPED, Reason(str(record["reason"])), by=record.get("by"))
-        announce.ended(ticket, stopped)
-    elif outcome in (None, Outcome.SUCCEEDED):
-        announce.retrying(ticket, ending)
-    else:
+    loss = Ending(Outcome.LOST, Reason.WORKER_DIED)
+    try:
+        ending = _await_keeper(_store_of(app, ticket), ticket, _attempt_number(request)).ending
+    except (StoreError, ConfigError):
+        ending = loss
+    if ending:
         announce.ended(ticket, ending, exception)
+    else:
+        announce.retrying(ticket, loss)
 
 
-def _await_keeper(store: Store, ticket: Ticket, attempt: int) -> RunRecord | None:
-    """The run, once the end of this attempt is recorded."""
+def _await_keeper(store: Store, ticket: Ticket, attempt: int) -> Death:
+    """Only the keeper knows whether it killed the process itself, and why."""
     deadline = time.monotonic() + _KEEPER_PATIENCE
-    while time.monotonic() < deadline:
-        run = read_run(store, ticket.job, ticket.key).record
-        if run is None or (run.get("state"), run.get("attempt")) != (RunState.RUNNING, attempt):
-            return run
+    while True:
+        death = runs.read_death(store, ticket, attempt)
+        if death.is_recorded or time.monotonic() >= deadline:
+            return death
         time.sleep(0.05)
-    return None
 
 
 def _attempt_number(request: Mapping[str, Any]) -> int:
