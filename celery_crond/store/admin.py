@@ -72,5 +72,8 @@ def drop_runs(
 ) -> int:
     """Closes those of the runs that are not running, and returns how many. The oldest is first."""
     given = {"job": job, "ending": ending.to_json_data(), "only_parked": only_parked}
-    batches = (keys[at : at + _DROP_BATCH] for at in range(0, len(keys), _DROP_BATCH))
-    return sum(store.run("admin/drop", keys=batch, **given) for batch in batches)
+    dropped = 0
+    for at in range(0, len(keys), _DROP_BATCH):
+        end = at + _DROP_BATCH
+        dropped += store.run("admin/drop", keys=keys[at:end], has_more=end < len(keys), **given)
+    return dropped

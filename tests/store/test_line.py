@@ -1,5 +1,9 @@
 """Runs that go one at a time wait in the store."""
 
+from unittest.mock import patch
+
+import pytest
+
 from celery_crond.runs.ending import Ending, NextAttempt
 from celery_crond.runs.outcomes import Outcome, Reason
 from celery_crond.runs.states import RunState
@@ -128,6 +132,45 @@ def test_runs_that_are_dropped_never_start(store):
     assert admin.drop_runs(store, "job", read_open_keys(store, "job"), ending) == 3
     assert [run["key"] for run in store.job().open] == [running.key]
     assert {store.decide(ticket) for ticket in (parked, sent, backfill)} == {"drop"}
+
+
+def drop_long_line(store, between_batches):
+    """Calls `between_batches` with the delivery of the run that is ahead of the line."""
+    delivery = store.start(store.send(), **IN_TURN)
+    keys = [f"{store.now + n}-backfill-1" for n in range(1, 251)]
+    runs.open_runs(store, "job", keys, Parking.ALWAYS, leaders=0)
+    run_script = store.run
+
+    def run_and_interpose(script, **given):
+        reply = run_script(script, **given)
+        if script == "admin/drop":
+            between_batches(delivery)
+        return reply
+
+    with patch.object(store, "run", run_and_interpose):
+        return admin.drop_runs(store, "job", keys, Ending(Outcome.STOPPED, Reason.OPERATOR))
+
+
+def test_a_line_stands_still_while_it_is_being_dropped(store):
+    def try_to_move_the_line(delivery):
+        assert store.finish(delivery, shape="shape").released is None
+        store.now += 2 * SECOND
+        assert store.release() == []
+
+    assert drop_long_line(store, try_to_move_the_line) == 250
+    assert store.job().open == []
+
+
+def test_a_line_goes_on_if_whoever_was_dropping_it_gave_up(store):
+    def give_up(delivery):
+        store.finish(delivery)
+        raise InterruptedError
+
+    with pytest.raises(InterruptedError):
+        drop_long_line(store, give_up)
+    assert store.release() == []
+    store.now += 10 * SECOND
+    assert len(store.release()) == 1
 
 
 def test_a_backfill_whose_line_has_run_out_sends_a_message_again(store):

@@ -1,6 +1,7 @@
 -- Closes open runs that are not running. Their messages are dropped when they arrive.
--- Uses: history, runs
--- Input: job; keys, the oldest slot first; ending; only_parked, to leave those with a message.
+-- Uses: history, runs, recovery, locks, waiters, line
+-- Input: job; keys, the oldest slot first; ending; only_parked, to leave those with a message;
+--   has_more, if another call follows.
 -- Reply: how many it closed.
 local job, history = input.job, base .. 'history:' .. input.job
 
@@ -34,4 +35,6 @@ for _, key in ipairs(input.keys) do
     end
   end
 end
+-- Or the runs that the next call is to drop would start in the meantime.
+if input.has_more then halt_line(job) end
 return reply(dropped)

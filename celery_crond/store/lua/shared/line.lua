@@ -4,6 +4,7 @@
 -- of which only the first is ever looked at. `lines` says when a beat should look next.
 local MOST_LOOKED_AT, CONFIRM_WITHIN = 20, 3000
 local SOONEST_LOOK, LATEST_LOOK = 1000, 5000
+local LONGEST_HALT = 10000
 
 -- A run that waits only for the lock goes before those that take turns, such as a long backfill.
 local function place_of(key, run)
@@ -47,6 +48,19 @@ local function first_in_line(job)
     if not key or run and run.state == PARKED then return key, run end
     call('ZREM', line, key)  -- Release 0.1.0 starts and closes runs without taking them out.
   end
+end
+
+-- The line stands still until its first run is closed, or for a moment if that never happens.
+local function halt_line(job)
+  local key, run = first_in_line(job)
+  if key then
+    run.halted_at = now
+    update_run(job, key, run)
+  end
+end
+
+local function is_halted(run)
+  return run.halted_at and math.abs(now - run.halted_at) < LONGEST_HALT
 end
 
 -- A run that is being retried lets later ones pass, so that a failing job does not fall behind.
@@ -94,8 +108,8 @@ local function find_next(job, has_run_ended)
   local waited = now - run.parked_at
   local look_at = now + math.min(math.max(math.floor(waited / 60), SOONEST_LOOK), LATEST_LOOK)
   local is_early = not has_run_ended and (run.not_before or 0) > now
-  local may_start = not is_early and not is_on_hold() and not is_behind(job, key, run)
-    and (not run.lock or can_have_lock(job, run, look_at))
+  local may_start = not is_early and not is_halted(run) and not is_on_hold()
+    and not is_behind(job, key, run) and (not run.lock or can_have_lock(job, run, look_at))
   call('ZADD', lines, may_start and now or is_early and run.not_before or look_at, job)
   if may_start then return key, run end
 end
