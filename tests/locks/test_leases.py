@@ -3,6 +3,7 @@
 import signal
 import time
 
+import celery
 import psutil
 import pytest
 
@@ -231,6 +232,8 @@ def test_timeouts_and_lost_locks_are_outcomes(fleet):
         "lost": ("lost", "lock_lost"),
         "unlocked": ("stopped", "unlocked"),
     }
+    if celery.VERSION >= (5, 7):  # Before that, Celery does not say whose process died.
+        assert fleet.wait_for_event("run_timed_out", job="killed")["reason"] == "killed"
 
 
 def test_many_greenlets_each_keep_their_own_lock_and_timeout(fleet):
