@@ -196,8 +196,8 @@ class BeatLoop:
     def _send(self, steps: list[PlannedStep], are_added: bool) -> None:
         known_states = {} if are_added else self.roster.states
         published = dispatch(steps, self.session, self.publisher, known_states, are_added=are_added)
-        for job, *_ in steps if are_added else ():
-            if job.name in known_states:
+        if are_added:
+            for job in (step.job for step in steps if step.job.name in known_states):
                 self.roster.memory.remember_added(job, known_states[job.name])
         self._note_published(published)
 

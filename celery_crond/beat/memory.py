@@ -1,10 +1,8 @@
 """What a beat remembers beside its roster, and writes back when the store has lost data."""
 
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import islice
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from celery_crond.schedule.job import Job, Policy
 from celery_crond.schedule.planner import plan
@@ -12,8 +10,8 @@ from celery_crond.schedule.timing import Timing
 from celery_crond.store.beat_session import BeatSession, Poll
 from celery_crond.store.reading import read_pauses
 from celery_crond.store.records import read_state
+from celery_crond.util.batches import batches
 
-T = TypeVar("T")
 _BATCH = 500
 # Jobs that are added at run time may be any number, so only the last that ran are remembered.
 _MOST_ADDED = 20_000
@@ -47,9 +45,9 @@ class BeatMemory:
 
     def restore(self, session: BeatSession) -> None:
         names = read_pauses(session.store).keys() | self._pauses.keys()
-        for pauses in batches((name, self._pauses.get(name)) for name in names):
+        for pauses in batches(((name, self._pauses.get(name)) for name in names), _BATCH):
             session.restore_pauses(pauses, self._pauses_known_at)
-        for states in batches((name, job.state) for name, job in self._added.items()):
+        for states in batches(((name, job.state) for name, job in self._added.items()), _BATCH):
             for name, old_checkpoint in session.restore_added(states).items():
                 state, timing = self._added[name]
                 if timing:
@@ -64,11 +62,5 @@ class BeatMemory:
             with suppress(Exception):  # A custom trigger may raise anything.
                 slots = timing.slots(state.anchor)
                 forgotten = plan(slots, _EVERY_SLOT, old_checkpoint, state.checkpoint).send
-        for some_slots in batches(forgotten):
+        for some_slots in batches(forgotten, _BATCH):
             session.reopen(name, some_slots)
-
-
-def batches(items: Iterable[T]) -> Iterator[list[T]]:
-    rest = iter(items)
-    while batch := list(islice(rest, _BATCH)):
-        yield batch

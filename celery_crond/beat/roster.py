@@ -5,15 +5,18 @@ import time
 from collections import deque
 from collections.abc import Iterable, Mapping
 
-from celery_crond.beat.memory import BeatMemory, batches
+from celery_crond.beat.memory import BeatMemory
 from celery_crond.schedule.job import Job
 from celery_crond.schedule.progress import JobState, begin
 from celery_crond.schedule.timing import TimingKind
 from celery_crond.store.beat_session import BeatSession, NotRegistered, Offer, Poll
 from celery_crond.store.records import read_state, write_state
+from celery_crond.util.batches import batches
 from celery_crond.util.fingerprint import digest
 from celery_crond.util.logs import log
 from celery_crond.util.times import SECOND
+
+_BATCH = 500
 
 
 class Roster:
@@ -79,7 +82,7 @@ class Roster:
 
     def _declare(self, session: BeatSession, jobs: Iterable[Job]) -> None:
         first_states: dict[str, str] = {}
-        for batch in batches(jobs):
+        for batch in batches(jobs, _BATCH):
             offers = [
                 Offer(job.name, job.policy.delay, self._first_state(job, first_states))
                 for job in batch

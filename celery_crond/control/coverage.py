@@ -66,14 +66,13 @@ class Coverage:
 
     def find_newest_missing(self, slots: Slots | None) -> int | None:
         """`slots` are the job's, by which a range is taken apart."""
-        newest_of_each = (
-            next(
-                (slot for slot in _walk_backwards(slots, span) if self._is_missing(slot, span)),
-                None,
-            )
-            for span in self._unsuccessful
-        )
-        return max((slot for slot in newest_of_each if slot is not None), default=None)
+        newest_of_each = []
+        for span in self._unsuccessful:
+            for slot in _walk_backwards(slots, span):
+                if self._is_missing(slot, span):
+                    newest_of_each.append(slot)
+                    break
+        return max(newest_of_each, default=None)
 
     def _pick(self, span: _Unsuccessful, slots: list[int]) -> Iterator[int]:
         within = slots[bisect_left(slots, span.first) : bisect_right(slots, span.last)]

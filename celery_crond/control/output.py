@@ -55,31 +55,39 @@ def _find_run(inventory: Inventory, name: str, slot: object, *, may_be_waiting: 
 def _follow(store: Store, job: str, key: str) -> Iterator[str]:
     """From the run's current or last attempt on, until the run has ended."""
     record = read_run(store, job, key).record
-    first = passed = max(_count_ended_attempts(record) - (not _is_running(record)), 0)
+    current = max(_count_ended_attempts(record) - (not _is_running(record)), 0)
+    for attempt, text in _follow_attempts(store, job, key, record, current):
+        if attempt > current:
+            yield f"\n[… attempt {attempt + 1} …]\n"
+            current = attempt
+        yield text
 
-    def heading(earlier: int) -> list[str]:
-        return [f"\n[… attempt {earlier + 1} …]\n"] if earlier > first else []
 
+def _follow_attempts(
+    store: Store, job: str, key: str, record: RunRecord | None, attempt: int
+) -> Iterator[tuple[int, str]]:
+    """Each piece of output from `attempt` on, with the number of its attempt. The first is 0."""
     while record is not None:
         # An attempt that showed nothing while it ran, as a short one does, has only its record.
-        unseen = _count_ended_attempts(record) - passed
-        for output in _ended_outputs(record)[-unseen:] if unseen > 0 else ():
-            yield from (*heading(passed), output) if output else ()
-            passed += 1
+        if (unseen := _count_ended_attempts(record) - attempt) > 0:
+            for output in _ended_outputs(record)[-unseen:]:
+                if output:
+                    yield attempt, output
+                attempt += 1
         if "outcome" in record:
             return
         if _is_running(record):
             has_shown_any = False
-            for piece in _follow_attempt(store, job, key, record["token"]):
-                yield from (piece,) if has_shown_any else (*heading(passed), piece)
+            for piece in _follow_live_output(store, job, key, record["token"]):
+                yield attempt, piece
                 has_shown_any = True
-            passed += has_shown_any
+            attempt += has_shown_any
         else:
             time.sleep(_LOOK_INTERVAL)
         record = read_run(store, job, key).record
 
 
-def _follow_attempt(store: Store, job: str, key: str, token: str) -> Iterator[str]:
+def _follow_live_output(store: Store, job: str, key: str, token: str) -> Iterator[str]:
     shown = 0
     while True:
         snapshot = read_run(store, job, key, token)

@@ -12,6 +12,7 @@ from celery_crond.runs.ticket import Ticket
 from celery_crond.settings import LONGEST_HISTORY
 from celery_crond.store.reading import StoredJob, read_last_failures, read_overview
 from celery_crond.store.records import AttemptRecord, RunRecord
+from celery_crond.util.batches import batches
 from celery_crond.util.times import NEVER, SECOND, to_iso, to_iso_if_any
 
 _FAILURES = frozenset(outcome for outcome in Outcome if outcome.is_failure)
@@ -67,11 +68,8 @@ def _read_candidates(
         # No job outside the most recently active ones can have one of the newest runs.
         times = dict.fromkeys(read_overview(inventory.store, recent=wanted).recent, NEVER)
     names = sorted(times, key=times.__getitem__, reverse=True)
-    for start in range(0, len(names), _JOBS_PER_READ):
-        yield (
-            times[names[start]],
-            inventory.read(names[start : start + _JOBS_PER_READ], depth, open_runs=wanted),
-        )
+    for batch in batches(names, _JOBS_PER_READ):
+        yield times[batch[0]], inventory.read(batch, depth, open_runs=wanted)
 
 
 def newest_first(stored: StoredJob) -> list[RunRecord]:

@@ -49,10 +49,12 @@ def rerun(inventory: Inventory, name: str, when: object) -> SentRun:
 
 def _match_slot(job: Job, slots: Slots | None, coverage: Coverage, first: int, last: int) -> int:
     """The job's one slot from `first` to `last`."""
-    found = set(coverage.find_recorded(first, last))
-    if slots and (scheduled := set(islice(walk(slots, first - 1, last), _MOST_SUGGESTED))):
-        found = scheduled | (found if last - first < SECOND else set())  # Not that day's triggers.
-    if len(found) == 1 or (first in found and last - first < SECOND):
+    is_whole_day = last - first >= SECOND
+    scheduled = set(islice(walk(slots, first - 1, last), _MOST_SUGGESTED)) if slots else set()
+    recorded = set(coverage.find_recorded(first, last))
+    # A date means the slot of the schedule, and not a run that was triggered on that day.
+    found = scheduled if is_whole_day and scheduled else scheduled | recorded
+    if len(found) == 1 or (first in found and not is_whole_day):
         return min(found)
     if found:
         choices = ", ".join(to_iso(slot, job.zone) for slot in sorted(found)[:_MOST_SUGGESTED])

@@ -9,6 +9,7 @@ from celery_crond.schedule.job import Job
 from celery_crond.schedule.progress import JobState
 from celery_crond.store.records import write_state
 from celery_crond.store.store import Store
+from celery_crond.util.batches import batches
 
 _BATCH = 250
 _DROP_BATCH = 100
@@ -22,12 +23,11 @@ def add_jobs(
         (job.name, json.dumps(entry, separators=(",", ":")), job.policy.delay, write_state(first))
         for job, entry, first in jobs
     ]
-    batches = [rows[at : at + _BATCH] for at in range(0, len(rows), _BATCH)]
     # One batch is all or nothing by itself. Several are first tried without storing any.
-    for dry in (True, False) if len(batches) > 1 else (False,):
+    for dry in (True, False) if len(rows) > _BATCH else (False,):
         refused = [
             (name, other)
-            for batch in batches
+            for batch in batches(rows, _BATCH)
             for name, other in store.run("admin/add", jobs=batch, dry=dry)["refused"]
         ]
         if refused:
@@ -57,8 +57,7 @@ def stop_runs(
 ) -> StoppedRuns:
     """Of these runs, it stops those that are running. Unless it `interrupts`, the caller does."""
     found = StoppedRuns([], [])
-    for at in range(0, len(keys), _BATCH):
-        batch = keys[at : at + _BATCH]
+    for batch in batches(keys, _BATCH):
         reply = store.run(
             "admin/stop", job=job, keys=batch, stop=stop._asdict(), interrupts=interrupts
         )
@@ -70,7 +69,7 @@ def stop_runs(
 def drop_runs(
     store: Store, job: str, keys: Sequence[str], ending: Ending, *, only_parked: bool = False
 ) -> int:
-    """Closes those of the runs that are not running, and returns how many. The oldest is first."""
+    """Closes those of the runs that are not running, and returns how many. `keys` go by slot."""
     given = {"job": job, "ending": ending.to_json_data(), "only_parked": only_parked}
     dropped = 0
     for at in range(0, len(keys), _DROP_BATCH):

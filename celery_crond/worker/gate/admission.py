@@ -115,7 +115,7 @@ def _run(attempt: RunAttempt, model: MessageModel | None, trace: Callable[[], An
     error: BaseException | None = None
     try:
         if model:
-            model.keep()
+            model.copy_before_task_runs()
         traced = trace()
         error = _find_failure(attempt, raised_exception(traced))
         if inspect.iscoroutine(returned_value(traced)):

@@ -54,8 +54,8 @@ class MessageModel:
         )
         self._message = message
 
-    def keep(self) -> None:
-        """Call it before the task runs."""
+    def copy_before_task_runs(self) -> None:
+        """It is a step of its own, so that a run which is only parked does not pay for it."""
         kept = copy.deepcopy({name: getattr(self._message, name) for name in _CHANGEABLE})
         self._message = Context(vars(self._message), **kept)
 

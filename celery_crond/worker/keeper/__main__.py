@@ -33,7 +33,7 @@ _INTERVAL = 0.1
 _SHORTEST_WAIT = 0.005
 # Once its worker is gone, the seconds that it has to free and record what that left.
 _SHUTDOWN_PATIENCE = 1.5
-# And those that it waits for a store that is down, if a run would otherwise be taken for lost.
+# The seconds that it then waits for a store that is down, to record a run that has ended.
 _RESULT_PATIENCE = 3600.0
 _MOST_INHERITED_DESCRIPTORS = 65_536
 

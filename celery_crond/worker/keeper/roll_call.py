@@ -11,6 +11,7 @@ from celery_crond.store import locks, recovery, runs
 from celery_crond.store.locks import WorkerIdentity
 from celery_crond.store.recovery import KnownAttempt
 from celery_crond.store.store import Store
+from celery_crond.util.batches import batches
 from celery_crond.util.times import SECOND
 
 MOST_REMEMBERED = 20_000
@@ -87,8 +88,8 @@ class CheckIns:
         if answer.untold:
             return
         running = read_at_work().running
-        for start in range(0, len(running), _BATCH):
-            self._recall(answer.roll_call, running[start : start + _BATCH])
+        for batch in batches(running, _BATCH):
+            self._recall(answer.roll_call, batch)
         self._clear_what_came_back(answer.roll_call, read_at_work)
         self._answered, self._answer = answer.roll_call, None
 

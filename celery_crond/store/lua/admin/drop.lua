@@ -35,6 +35,6 @@ for _, key in ipairs(input.keys) do
     end
   end
 end
--- Or the runs that the next call is to drop would start in the meantime.
+-- Otherwise the runs that the next call is to drop could start in the meantime.
 if input.has_more then halt_line(job) end
 return reply(dropped)
