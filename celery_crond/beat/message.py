@@ -41,8 +41,7 @@ def arguments(
 ) -> tuple[Sequence[Any], Mapping[str, Any]]:
     job, ticket, _ = run
     if job.carries_its_command:
-        assert job.added_entry is not None
-        command = sign_for_run(settings.signing_key, job.added_entry, ticket.path, clock())
+        command = sign_for_run(settings.signing_key, job.entry, ticket.path, clock())
         return [], {"command": command}
     args = [_evaluate(value) for value in job.args]
     kwargs = {name: _evaluate(value) for name, value in job.kwargs.items()}

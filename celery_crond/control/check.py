@@ -41,7 +41,7 @@ def check(inventory: Inventory, app_path: str | None) -> CheckReport:
     if not catalog.problems and not jobs.keys() - {"celery.backend_cleanup"}:
         found.append(error_of("no_jobs", "the schedule has no jobs"))
     app = inventory.settings.app
-    found += _check_stored_messages(app, (job for job in jobs.values() if job.added_entry))
+    found += _check_stored_messages(app, (job for job in jobs.values() if job.is_added))
     found += map(_warn, find_local_warnings(app, jobs.values()))
     found += _check_workers(app, store, jobs.values())
     return {"ok": all(f["level"] != "error" for f in found), "jobs": len(jobs), "problems": found}

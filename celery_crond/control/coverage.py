@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from celery_crond.control.inventory import Inventory
 from celery_crond.errors import ConfigError
-from celery_crond.runs.outcomes import Outcome
+from celery_crond.runs.outcomes import Outcome, Reason
 from celery_crond.runs.ticket import slot_of_key
 from celery_crond.schedule.planner import previous_slot
 from celery_crond.schedule.slots import Slots
@@ -22,6 +22,7 @@ class _Unsuccessful(NamedTuple):
     last: int
     # Only a slot's first run proves that no success came before it.
     is_first_run: bool
+    was_excluded: bool
 
 
 class Coverage:
@@ -42,8 +43,9 @@ class Coverage:
                 self._succeeded.add(slot)
             if record["outcome"] != Outcome.SUCCEEDED:
                 is_first_run = record["key"] == str(slot) and not record.get("is_dropped")
+                was_excluded = record.get("reason") == Reason.EXCLUDED
                 self._unsuccessful.append(
-                    _Unsuccessful(slot, record.get("last", slot), is_first_run)
+                    _Unsuccessful(slot, record.get("last", slot), is_first_run, was_excluded)
                 )
 
     def find_recorded(self, first: int, last: int) -> list[int]:
@@ -68,6 +70,8 @@ class Coverage:
         """`slots` are the job's, by which a range is taken apart."""
         newest_of_each = []
         for span in self._unsuccessful:
+            if span.was_excluded:
+                continue
             for slot in _walk_backwards(slots, span):
                 if self._is_missing(slot, span):
                     newest_of_each.append(slot)

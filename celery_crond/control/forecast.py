@@ -11,6 +11,8 @@ from celery_crond.errors import ConfigError, StoreError, UnknownJob
 from celery_crond.schedule.entries import read_entry
 from celery_crond.schedule.job import Job
 from celery_crond.schedule.planner import plan
+from celery_crond.schedule.read_schedule import is_iso_time
+from celery_crond.schedule.rule_text import is_rule
 from celery_crond.schedule.slots import Slots, walk
 from celery_crond.schedule.spec import CatchUp
 from celery_crond.schedule.timing import TimingKind
@@ -45,6 +47,10 @@ def slots_of(job: Job, known: KnownJob | None, now: int) -> Slots:
     return job.timing.slots(state.anchor if state and state.timing == job.timing.text else now)
 
 
+def _has_mark_of_schedule(text: str) -> bool:
+    return text.startswith(("@", "every ")) or is_rule(text) or is_iso_time(text)
+
+
 class Forecast:
     def __init__(
         self,
@@ -56,7 +62,7 @@ class Forecast:
         """`subject` is a job's name, or else the text of a schedule, which needs no store."""
         self._now = int(time.time() * SECOND)
         job, known = inventory.catalog.jobs.get(subject), None
-        is_text = job is None and (subject.startswith(("@", "every ")) or len(subject.split()) > 2)
+        is_text = job is None and (_has_mark_of_schedule(subject) or len(subject.split()) > 2)
         keys = {"catch_up": catch_up, "timezone": zone}
         given = {name: value for name, value in keys.items() if value}
         if is_text and not given:
@@ -69,20 +75,21 @@ class Forecast:
                 entry = {"task": "-", "schedule": subject, **given}
                 job = read_entry("-", entry, inventory.defaults)
             except ConfigError:
-                if not subject[0].isalpha() or subject.startswith("every "):
+                if not subject[0].isalpha() or _has_mark_of_schedule(subject):
                     raise
         elif given:
             raise ConfigError("a zone and a catch-up policy go with cron text; a job has its own")
         if job is None or (job.timing.is_anchored_by_store and not is_text):
             job, known = inventory.find_defined(subject)
         self._job, self._slots = job, slots_of(job, known, self._now)
+        self._wanted_slots = job.policy.without_excluded(self._slots)
 
     def coming(self, count: int, after: object = "now") -> list[ComingSlot]:
         if not 1 <= count <= MOST_SLOTS:
             raise ConfigError(f"the count must be from 1 to {MOST_SLOTS}")
         zone, found = self._job.zone, list[ComingSlot]()
         previous = read_time(after, "the start", zone, self._now)
-        for slot in islice(walk(self._slots, previous, NEVER), count):
+        for slot in islice(walk(self._wanted_slots, previous, NEVER), count):
             old, new = (to_iso(at, zone)[-len("+01:00") :] for at in (previous, slot))
             found.append(
                 {
@@ -101,6 +108,7 @@ class Forecast:
         if back < down:
             raise ConfigError("the outage ends before it starts")
         planned = plan(self._slots, job.policy, down - job.policy.delay - 1, back)
+        upcoming = self._wanted_slots.after(planned.checkpoint)
         return {
             "catch_up": job.policy.catch_up,
             "send": [to_iso(slot, zone) for slot in planned.send],
@@ -113,5 +121,5 @@ class Forecast:
                 }
                 for gap in planned.gaps
             ],
-            "next": None if planned.next == NEVER else to_iso(planned.next, zone),
+            "next": None if upcoming == NEVER else to_iso(upcoming, zone),
         }

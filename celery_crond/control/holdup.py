@@ -40,7 +40,7 @@ def find_holdup(known: KnownJob, now: int, patience: int) -> Holdup | None:
 
 
 def _waited_for_beat_or_worker(known: KnownJob, now: int) -> int:
-    stored, delay = known.stored, known.job.policy.delay if known.job else 0
+    stored, delay = known.stored, known.policy.delay
     sent_runs = (run for run in stored.open if run.get("state") == RunState.SENT)
     waits = [now - run.get("due", run["sent"]) for run in sent_runs]
     # A retry that is due has waited for a beat since then.

@@ -8,7 +8,7 @@ from weakref import WeakSet
 from celery_crond.control.reports import JobSource
 from celery_crond.errors import CrondError, UnknownJob
 from celery_crond.schedule.entries import Defaults
-from celery_crond.schedule.job import Job
+from celery_crond.schedule.job import Job, Policy
 from celery_crond.schedule.timing import Timing, read_timing
 from celery_crond.settings import Settings
 from celery_crond.sources.added import AddedJobReader
@@ -41,6 +41,10 @@ class KnownJob(NamedTuple):
         if self.job:
             return self.job.timing
         return read_timing(self.stored.state.timing) if self.stored.state else None
+
+    @property
+    def policy(self) -> Policy:
+        return self.job.policy if self.job else Policy()
 
     @property
     def zone(self) -> str:

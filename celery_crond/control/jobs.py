@@ -66,7 +66,9 @@ def _count_by_hour(known: KnownJob, now: int) -> list[HourReport]:
 
 def summarise(known: KnownJob, now: int, overdue_after: int) -> JobSummary:
     stored, zone = known.stored, known.zone
-    written, in_words = describe_timing(known.timing) if known.timing else (None, None)
+    written = in_words = None
+    if known.timing:
+        written, in_words = describe_timing(known.timing, zone, known.policy.exclusions)
     pause: PauseReport | None = None
     if stored.pause and stored.pause.resumed is None:
         since = to_iso(stored.pause.since, zone)
@@ -127,20 +129,26 @@ def _find_lock(inventory: Inventory, known: KnownJob) -> LockReport | None:
 
 
 def _describe_edit(edit: TimingEdit, zone: str) -> TimingEditReport:
-    old, _ = describe_timing(read_timing(edit["old"]))
-    new, _ = describe_timing(read_timing(edit["new"]))
-    return {"at": to_iso(edit["at"], zone), "old": old, "new": new}
+    def name(text: str) -> str:
+        timing = read_timing(text)
+        return describe_timing(timing, zone)[0] if timing.is_enabled else "disabled"
+
+    return {"at": to_iso(edit["at"], zone), "old": name(edit["old"]), "new": name(edit["new"])}
 
 
 def _next_slot(known: KnownJob, now: int) -> int | None:
-    state, timing = known.stored.state, known.timing
-    if timing is None or timing.kind == TimingKind.IS_DUE:
+    state, timing, policy = known.stored.state, known.timing, known.policy
+    if timing is None or timing.kind == TimingKind.IS_DUE or not timing.is_enabled:
         return None
-    is_current = state is not None and state.timing == timing.text
-    if state and is_current and known.stored.pause is None:
-        return state.next
+    after, anchor = now, now
+    if state and state.timing == timing.text:
+        anchor = state.anchor
+        if known.stored.pause is None:
+            if policy.exclusions is None:
+                return state.next
+            after = state.checkpoint
     with suppress(Exception):  # A custom trigger may raise anything.
-        return timing.slots(state.anchor if state and is_current else now).after(now)
+        return policy.without_excluded(timing.slots(anchor)).after(after)
     return None
 
 

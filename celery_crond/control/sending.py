@@ -35,7 +35,8 @@ def rerun(inventory: Inventory, name: str, when: object) -> SentRun:
     has_calendar = job.timing.kind not in (TimingKind.IS_DUE, TimingKind.REBOOT)
     slots = slots_of(job, known, now) if has_calendar else None
     if when is None:
-        if (slot := coverage.find_newest_missing(slots)) is None:
+        wanted_slots = slots and job.policy.without_excluded(slots)
+        if (slot := coverage.find_newest_missing(wanted_slots)) is None:
             raise CrondError(f"history has no slot of {name!r} that did not succeed; name a slot")
         return _send_one(inventory, job, slot, Cause.RERUN)
 
@@ -85,7 +86,7 @@ def backfill(
     last = read_time(end, "the end", job.zone, now, is_end=True)
     if last < first:
         raise ConfigError("the range ends before it starts")
-    all_slots, last = slots_of(job, known, now), min(last, now)
+    all_slots, last = job.policy.without_excluded(slots_of(job, known, now)), min(last, now)
     if all_slots.count(first - 1, last, MOST_SLOTS + 1) > MOST_SLOTS:
         raise ConfigError(f"{name!r} has more than {MOST_SLOTS} slots in that range")
     slots = list(walk(all_slots, first - 1, last))

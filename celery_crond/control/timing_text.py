@@ -1,19 +1,34 @@
 """A timing as it is written, and in words."""
 
+from datetime import UTC
 from functools import lru_cache
 
 from cron_descriptor import ExpressionDescriptor, Options
 
+from celery_crond.control.rule_words import describe_rule
+from celery_crond.schedule.exclusions import Exclusions
+from celery_crond.schedule.rule_text import read_rule
 from celery_crond.schedule.timing import Timing, TimingKind, read_timing
-from celery_crond.util.times import format_duration, to_iso
+from celery_crond.util.times import find_zone, format_duration, to_datetime, to_iso
+
+_MOST_EXCLUSIONS_NAMED = 3
 
 
-def describe_timing(timing: Timing) -> tuple[str, str]:
-    return _describe(timing.text)
+def describe_timing(
+    timing: Timing, zone_name: str, exclusions: Exclusions | None = None
+) -> tuple[str, str]:
+    written, words = _describe(timing.text, zone_name)
+    if exclusions:
+        days = [f"holidays in {region}" for region in exclusions.regions]
+        days += [f"{a}" if a == b else f"{a} to {b}" for a, b in exclusions.ranges]
+        words += f", except {', '.join(days[:_MOST_EXCLUSIONS_NAMED])}"
+        if (more := len(days) - _MOST_EXCLUSIONS_NAMED) > 0:
+            words += f" and {more} more"
+    return written, words
 
 
 @lru_cache(maxsize=16_384)
-def _describe(text: str) -> tuple[str, str]:
+def _describe(text: str, zone_name: str) -> tuple[str, str]:
     timing = read_timing(text)
     kind, rule = timing.kind, timing.rule
     if timing.is_cron:
@@ -23,8 +38,17 @@ def _describe(text: str) -> tuple[str, str]:
         words = written.capitalize()
         if kind == TimingKind.RELATIVE:
             words += ", rounded"
+    elif kind == TimingKind.RRULE:
+        # With no start, what the rule leaves out of the time of day is 0.
+        zone = UTC if timing.start is None else find_zone(timing.zone)
+        written = f"RRULE:{rule}"
+        words = describe_rule(read_rule(rule), to_datetime(timing.start or 0, zone))
+    elif kind == TimingKind.SOLAR:
+        event, latitude, longitude = rule.split()
+        written = f"solar {event}"
+        words = f"At {_name_solar_event(event)}, at latitude {latitude} and longitude {longitude}"
     elif kind == TimingKind.ONCE:
-        written, words = "once", f"Once, at {to_iso(int(rule))}"
+        written, words = "once", f"Once, at {to_iso(int(rule), zone_name)}"
     elif kind == TimingKind.REBOOT:
         written, words = "@reboot", "Once per boot on each host"
     else:
@@ -34,8 +58,14 @@ def _describe(text: str) -> tuple[str, str]:
         )
     for word, bound in (("from", timing.start), ("until", timing.end)):
         if bound is not None:
-            words += f", {word} {to_iso(bound, timing.zone or 'UTC')}"
+            words += f", {word} {to_iso(bound, zone_name)}"
     return written, words
+
+
+def _name_solar_event(event: str) -> str:
+    """`dawn_civil` is civil dawn."""
+    words = event.split("_")
+    return " ".join(words if event == "solar_noon" else reversed(words))
 
 
 def _cron_in_words(text: str, both_days: bool) -> str:

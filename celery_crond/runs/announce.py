@@ -6,7 +6,7 @@ from typing import Any
 from celery_crond import signals
 from celery_crond.runs.current import run_of
 from celery_crond.runs.ending import Ending, Gap
-from celery_crond.runs.outcomes import Outcome, Reason
+from celery_crond.runs.outcomes import Outcome
 from celery_crond.runs.ticket import Ticket
 from celery_crond.util.logs import log, logger
 from celery_crond.util.times import SECOND, to_iso
@@ -72,7 +72,7 @@ def passed_over(last: Ticket, gap: Gap) -> None:
     """One record and one signal for the whole gap, whose last run is `last`."""
     result = {"outcome": gap.outcome.value, "reason": gap.reason.value}
     log(
-        logging.INFO if gap.reason is Reason.PAUSED else logging.WARNING,
+        logging.INFO if gap.outcome is Outcome.SKIPPED else logging.WARNING,
         f"slots_{gap.outcome}",
         "{job}: {slots} slot(s) {outcome} from {first} to {slot} ({reason})",
         **last.log_fields(),

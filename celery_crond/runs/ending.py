@@ -88,7 +88,8 @@ class Gap(NamedTuple):
 
     @property
     def outcome(self) -> Outcome:
-        return Outcome.SKIPPED if self.reason is Reason.PAUSED else Outcome.MISSED
+        is_on_purpose = self.reason in (Reason.PAUSED, Reason.DISABLED, Reason.EXCLUDED)
+        return Outcome.SKIPPED if is_on_purpose else Outcome.MISSED
 
 
 def write_result(result: Ending | NextAttempt) -> dict[str, dict[str, object]]:

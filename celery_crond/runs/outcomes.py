@@ -80,6 +80,8 @@ class Reason(StrEnum):
     LOCK_BUSY = "lock_busy"
     PILED_UP = "piled_up"
     PAUSED = "paused"
+    DISABLED = "disabled"
+    EXCLUDED = "excluded"
     REMOVED = "removed"
 
     # Of slots that are `missed`.

@@ -1,15 +1,12 @@
-"""Cron in a time zone, with the rules of Debian's cron for clock changes."""
+"""Cron text in a time zone."""
 
-from bisect import bisect_left
 from datetime import datetime, tzinfo
 from functools import lru_cache
 
 from celery_crond.schedule.cron_fields import normalise
 from celery_crond.schedule.cron_pattern import CronPattern
-from celery_crond.util.times import NEVER, SECOND, find_zone, name_zone, to_datetime, to_ms
-
-# No zone changes its clock twice within this many seconds, nor by more.
-_QUIET = 3 * 86_400
+from celery_crond.schedule.wall_clock import WallClockSlots
+from celery_crond.util.times import NEVER, find_zone, name_zone, to_datetime, to_ms
 
 
 class Cron:
@@ -42,60 +39,6 @@ class Cron:
         return f"Cron({self.text!r}, timezone={self.timezone!r})"
 
 
-class CronSlots:
-    """Its private methods count in seconds, not milliseconds."""
-
-    __slots__ = ("_pattern", "zone")
-
-    def __init__(self, pattern: CronPattern, zone: tzinfo) -> None:
-        self._pattern = pattern
-        self.zone = zone
-
-    def after(self, instant: int) -> int:
-        if instant >= NEVER:
-            return NEVER
-        return min(self._first_from(instant // SECOND + 1) * SECOND, NEVER)
-
-    def count(self, after: int, until: int, cap: int = NEVER) -> int:
-        """Counts a stretch between two clock changes at once, not slot by slot."""
-        total, at, stop = 0, after // SECOND + 1, until // SECOND + 1
-        while total < cap and (first := self._first_from(at)) < stop:
-            offset = self._offset(first)
-            at = min(first + _QUIET, stop)
-            at = self._change_between(first, at) or at
-            total += 1 + self._pattern.count(first + 1 + offset, at + offset)
-        return min(total, cap)
-
-    def _first_from(self, at: int) -> int:
-        pattern = self._pattern
-        offset = self._offset(at - 1)
-        known = at - 1  # The last second at which `offset` is known to apply.
-        while True:
-            wall = pattern.first_from(at + offset)
-            slot = wall - offset
-            if change := self._change_between(known, min(slot, known + _QUIET)):
-                at, known, offset = change, change, self._offset(change)
-                if not pattern.follows_wall_clock and wall < change + offset:
-                    return change  # Its time was skipped.
-            elif slot > known + _QUIET:
-                at = known = max(known + _QUIET, slot - _QUIET)
-                offset = self._offset(at)
-            elif not pattern.follows_wall_clock and datetime.fromtimestamp(slot, self.zone).fold:
-                at, known = slot + 1, slot  # It ran in the first pass of this repeated time.
-            else:
-                return slot
-
-    def _change_between(self, start: int, end: int) -> int | None:
-        before = self._offset(start)
-        if self._offset(end) == before:
-            return None
-        return start + bisect_left(range(start, end), True, key=lambda s: self._offset(s) != before)
-
-    def _offset(self, second: int) -> int:
-        offset = datetime.fromtimestamp(second, self.zone).utcoffset()
-        return int(offset.total_seconds()) if offset else 0
-
-
 @lru_cache(maxsize=16_384)
-def cron_slots(text: str, zone_name: str, both_days: bool) -> CronSlots:
-    return CronSlots(CronPattern(text, both_days), find_zone(zone_name))
+def cron_slots(text: str, zone_name: str, both_days: bool) -> WallClockSlots:
+    return WallClockSlots(CronPattern(text, both_days), find_zone(zone_name))

@@ -97,7 +97,7 @@ def day_terms(text: str, field: Field) -> tuple[str, ...]:
     """A day field as terms that croniter reads one at a time, and reads as cron does."""
     special, plain = [], []
     for item in text.split(","):
-        if field is MONTH_DAYS and item == "l":
+        if field is MONTH_DAYS and item in ("l", "lw"):
             special.append(item)
         elif field is MONTH_DAYS and (near := re.fullmatch(r"(\d+)w", item)):
             special.append(f"{_number(near[1], field)}w")

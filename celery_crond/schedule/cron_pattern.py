@@ -1,9 +1,7 @@
-"""The wall-clock times that a cron expression matches. The only module that uses croniter.
-
-A wall time is seconds since 1970 on a clock that never changes.
-"""
+"""The wall-clock times that a cron expression matches. The only module that uses croniter."""
 
 from bisect import bisect_left
+from calendar import FRIDAY, monthrange
 from datetime import date, datetime, timedelta
 from functools import lru_cache
 
@@ -97,6 +95,10 @@ def _first_day_from(
 
 @lru_cache(maxsize=16_384)
 def _days(term: str, year: int, month: int) -> tuple[int, ...]:
+    if term.startswith("lw"):
+        first_weekday, last = monthrange(year, month)
+        days_past_friday = max((first_weekday + last - 1) % 7 - FRIDAY, 0)
+        return (last - days_past_friday,)
     calendar = croniter(f"0 0 {term}", datetime(year, month, 1) - timedelta(minutes=1))
     days = []
     while (found := calendar.get_next(datetime)).month == month and found.year == year:

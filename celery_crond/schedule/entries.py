@@ -9,7 +9,9 @@ from typing import Any, get_args
 from celery_crond.errors import ConfigError
 from celery_crond.schedule.actions import Call, Command, read_call, read_command
 from celery_crond.schedule.entry_rules import read_entry_rules
+from celery_crond.schedule.exclusions import read_exclusions
 from celery_crond.schedule.job import CALL_TASK, DEFAULT_CATCH_UP_LIMIT, SHELL_TASK, Job, Policy
+from celery_crond.schedule.labels import read_description, read_name, read_tags
 from celery_crond.schedule.options import KNOWN_OPTIONS
 from celery_crond.schedule.read_schedule import read_schedule
 from celery_crond.schedule.spec import CatchUp, JobSpec, ShellOptions
@@ -25,7 +27,6 @@ from celery_crond.util.times import (
     to_modern_ms,
 )
 
-LONGEST_JOB_NAME = 1000
 MOST_CAUGHT_UP = 100_000
 
 _KEYS = frozenset(JobSpec.__annotations__)
@@ -38,10 +39,26 @@ _FORBIDDEN = {
 }
 # `add_periodic_task` files its extra keywords under `options`.
 _SCHEDULING_KEYS = frozenset(
-    {"timezone", "catch_up", "catch_up_window", "catch_up_limit", "jitter", "start", "end"}
+    {
+        "timezone",
+        "catch_up",
+        "catch_up_window",
+        "catch_up_limit",
+        "jitter",
+        "start",
+        "end",
+        "exclude",
+    }
 )
 # Not `timeout`, which among the options is Celery's limit for the publish.
-_MOVED_KEYS = _SCHEDULING_KEYS | {"lock", "retries", "retry_delay"}
+_MOVED_KEYS = _SCHEDULING_KEYS | {
+    "lock",
+    "retries",
+    "retry_delay",
+    "enabled",
+    "description",
+    "tags",
+}
 _NOTHING: Mapping[str, Any] = {}
 _CATCH_UPS = get_args(CatchUp)
 # Most jobs have one of a few policies, and need no copy of their own.
@@ -59,10 +76,7 @@ class Defaults:
 
 
 def read_entry(name: object, entry: object, defaults: Defaults) -> Job:
-    if not isinstance(name, str) or not name.strip() or len(name) > LONGEST_JOB_NAME:
-        raise ConfigError(f"a job's name is text of 1 to {LONGEST_JOB_NAME} characters")
-    if not name.isascii() and name.encode(errors="replace").decode() != name:
-        raise ConfigError("a job's name must be valid Unicode")
+    name = read_name(name, "a job's name")
     if not isinstance(entry, Mapping):
         raise ConfigError(f"an entry is a mapping, not a {type(entry).__name__}")
     target = _check_keys(entry)
@@ -89,20 +103,24 @@ def read_entry(name: object, entry: object, defaults: Defaults) -> Job:
         raise ConfigError("@reboot is for shell jobs")
     if timing.kind == TimingKind.REBOOT and entry.get("retries"):
         raise ConfigError("an @reboot job takes no retries, as no message can reach just its host")
+    if timing.kind == TimingKind.REBOOT and entry.get("exclude"):
+        raise ConfigError("an @reboot job takes no exclude, as no calendar sets its runs")
     last_run_at = entry.get("last_run_at")
     job = Job(
         name=name,
-        timing=timing,
+        timing=timing if _is_enabled(entry) else timing.disabled(),
         zone=zone,
-        policy=_read_policy(name, entry, timing, defaults),
+        policy=_read_policy(name, entry, timing, zone, defaults),
         task=str(task),
         args=args,
         kwargs=kwargs,
         options=options,
         action=action,
-        schedule=entry["schedule"],
+        entry=entry,
         last_run_at=None if last_run_at is None else _last_run(last_run_at),
         rules=read_entry_rules(entry, action, options),
+        description=read_description(entry),
+        tags=read_tags(entry),
     )
     defaults.check_message(job)
     return job
@@ -158,22 +176,33 @@ def _read_timing(name: str, entry: Mapping[str, Any], app_zone: str | None) -> t
                 f"a {type(timing.source).__name__} schedule is asked through its own is_due, "
                 f"so it takes no {' or '.join(keys)}"
             )
-    if timing.start is not None and end is not None:
-        if timing.start > end:
+    if timing.start is not None and timing.end is not None:
+        if timing.start > timing.end:
             raise ConfigError("start is after end")
         if timing.kind != TimingKind.IS_DUE and timing.slots(0).after(timing.start - 1) == NEVER:
             raise ConfigError("that date never comes between start and end")
     return timing, timing.zone or zone or "UTC"
 
 
+def _is_enabled(entry: Mapping[str, Any]) -> bool:
+    enabled = entry.get("enabled", True)
+    if enabled not in (True, False):
+        raise ConfigError(f"enabled must be True or False, not {enabled!r:.80}")
+    return bool(enabled)
+
+
 def _last_run(value: object) -> int:
+    if isinstance(value, str):
+        return parse_instant(value, "last_run_at", "UTC")
     if not isinstance(value, datetime):
         raise ConfigError(f"last_run_at must be a datetime, not a {type(value).__name__}")
     aware = value if value.tzinfo else value.replace(tzinfo=UTC)  # As Celery reads it.
     return to_modern_ms(aware, "last_run_at")
 
 
-def _read_policy(name: str, entry: Mapping[str, Any], timing: Timing, defaults: Defaults) -> Policy:
+def _read_policy(
+    name: str, entry: Mapping[str, Any], timing: Timing, zone: str, defaults: Defaults
+) -> Policy:
     catch_up = entry.get("catch_up", "latest")
     catch_up = catch_up.strip().lower() if isinstance(catch_up, str) else catch_up
     if catch_up not in _CATCH_UPS:
@@ -188,4 +217,6 @@ def _read_policy(name: str, entry: Mapping[str, Any], timing: Timing, defaults: 
     jitter = entry.get("jitter")
     span = 0 if jitter is None else parse_duration(jitter, "jitter")
     delay = int(digest(name), 16) % span if span else 0
-    return _shared_policy(catch_up, window, limit, delay)
+    return _shared_policy(
+        catch_up, window, limit, delay, read_exclusions(entry.get("exclude"), zone)
+    )

@@ -6,8 +6,10 @@ from typing import Any, Literal, NamedTuple
 
 from celery_crond.runs.rules import NO_RULES, RunRules
 from celery_crond.schedule.actions import Call, Command
+from celery_crond.schedule.exclusions import Excluding, Exclusions
+from celery_crond.schedule.slots import Slots
 from celery_crond.schedule.spec import CatchUp
-from celery_crond.schedule.timing import Timing
+from celery_crond.schedule.timing import Timing, TimingKind
 
 SHELL_TASK = "celery_crond.shell"
 CALL_TASK = "celery_crond.call"
@@ -24,6 +26,10 @@ class Policy(NamedTuple):
     limit: int = DEFAULT_CATCH_UP_LIMIT
     # The job's jitter: how long after its slot a run is due.
     delay: int = 0
+    exclusions: Exclusions | None = None
+
+    def without_excluded(self, slots: Slots) -> Slots:
+        return Excluding(slots, self.exclusions) if self.exclusions else slots
 
 
 @dataclass(slots=True)
@@ -39,17 +45,33 @@ class Job:
     options: Mapping[str, Any]
     # What a worker does for a `shell` or `call` job.
     action: Command | Call | None
-    # The entry's `schedule` as written, for tools that inspect Celery's entries.
-    schedule: Any
+    # As it was written, or for a job that was added at run time, as it is stored.
+    entry: Mapping[str, Any]
     last_run_at: int | None
     rules: RunRules = NO_RULES
-    # The stored entry of a job that was added at run time.
-    added_entry: Mapping[str, Any] | None = None
+    description: str | None = None
+    tags: tuple[str, ...] = ()
+    is_added: bool = False
+
+    @property
+    def schedule(self) -> Any:
+        """As written, for tools that inspect Celery's entries."""
+        return self.entry["schedule"]
+
+    @property
+    def one_off_time(self) -> int | None:
+        return int(self.timing.rule) if self.timing.kind == TimingKind.ONCE else None
+
+    @property
+    def runs_however_late(self) -> bool:
+        """Whether it is a one-off whose entry says that it has not run yet."""
+        time = self.one_off_time
+        return time is not None and self.last_run_at is not None and self.last_run_at < time
 
     @property
     def carries_its_command(self) -> bool:
         """No worker's configuration has an added shell job, so each message has it, signed."""
-        return self.added_entry is not None and self.action is not None
+        return self.is_added and self.action is not None
 
     @property
     def waits_its_turn(self) -> bool:

@@ -37,6 +37,25 @@ def plan(
     """
     now -= policy.delay
     until = now if until is None else until
+    if policy.exclusions is None:
+        return _catch_up(slots, policy, checkpoint, now, until, most)
+
+    # The policy sees only the slots that are left, so an excluded one supersedes no other.
+    planned = _catch_up(policy.without_excluded(slots), policy, checkpoint, now, until, most)
+    excluded = tuple(
+        find_gap(slots, after, last, Reason.EXCLUDED)
+        for after, last in policy.exclusions.spans(checkpoint, min(planned.next - 1, until))
+        if slots.after(after) <= last
+    )
+    checkpoint = max([planned.checkpoint, *(gap.last for gap in excluded)])
+    # The next slot is kept even if it is excluded, as the exclusions may change until then.
+    gaps = tuple(sorted(planned.gaps + excluded))
+    return Plan(planned.send, gaps, checkpoint, slots.after(checkpoint))
+
+
+def _catch_up(
+    slots: Slots, policy: Policy, checkpoint: int, now: int, until: int, most: int
+) -> Plan:
     first = slots.after(checkpoint)
     if first > until:
         return Plan((), (), checkpoint, first)
@@ -67,7 +86,7 @@ def replan(
     """Applies the policy again to slots that were claimed, but perhaps never sent."""
     now -= policy.delay
     keep = _most_sent(policy)
-    room = keep - slots.count(pending[-1], now, keep)
+    room = keep - policy.without_excluded(slots).count(pending[-1], now, keep)
     expired = _expired_until(policy, now)
     send = tuple(slot for slot in pending[max(len(pending) - room, 0) :] if slot > expired)
     dropped = tuple(

@@ -7,7 +7,7 @@ from celery_crond.runs.outcomes import Reason
 from celery_crond.schedule.job import Job
 from celery_crond.schedule.planner import find_gap, plan, replan
 from celery_crond.schedule.slots import Once, Slots
-from celery_crond.schedule.timing import TimingKind, read_timing
+from celery_crond.schedule.timing import Timing, TimingKind, read_timing
 from celery_crond.util.times import NEVER, SECOND
 
 # How long a beat has to send and confirm what it claimed, before another takes that over.
@@ -63,6 +63,8 @@ class Situation(NamedTuple):
 def begin(job: Job, checkpoint: int, anchor: int | None = None) -> JobState:
     """The state of a job whose slots count from `checkpoint`."""
     anchor = checkpoint if anchor is None else anchor
+    if not job.timing.is_enabled:
+        return JobState(checkpoint, NEVER, anchor, job.timing.text)
     if job.timing.kind == TimingKind.IS_DUE:
         return JobState(checkpoint, checkpoint, anchor, job.timing.text)
     anchor = anchor if job.timing.is_anchored_by_store else 0
@@ -79,6 +81,8 @@ def advance(job: Job, state: JobState, situation: Situation) -> Step | None:
         return _resend(job, state, situation)
     if state.timing != job.timing.text:
         return _change_timing(job, state, situation)
+    if not job.timing.is_enabled:
+        return Step(state, NEVER)
     if job.timing.kind == TimingKind.IS_DUE:
         return _before_asking(job, state, situation)
     return _claim(job, job.timing.slots(state.anchor), state, situation, None)
@@ -142,22 +146,42 @@ def _change_timing(job: Job, state: JobState, situation: Situation) -> Step:
         return Step(state, now + RECHECK)
     edited_at = max(min(situation.edited_at, now), state.checkpoint)
     old_slots = _stored_slots(job, state)
-    if old_slots.after(state.checkpoint) <= edited_at:
+    is_owed = old_slots.after(state.checkpoint) <= edited_at
+    if not job.timing.is_enabled:
+        gaps = (
+            (find_gap(old_slots, state.checkpoint, edited_at, Reason.DISABLED),) if is_owed else ()
+        )
+        fresh = begin(job, gaps[0].last if gaps else state.checkpoint, state.anchor)
+        return Step(fresh, NEVER, gaps, replaced_timing=state.timing)
+    if is_owed:
         owed = _claim(job, old_slots, state, situation, edited_at)
         return owed._replace(wake=now)
-    fresh = begin(job, _first_checkpoint(job, edited_at))
+    anchor = state.anchor if _has_same_grid(read_timing(state.timing), job.timing) else None
+    fresh = begin(job, _first_checkpoint(job, state, edited_at), anchor)
     return Step(fresh, wake_for(job, fresh), replaced_timing=state.timing)
 
 
-def _first_checkpoint(job: Job, edited_at: int) -> int:
+def _has_same_grid(old: Timing, new: Timing) -> bool:
+    """Whether no more than the `end` of an interval was edited."""
+    is_same = (old.kind, old.zone, old.rule) == (new.kind, new.zone, new.rule)
+    return is_same and old.is_enabled and old.is_anchored_by_store
+
+
+def _first_checkpoint(job: Job, state: JobState, edited_at: int) -> int:
     """A one-off that is added for "now" has its time a moment before the edit, and must run."""
-    if job.timing.kind == TimingKind.ONCE and job.added_entry is not None:
-        return min(edited_at, int(job.timing.rule) - 1)
-    return edited_at
+    time = job.one_off_time
+    if time is None or not job.is_added or time == state.checkpoint:
+        return edited_at
+    is_only_enabled = state.timing == job.timing.disabled().text
+    if is_only_enabled and not job.runs_however_late:
+        return edited_at
+    return min(edited_at, time - 1)
 
 
 def _stored_slots(job: Job, state: JobState) -> Slots:
     timing = job.timing if state.timing == job.timing.text else read_timing(state.timing)
+    if not timing.is_enabled:
+        return Once(NEVER)
     if timing.kind == TimingKind.TRIGGER and timing.source is None:
         return Once(state.next)  # All that is known of a trigger that only another beat had.
     return timing.slots(state.anchor)

@@ -11,10 +11,13 @@ from celery_crond.adapters.schedules import RUNTIME_ATTRIBUTES, field_as_written
 from celery_crond.errors import ConfigError
 from celery_crond.schedule import cron_fields as fields
 from celery_crond.schedule.cron import Cron
+from celery_crond.schedule.rule import check_rule
+from celery_crond.schedule.rule_text import is_rule, normalise_rule
+from celery_crond.schedule.solar import write_solar
 from celery_crond.schedule.timing import Timing, TimingKind, make_timing
 from celery_crond.schedule.triggers import Every, Trigger
 from celery_crond.util.fingerprint import approximate_digest, is_cached
-from celery_crond.util.times import MINUTE, parse_duration, to_modern_ms
+from celery_crond.util.times import MINUTE, SECOND, parse_duration, parse_instant, to_modern_ms
 
 # The attributes of Celery's `crontab`, in the order of cron text.
 CRONTAB_FIELDS = {
@@ -24,6 +27,11 @@ CRONTAB_FIELDS = {
     "month_of_year": fields.MONTHS,
     "day_of_week": fields.WEEK_DAYS,
 }
+
+
+def is_iso_time(text: str) -> bool:
+    """Whether it begins as one. No cron text does."""
+    return re.match(r"\s*(\d{4}-\d\d-\d\d|\d{8}[Tt])", text) is not None
 
 
 def read_schedule(
@@ -47,6 +55,12 @@ def read_schedule(
             return make_timing(TimingKind.REBOOT, None, None, "", "")
         if words[:1] == ["every"]:
             return _interval("".join(words[1:]), zone, start, end, relative)
+        if is_rule(value):
+            return _rule(value, _shared_zone(zone), start, end)
+        if is_iso_time(value):
+            return make_timing(
+                TimingKind.ONCE, start, end, "", parse_instant(value, "schedule", zone)
+            )
         if len(words) == 1 and words[0].isdecimal():
             raise ConfigError(f"schedule is the text {value!r:.80}; write a number, or 'every 5s'")
         return _cron(TimingKind.CRON, fields.normalise(value, job_name), zone, start, end)
@@ -56,6 +70,8 @@ def read_schedule(
         return make_timing(TimingKind.ONCE, start, end, "", to_modern_ms(value, "schedule"))
     if type(value) is schedules.crontab and value.nowfun is None:
         return _cron(TimingKind.CELERY_CRONTAB, _crontab_text(value), zone, start, end)
+    if type(value) is schedules.solar and value.nowfun is None:
+        return make_timing(TimingKind.SOLAR, start, end, "", write_solar(value))
     if isinstance(value, type):
         raise ConfigError(f"schedule is the class {value.__name__}; give an instance of it")
     if hasattr(value, "is_due"):
@@ -63,7 +79,7 @@ def read_schedule(
     if isinstance(value, Trigger):
         return make_timing(TimingKind.TRIGGER, start, end, "", _identify(value), value)
     raise ConfigError(
-        "schedule must be cron text, 'every <duration>', a number, a timedelta, a datetime, "
+        "schedule must be cron text, 'every <duration>', a rule, a number, a timedelta, a time, "
         f"a Celery schedule or a Trigger, not a {type(value).__name__}"
     )
 
@@ -79,14 +95,33 @@ def _interval(
 
 @lru_cache(maxsize=16_384)
 def _cron(kind: str, text: str, zone: str | None, start: int | None, end: int | None) -> Timing:
-    if zone is None:
-        raise ConfigError(
-            "cron would follow each host's own zone (enable_utc is off and no timezone is set); "
-            "set timezone on the app or in the entry"
-        )
-    timing = make_timing(kind, start, end, zone, text)
+    timing = make_timing(kind, start, end, _shared_zone(zone), text)
     timing.slots(0)  # Checks the fields.
     return timing
+
+
+@lru_cache(maxsize=16_384)
+def _rule(text: str, zone: str, start: int | None, end: int | None) -> Timing:
+    written = normalise_rule(text, zone)
+    if written.start is not None:
+        if start is not None:
+            raise ConfigError("give start once: as the rule's DTSTART, or in the entry")
+        start = written.start
+    if start is not None:
+        start -= start % SECOND  # The start can be the first slot, and those are whole seconds.
+    if written.until is not None:
+        end = written.until if end is None else min(end, written.until)
+    check_rule(written.rule, written.zone, start)
+    return make_timing(TimingKind.RRULE, start, end, written.zone, written.rule)
+
+
+def _shared_zone(zone: str | None) -> str:
+    if zone is None:
+        raise ConfigError(
+            "the schedule would follow each host's own zone (enable_utc is off and no timezone is "
+            "set); set timezone on the app or in the entry"
+        )
+    return zone
 
 
 def _crontab_text(crontab: Any) -> str:

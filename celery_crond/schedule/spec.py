@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from datetime import datetime, tzinfo
+from datetime import date, datetime, tzinfo
 from typing import Any, Literal, Required, TypedDict
 
 from celery_crond.util.times import Duration
@@ -32,9 +32,13 @@ class JobSpec(ShellOptions, total=False):
         task: The name of a Celery task. `args`, `kwargs`, `options` and `relative` are Celery's.
         shell: A command: text for `/bin/sh -c`, or a list that runs with no shell.
         call: A function or "module:name", run on a worker with `args` and `kwargs`.
-        schedule: Cron text, "every 90s", a number, a timedelta, an aware datetime, a Celery
-            schedule or a `Trigger`.
-        timezone: The zone of cron text. The default is the app's.
+        schedule: Cron text, "every 90s", a number, a timedelta, an "RRULE:…", an aware datetime or
+            ISO 8601 text, a Celery schedule or a `Trigger`.
+        timezone: The zone of cron text, a rule and `exclude`. The default is the app's.
+        enabled: If False, the job is known and runs only by hand. Enabling it starts from now.
+        exclude: Days with no run: dates, "2027-12-24/2027-12-31", or "holidays:DE-BY".
+        description: Text for people.
+        tags: Words by which `list` filters.
         catch_up: Which missed slots are sent after an outage: the "latest" (the default), "all"
             or "none".
         catch_up_window: Slots older than this are never sent.
@@ -68,6 +72,10 @@ class JobSpec(ShellOptions, total=False):
     options: Mapping[str, Any]
     relative: bool
     timezone: str | tzinfo
+    enabled: bool
+    exclude: Sequence[date | str] | date | str
+    description: str
+    tags: Sequence[str]
     catch_up: CatchUp
     catch_up_window: Duration | None
     catch_up_limit: int
@@ -77,5 +85,5 @@ class JobSpec(ShellOptions, total=False):
     start: datetime | str
     end: datetime | str
     name: str
-    last_run_at: datetime | None
+    last_run_at: datetime | str | None
     total_run_count: int

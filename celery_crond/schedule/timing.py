@@ -1,17 +1,22 @@
 """A job's timing: all that decides its slots, as a text that every beat can compare and read.
 
-The text is `kind|start|end|zone|rule`.
+The text is `kind|start|end|zone|rule`, with `off:` in front if the job is disabled.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import StrEnum
 from functools import lru_cache
 from typing import Any
 
 from celery_crond.schedule.cron import cron_slots
+from celery_crond.schedule.rule import rule_slots
+from celery_crond.schedule.rule_text import read_rule
 from celery_crond.schedule.slots import Bounded, Grid, Once, Slots, Stepped, midnights
+from celery_crond.schedule.solar import solar_slots
 from celery_crond.util.times import DAY, HOUR, MINUTE, NEVER, find_zone, to_datetime, to_ms
+
+DISABLED = "off:"
 
 
 class TimingKind(StrEnum):
@@ -23,6 +28,9 @@ class TimingKind(StrEnum):
     EVERY = "every"
     # An interval whose slots are rounded to the minute, hour or day.
     RELATIVE = "relative"
+    # A recurrence rule of RFC 5545.
+    RRULE = "rrule"
+    SOLAR = "solar"
     ONCE = "once"
     REBOOT = "reboot"
     # A user's object with `next_after`.
@@ -47,8 +55,20 @@ class Timing:
         return self.kind in (TimingKind.CRON, TimingKind.CELERY_CRONTAB)
 
     @property
+    def is_enabled(self) -> bool:
+        return not self.text.startswith(DISABLED)
+
+    @property
     def is_anchored_by_store(self) -> bool:
-        return self.kind in (TimingKind.EVERY, TimingKind.RELATIVE) and self.start is None
+        if self.start is not None:
+            return False
+        if self.kind == TimingKind.RRULE:
+            return read_rule(self.rule).interval > 1
+        return self.kind in (TimingKind.EVERY, TimingKind.RELATIVE)
+
+    def disabled(self) -> "Timing":
+        """Its slots stay what they are, for an operator. No beat sends them."""
+        return replace(self, text=DISABLED + self.text)
 
     def slots(self, first_seen: int) -> Slots:
         slots = self._unbounded(first_seen if self.start is None else self.start)
@@ -63,6 +83,11 @@ class Timing:
             return Grid(int(self.rule), anchor)
         if self.kind == TimingKind.RELATIVE:
             return _rounded(int(self.rule), to_datetime(anchor, find_zone(self.zone)))
+        if self.kind == TimingKind.RRULE:
+            first_seen = anchor if self.is_anchored_by_store else 0
+            return rule_slots(self.rule, self.zone, self.start, first_seen)
+        if self.kind == TimingKind.SOLAR:
+            return solar_slots(self.rule)
         if self.kind == TimingKind.TRIGGER:
             return Stepped(self.source.next_after)
         return Once(int(self.rule) if self.kind == TimingKind.ONCE else NEVER)
@@ -89,5 +114,5 @@ def make_timing(
 
 @lru_cache(maxsize=16_384)
 def read_timing(text: str) -> Timing:
-    kind, start, end, zone, rule = text.split("|", 4)
+    kind, start, end, zone, rule = text.removeprefix(DISABLED).split("|", 4)
     return Timing(text, kind, int(start) if start else None, int(end) if end else None, zone, rule)

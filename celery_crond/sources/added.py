@@ -90,7 +90,7 @@ class AddedJobReader:
             raise ConfigError("the stored entry is nested too deeply") from None
         except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError) as error:
             raise ConfigError(f"the stored entry is damaged: {describe_error(error)}") from None
-        job.added_entry = entry
+        job.entry, job.is_added = entry, True
         return job, since
 
     def _unwrap(self, name: str, stored: Any) -> Any:

@@ -14,6 +14,8 @@ _SELF_CONTAINED_KINDS = {
     TimingKind.CELERY_CRONTAB,
     TimingKind.EVERY,
     TimingKind.RELATIVE,
+    TimingKind.RRULE,
+    TimingKind.SOLAR,
     TimingKind.ONCE,
     TimingKind.REBOOT,
 }

@@ -74,7 +74,8 @@ def _load_jobs(app: Any) -> None:
     catalog = declared_jobs(app)
     for problem in catalog.problems:
         log(logging.ERROR, "job_error", "This worker can't run {error}", error=problem)
-    if at_boot := [job for job in catalog.jobs.values() if job.timing.kind == TimingKind.REBOOT]:
+    enabled = (job for job in catalog.jobs.values() if job.timing.is_enabled)
+    if at_boot := [job for job in enabled if job.timing.kind == TimingKind.REBOOT]:
         start_reboot_jobs(app, at_boot)
 
 
