@@ -1,7 +1,7 @@
 """The `crond_…` settings of a Celery app."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import parse_qsl
@@ -12,6 +12,7 @@ from celery_crond.util.suggest import suggest
 from celery_crond.util.times import SECOND, parse_duration
 
 DEFAULT_HOST_TTL = 60 * SECOND
+DEFAULT_SOURCE_INTERVAL = 30 * SECOND
 DEFAULT_HISTORY_LIMIT = 50
 LONGEST_HISTORY = 10_000
 
@@ -23,6 +24,8 @@ _DEFAULTS: dict[str, Any] = {
     "crond_namespace": None,
     "crond_crontabs": (),
     "crond_system_crontabs": (),
+    "crond_sources": None,
+    "crond_source_interval": DEFAULT_SOURCE_INTERVAL / SECOND,
     "crond_locker": None,
     "crond_process_probe": None,
     "crond_host_ttl": DEFAULT_HOST_TTL / SECOND,
@@ -57,6 +60,14 @@ class Settings:
         self._given = given = {**_DEFAULTS, **_find_settings(app.conf)}
         self.crontabs = _paths(given, "crond_crontabs")
         self.system_crontabs = _paths(given, "crond_system_crontabs")
+        sources = given["crond_sources"]
+        # None if it is not set, which differs from none being wanted.
+        self.sources: Sequence[object] | None = (
+            sources if isinstance(sources, list | tuple | None) else [sources]
+        )
+        self.source_interval = parse_duration(
+            given["crond_source_interval"], "crond_source_interval", least=SECOND // 10
+        )
         self.locker = given["crond_locker"]
         self.process_probe = given["crond_process_probe"]
         self.host_ttl = parse_duration(given["crond_host_ttl"], "crond_host_ttl", least=SECOND)
@@ -71,27 +82,37 @@ class Settings:
         _typed(given, "crond_namespace", (str,), "text")
 
     def address(self) -> StoreAddress:
-        conf, own_options = self.app.conf, self._given["crond_redis_options"]
-        own_url = self._given["crond_redis_url"]
+        own_url, own_options = self._given["crond_redis_url"], self._given["crond_redis_options"]
         if own_url and own_url != self._broker_url():
             return StoreAddress(own_url, own_options)
-        if url := self._broker_url():
-            inherited = _inherit(conf.broker_transport_options, _broker_tls(url, conf))
-            login = {"username": conf.broker_user, "password": conf.broker_password}
-            login["port"] = conf.broker_port and int(conf.broker_port)
-        elif url := _redis_url(conf.result_backend):
-            inherited = _inherit(conf.result_backend_transport_options, conf.redis_backend_use_ssl)
-            names = ("host", "port", "db", "username", "password")
-            login = {name: conf.get(f"redis_{name}") for name in names}
-            if "credential_provider" not in read_query(url):
-                login["credential_provider"] = conf.get("redis_backend_credential_provider")
-        else:
+        celerys = self.broker_address() or self._backend_address()
+        if celerys is None:
             raise ConfigError(
                 "neither the broker nor the result backend is Redis: "
                 "set crond_redis_url and crond_namespace"
             )
-        login = {name: value for name, value in login.items() if value}
-        return StoreAddress(url, {**login, **inherited, **own_options})
+        return StoreAddress(celerys.url, {**celerys.options, **own_options})
+
+    def broker_address(self) -> StoreAddress | None:
+        """None unless the broker is Redis."""
+        conf, url = self.app.conf, self._broker_url()
+        if url is None:
+            return None
+        login = {"username": conf.broker_user, "password": conf.broker_password}
+        login["port"] = conf.broker_port and int(conf.broker_port)
+        return _address(url, login, conf.broker_transport_options, _broker_tls(url, conf))
+
+    def _backend_address(self) -> StoreAddress | None:
+        conf, url = self.app.conf, _redis_url(self.app.conf.result_backend)
+        if url is None:
+            return None
+        names = ("host", "port", "db", "username", "password")
+        login = {name: conf.get(f"redis_{name}") for name in names}
+        if "credential_provider" not in read_query(url):
+            login["credential_provider"] = conf.get("redis_backend_credential_provider")
+        return _address(
+            url, login, conf.result_backend_transport_options, conf.redis_backend_use_ssl
+        )
 
     def namespace(self) -> str:
         if self._given["crond_namespace"]:
@@ -155,8 +176,11 @@ def _broker_tls(url: str, conf: Any) -> Mapping[str, Any] | None:
     return conf.broker_use_ssl if isinstance(conf.broker_use_ssl, Mapping) else None
 
 
-def _inherit(transport_options: Mapping[str, Any] | None, tls: Any) -> dict[str, Any]:
-    options = {k: v for k, v in (transport_options or {}).items() if k in _INHERITED_OPTIONS}
+def _address(
+    url: str, login: Mapping[str, Any], transport_options: Mapping[str, Any] | None, tls: Any
+) -> StoreAddress:
+    options = {name: value for name, value in login.items() if value}
+    options |= {k: v for k, v in (transport_options or {}).items() if k in _INHERITED_OPTIONS}
     if tls:
         options.update(tls if isinstance(tls, Mapping) else {}, ssl=True)
-    return options
+    return StoreAddress(url, options)

@@ -16,7 +16,7 @@ from kombu.serialization import dumps
 
 from celery_crond.adapters import sending
 from celery_crond.adapters.tasks import has_own_send
-from celery_crond.beat.message import OutgoingRun
+from celery_crond.beat.message import NAME_HEADER, OutgoingRun
 from celery_crond.broker.producer import CheckedProducer
 from celery_crond.schedule.job import Job
 from celery_crond.store.beat_session import MessageTimes
@@ -98,6 +98,8 @@ class FastSender:
     ) -> None:
         headers, task_id = run.ticket.to_headers(), run.ticket.id
         headers["id"] = headers["root_id"] = task_id
+        if NAME_HEADER not in (run.job.options.get("headers") or ()):
+            headers[NAME_HEADER] = run.job.name
         are_scalars = _SCALARS.issuperset(map(type, (*args, *kwargs.values())))
         if args:
             headers["argsrepr"] = self._repr(args, are_scalars, self._args_limit)

@@ -12,10 +12,13 @@ from celery_crond.beat.parked import send_released
 from celery_crond.beat.planning import PlannedStep, StepPlanner
 from celery_crond.beat.publisher import BatchResult, Publisher
 from celery_crond.beat.roster import Roster
+from celery_crond.beat.source_watch import SourceWatcher
 from celery_crond.errors import BrokerError, StoreError
 from celery_crond.schedule.job import Job
 from celery_crond.schedule.progress import CLAIM_TTL, Step
 from celery_crond.settings import Settings
+from celery_crond.sources.declared_sources import load_sources
+from celery_crond.sources.source_sync import Contact
 from celery_crond.store.beat_session import BeatSession, NotRegistered, Poll
 from celery_crond.store.store import Store
 from celery_crond.util.logs import Outage, logger
@@ -33,6 +36,9 @@ _ANSWER_WAIT = 0.02
 _PEER_WAIT = 0.1
 # For so many seconds after it has sent a parked run, a beat looks that often for the next.
 _LINE_WATCH, _LINE_WAIT = 5.0, 0.02
+# A beat that starts waits up to so many seconds for its sources, as it should not catch up a job
+# that was removed or disabled while no beat ran.
+_SOURCE_WAIT = 3.0
 _MOST_RELEASED = 100
 # What these cost the store, counted in runs that are sent.
 _WORK_OF_A_GAP = 2
@@ -49,13 +55,24 @@ class BeatLoop:
         is_standing: bool = True,
     ) -> None:
         self._settings = settings
-        self.session = BeatSession(Store.of(settings), is_standing=is_standing)
+        sources = load_sources(settings)
+        self.session = BeatSession(
+            Store.of(settings),
+            is_standing=is_standing,
+            sources=[source.name for source in sources],
+            report_to=next((source.name for source in sources if source.keeps_runs), None),
+        )
         self.publisher = Publisher(settings, self.session.now, is_beat=True)
         self.roster = Roster(jobs)
         self.sent = 0
         self.is_stopping = False
         self._planner = StepPlanner(settings, self.session, longest_wait)
         self._maintenance = Maintenance(settings.app, self.session, self._find_job)
+        self._watchers = [
+            SourceWatcher(settings, source, self.session, lambda: self.roster.jobs.copy())
+            for source in sources
+        ]
+        self._await_sources_until: float | None = None
         self._store_outage, self._broker_outage = Outage("store"), Outage("broker")
         self._broker_error: BrokerError | None = None
         self._broker_retry_at = 0.0
@@ -74,6 +91,9 @@ class BeatLoop:
             # Each beat remembers its own claims, so none may go on before all have told theirs.
             self._await_peers_until = time.monotonic() + CLAIM_TTL / SECOND
         self._is_registered, self._wake = True, 0
+        self._await_sources_until = self._await_sources_until or time.monotonic() + _SOURCE_WAIT
+        for watcher in self._watchers:
+            watcher.note_contact(Contact(self.session.epoch, self.roster.memory.served_before_loss))
 
     def tick(self) -> float:
         """Works for up to about a second, and returns the seconds to sleep. Never raises."""
@@ -92,6 +112,9 @@ class BeatLoop:
     def run_once(self, patience: float) -> None:
         """Serves what is due now. Raises if the store or the broker is down."""
         self.register()
+        self._await_sources_until = time.monotonic() + patience
+        while self._is_awaiting_sources():
+            time.sleep(_ANSWER_WAIT)
         horizon, deadline = self.session.now() + 2 * SECOND, time.monotonic() + patience
         while True:
             # Asked first, so that a last pass sends what the inquiry has found to be gone.
@@ -112,6 +135,8 @@ class BeatLoop:
 
     def stop(self) -> None:
         self.publisher.broker.close()
+        for watcher in self._watchers:
+            watcher.stop()
         if self._is_registered and not self._store_outage.ongoing:
             with suppress(StoreError):
                 self.session.leave()
@@ -138,7 +163,8 @@ class BeatLoop:
 
     def _poll_and_send(self) -> tuple[float, Poll]:
         is_awaiting_peers = time.monotonic() < self._await_peers_until
-        can_send = not is_awaiting_peers and self._reach_broker()
+        is_holding_back = is_awaiting_peers or self._is_awaiting_sources()
+        can_send = not is_holding_back and self._reach_broker()
         started = time.monotonic()
         poll = self.session.poll(self._batch_size if can_send else 0)
         if not is_awaiting_peers or self._peers <= poll.peers:
@@ -156,9 +182,14 @@ class BeatLoop:
         if poll.due or poll.has_parked or has_answers or has_maintenance:
             return 0.0, poll
         if not can_send:
-            wait = _PEER_WAIT if is_awaiting_peers else self._broker_wait()
+            wait = _PEER_WAIT if is_holding_back else self._broker_wait()
             return wait, poll
         return self._idle_wait(poll), poll
+
+    def _is_awaiting_sources(self) -> bool:
+        if all(watcher.has_been_tried for watcher in self._watchers):
+            return False
+        return time.monotonic() < (self._await_sources_until or math.inf)
 
     def _resize_batch(self, served: int, seconds: float) -> None:
         if seconds > _SLOW_BATCH:

@@ -17,6 +17,7 @@ from celery_crond.schedule.job import Job
 from celery_crond.store.beat_session import BeatSession, Poll
 from celery_crond.store.late_runs import LateRun
 from celery_crond.store.maintenance import ClosedRun, close_overdue_runs, retire_jobs, sweep_beats
+from celery_crond.store.sources import drop_some_jobs
 from celery_crond.util.logs import log
 from celery_crond.util.times import SECOND
 
@@ -52,6 +53,8 @@ class Maintenance:
     def do_some(self, poll: Poll, jobs: Mapping[str, Job]) -> bool:
         """Returns whether more is left."""
         self.has_more = poll.has_overdue and self._close_overdue(jobs)
+        if poll.abandoned_source:
+            self._drop_source(poll.abandoned_source)
         if self._is_inquiry_due():
             self._inquired_at = time.monotonic()
             # In a thread, as it asks the workers, and no run may wait for that.
@@ -74,6 +77,12 @@ class Maintenance:
         self.announce_closed(overdue.closed, jobs)
         self._late_runs += overdue.late
         return overdue.has_more
+
+    def _drop_source(self, name: str) -> None:
+        self.has_more = True
+        if drop_some_jobs(self._session.store, name):
+            template = "No beat reads the source {source} any more, so its jobs have stopped"
+            log(logging.WARNING, "source_dropped", template, source=name)
 
     def _is_inquiry_due(self) -> bool:
         if not self._late_runs or self.is_inquiring:

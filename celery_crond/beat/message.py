@@ -18,6 +18,9 @@ from celery_crond.util.signing import sign_for_run
 from celery_crond.util.times import SECOND, to_iso, to_ms
 from celery_crond.worker.marks import on_busy_of
 
+# django-celery-beat sets it, and django-celery-results stores it.
+NAME_HEADER = "periodic_task_name"
+
 
 class OutgoingRun(NamedTuple):
     job: Job
@@ -43,6 +46,10 @@ def arguments(
     if job.carries_its_command:
         command = sign_for_run(settings.signing_key, job.entry, ticket.path, clock())
         return [], {"command": command}
+    return evaluate_arguments(job)
+
+
+def evaluate_arguments(job: Job) -> tuple[Sequence[Any], Mapping[str, Any]]:
     args = [_evaluate(value) for value in job.args]
     kwargs = {name: _evaluate(value) for name, value in job.kwargs.items()}
     return args, kwargs
@@ -53,6 +60,7 @@ def options(run: OutgoingRun, task: Any, now: int) -> tuple[dict[str, Any], Mess
     job, ticket, _ = run
     headers = {**(job.options.get("headers") or {}), **ticket.to_headers()}
     headers["celery_beat_task"] = True
+    headers.setdefault(NAME_HEADER, job.name)
     chosen = {"task_id": ticket.id, **job.options, "headers": headers}
     if job.carries_its_command:
         chosen["kwargsrepr"] = "{...}"  # A command can hold a secret.

@@ -74,11 +74,17 @@ class Roster:
             raise NotRegistered
 
     def _join(self, session: BeatSession, history_limit: int) -> None:
-        has_forgotten = session.join(self.id, self.version, len(self.jobs), history_limit)
-        if has_forgotten and not self._is_restoring:
+        joined = session.join(self.id, self.version, len(self.jobs), history_limit)
+        if joined.has_forgotten and not self._is_restoring:
             self._is_restoring = True
             message = "The store has lost data; carrying on from what this beat remembers"
-            log(logging.WARNING, "store_reset", message)
+            if joined.added_lost:
+                message += (
+                    ". {added_lost} job(s) that were added at run time are gone: "
+                    "add them again, then run `crond acknowledge`"
+                )
+            level = logging.ERROR if joined.added_lost else logging.WARNING
+            log(level, "store_reset", message, added_lost=joined.added_lost)
 
     def _declare(self, session: BeatSession, jobs: Iterable[Job]) -> None:
         first_states: dict[str, str] = {}
@@ -92,9 +98,7 @@ class Roster:
                 self.states[job.name] = text
                 if job.name in moved_on and job.waits_its_turn:
                     old_checkpoint = moved_on[job.name]
-                    self.memory.reopen_forgotten(
-                        session, job.name, job.timing, old_checkpoint, text
-                    )
+                    self.memory.reopen_forgotten(session, job, old_checkpoint, text)
 
     def observe(self, poll: Poll, session: BeatSession) -> None:
         if poll.settled:

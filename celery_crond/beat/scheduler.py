@@ -25,6 +25,7 @@ from celery_crond.schedule.job import Job
 from celery_crond.settings import Settings
 from celery_crond.sources.catalog import Catalog, describe_twin
 from celery_crond.sources.configuration import entry_defaults, load_catalog
+from celery_crond.sources.django.ignored_rows import find_ignored_rows
 from celery_crond.store.beat_session import NotRegistered
 from celery_crond.util.logs import log, logger
 from celery_crond.util.text import printable
@@ -47,9 +48,9 @@ class Scheduler(celery.beat.Scheduler):  # type: ignore[misc]
     Each slot is sent by one of them, and slots that none could send are caught up from
     checkpoints in Redis. There is no leader. Outages of Redis and the broker are ridden out.
 
-    It reads `beat_schedule`, the crontab files in the settings, and the jobs that `Control.add`
-    has stored. Celery makes the instance. If the schedule has a broken entry, the `celery` command
-    exits with one message, and any other program gets a `ScheduleError`.
+    It reads `beat_schedule`, the crontab files and the sources in the settings, and the jobs that
+    `Control` has stored. Celery makes the instance. If the configuration has a broken entry, the
+    `celery` command exits with one message, and any other program gets a `ScheduleError`.
 
     Example:
         celery -A shop beat -S celery_crond.Scheduler
@@ -215,8 +216,12 @@ class Scheduler(celery.beat.Scheduler):  # type: ignore[misc]
     def _load(self, extra_entries: dict[str, Any]) -> None:
         settings = Settings(self.app)
         catalog = load_catalog(settings, extra_entries).checked()
+        ignored_rows = find_ignored_rows(settings, catalog.jobs)
+        if ignored_rows.error:
+            raise ConfigError(ignored_rows.error)
         self._extra_entries, self._extra_jobs, self._spellings = extra_entries, {}, {}
-        for notice in filter(None, [*catalog.notices, settings.address().notice]):
+        notices = [*catalog.notices, settings.address().notice, ignored_rows.notice]
+        for notice in filter(None, notices):
             log(logging.WARNING, "schedule_notice", "{notice}", notice=notice)
         log_warnings(find_local_warnings(self.app, catalog.jobs.values()))
         if self._loop is None:

@@ -99,4 +99,11 @@ def tick() -> None:
     say(f"Sent {control().tick()} run(s).")
 
 
-COMMANDS = (pause, resume, trigger, rerun, backfill, stop, unlock, tick)
+@click.command()
+def acknowledge() -> None:
+    """End the report that the store has lost jobs which were added at run time."""
+    lost = control().acknowledge()
+    say(f"Acknowledged the loss of {lost} job(s)." if lost else "No loss was being reported.")
+
+
+COMMANDS = (pause, resume, trigger, rerun, backfill, stop, unlock, tick, acknowledge)

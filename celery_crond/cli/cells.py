@@ -20,8 +20,10 @@ MARKS: dict[str, Piece] = {
 # For an outcome that a newer release has written.
 UNKNOWN_MARK: Piece = ("?", "")
 _STYLES = {outcome: style for outcome, (_, style) in MARKS.items()} | {
-    **dict.fromkeys(("overdue", "broken", "DEAD", "error"), "red"),
-    **dict.fromkeys(("paused", "undeclared", "UNKNOWN", "warning"), "yellow"),
+    **dict.fromkeys(("overdue", "broken", "DEAD", "error", "refused"), "red"),
+    **dict.fromkeys(
+        ("paused", "undeclared", "disabled", "obsolete", "UNKNOWN", "warning"), "yellow"
+    ),
     "ALIVE": "green",
 }
 

@@ -7,6 +7,8 @@ import click
 
 from celery_crond.cli.screen import show_json
 from celery_crond.control.control import Control
+from celery_crond.control.sources import report_lost_jobs, report_sources
+from celery_crond.store.sources import read_sources
 
 T = TypeVar("T")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -17,6 +19,15 @@ class CommandLineControl(Control):
 
     def schedule_problems(self) -> list[str]:
         return self._inventory.catalog.problems
+
+    def source_warnings(self) -> list[str]:
+        """Why the list may lack jobs, or have old ones."""
+        inventory = self._inventory
+        found = [*report_lost_jobs(inventory), *report_sources(inventory)]
+        warnings = [problem["message"] for problem in found]
+        if inventory.settings.sources and not read_sources(inventory.store):
+            warnings.append("no beat has read crond_sources yet, so their jobs are not listed")
+        return warnings
 
     def metrics_registry(self, *, survives_outage: bool) -> Any:
         return self._metrics_registry(survives_outage=survives_outage)

@@ -9,19 +9,28 @@ import click
 from celery_crond.cli import run_views, views
 from celery_crond.cli.common import control, json_option, present
 from celery_crond.cli.screen import say, show_json, show_output
+from celery_crond.control.listing import STATES
 from celery_crond.control.reports import HealthReport
 from celery_crond.errors import ConfigError
 from celery_crond.schedule.spec import CatchUp
+from celery_crond.util.text import printable
 
 
 @click.command("list")
+@click.option("--match", metavar="TEXT", help="A part of the name, or a pattern with * or ?.")
+@click.option("--tag", help="Only the jobs with this tag.")
+@click.option("--state", type=click.Choice(STATES, case_sensitive=False), help="Only those in it.")
+@click.option("-n", "--limit", type=int, help="How many jobs.")
+@click.option("--offset", default=0, help="Leave out this many of the first, for a further page.")
 @json_option
-def list_jobs(as_json: bool) -> None:
+def list_jobs(as_json: bool, **filters: Any) -> None:
     """Each job, with its next slot and its recent outcomes."""
     schedule = control()
-    present(schedule.list(), as_json, views.jobs)
+    present(schedule.list(**filters), as_json, views.jobs)
     for problem in schedule.schedule_problems():
         click.echo(f"Not listed: {problem}", err=True)
+    for warning in schedule.source_warnings():
+        click.echo(f"Warning: {printable(warning)}", err=True)
 
 
 @click.command()
@@ -105,9 +114,7 @@ def check(strict: bool, as_json: bool) -> None:
 
 
 @click.command()
-@click.option(
-    "--jobs", is_flag=True, help="Also fail on an overdue or starved job, or a dead lock."
-)
+@click.option("--jobs", is_flag=True, help="Also fail on trouble with a job, a source or a lock.")
 @click.option("--local", is_flag=True, help="Count only the beats on this host.")
 @click.option("--within", default="10s", show_default=True, help="How lately a beat must have run.")
 @click.option("--overdue", default="60s", show_default=True, help="How long a slot may wait.")

@@ -1,5 +1,6 @@
 """How each report looks."""
 
+import textwrap
 from collections import Counter
 from collections.abc import Sequence
 
@@ -29,6 +30,8 @@ from celery_crond.control.reports import (
 )
 from celery_crond.util.times import SECOND, format_duration
 
+_LONGEST_CAPTION = 60
+
 
 def jobs(found: Sequence[JobSummary]) -> None:
     if not found:
@@ -42,8 +45,8 @@ def jobs(found: Sequence[JobSummary]) -> None:
     ]
     rows: list[list[Cell]] = [
         [
-            job["name"],
-            two_lines(job["schedule"], job["description"]),
+            two_lines(job["name"], _caption(job)),
+            two_lines(job["schedule"], job["problem"] or job["description"]),
             two_lines(clock(job["next"]).removesuffix(":00"), job["timezone"]),
             [styled(job["state"])],
             [MARKS.get(outcome, UNKNOWN_MARK) for outcome in job["recent"]],
@@ -62,10 +65,17 @@ def jobs(found: Sequence[JobSummary]) -> None:
     return None
 
 
+def _caption(job: JobSummary) -> str:
+    about = textwrap.shorten(job["about"] or "", _LONGEST_CAPTION, placeholder="…")
+    return " ".join([about, *(f"#{tag}" for tag in job["tags"])]).strip()
+
+
 def job(found: JobDetails) -> None:
     pause, edit, lock = found["pause"], found["last_edit"], found["lock"]
     facts: dict[str, Cell] = {
         "job": found["name"],
+        "description": found["about"] and " ".join(found["about"].split()),
+        "tags": ", ".join(found["tags"]),
         "state": [styled(found["state"])],
         "paused": f"{clock(pause['since'])} by {pause['by']}  {pause['note']}" if pause else None,
         "problem": found["problem"],
@@ -75,6 +85,7 @@ def job(found: JobDetails) -> None:
         "checkpoint": found["checkpoint"] and clock(found["checkpoint"]),
         "edited": f"{clock(edit['at'])}, from {edit['old']} to {edit['new']}" if edit else None,
         "source": found["source"],
+        "group": found["group"],
         "last 7 days": _add_up(found["hours"]),
         **{name: _spell(value) for name, value in (found["definition"] or {}).items()},
         "held by": f"{name_holder(lock['holder'])} ({lock['verdict']}: {lock['reason']})"

@@ -1,11 +1,13 @@
 """Checks a schedule, and as much of its surroundings as can be reached."""
 
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from celery_crond.control.inventory import Inventory
 from celery_crond.control.reports import CheckReport, Problem, error_of, warning_of
 from celery_crond.control.second_load import load_in_new_process, timings_of
+from celery_crond.control.sources import check_sources, report_lost_jobs
 from celery_crond.errors import BrokerError, ConfigError, StoreError, StoreFormatError
 from celery_crond.preflight.job_warning import JobWarning, name_some
 from celery_crond.preflight.local import find_local_warnings
@@ -17,11 +19,11 @@ from celery_crond.preflight.survey import (
     without_gate,
 )
 from celery_crond.schedule.job import Job
-from celery_crond.settings import StoreAddress
 from celery_crond.sources.configuration import load_catalog
 from celery_crond.sources.message_check import MessageCheck
-from celery_crond.store.connection import StoreConnection
-from celery_crond.store.reading import count_redbeat_entries, read_eviction_policy, read_overview
+from celery_crond.sources.redbeat import find_redbeat
+from celery_crond.store.reading import read_eviction_policy, read_overview
+from celery_crond.store.redbeat import count_redbeat_entries
 from celery_crond.store.store import Store
 
 
@@ -31,6 +33,7 @@ def check(inventory: Inventory, app_path: str | None) -> CheckReport:
     found += [warning_of("notice", notice) for notice in catalog.notices]
     found += _compare_loads(inventory, app_path)
     jobs, store = dict(catalog.jobs), None
+    found += check_sources(inventory, jobs)
     try:
         found += _check_store(inventory, jobs)
         store = inventory.store
@@ -38,7 +41,8 @@ def check(inventory: Inventory, app_path: str | None) -> CheckReport:
         found.append(error_of("bad_store", str(error)))
     except StoreError as error:
         found.append(warning_of("store_unreachable", f"the store was not checked: {error}"))
-    if not catalog.problems and not jobs.keys() - {"celery.backend_cleanup"}:
+    has_jobs = jobs.keys() - {"celery.backend_cleanup"} or inventory.settings.sources
+    if not has_jobs and not any(problem["level"] == "error" for problem in found):
         found.append(error_of("no_jobs", "the schedule has no jobs"))
     app = inventory.settings.app
     found += _check_stored_messages(app, (job for job in jobs.values() if job.is_added))
@@ -66,7 +70,7 @@ def _compare_loads(inventory: Inventory, app_path: str | None) -> Iterator[Probl
 
 def _check_store(inventory: Inventory, jobs: dict[str, Job]) -> Iterator[Problem]:
     """Also adds to `jobs` those that were added at run time."""
-    store, conf = inventory.store, inventory.settings.app.conf
+    store = inventory.store
     beats = [beat for beat in read_overview(store).beats if beat["live"]]
     if len({beat["version"] for beat in beats}) > 1:
         who = ", ".join(f"{b['host']} pid {b['pid']} ({b['version'][:6]})" for b in beats)
@@ -77,19 +81,19 @@ def _check_store(inventory: Inventory, jobs: dict[str, Job]) -> Iterator[Problem
         message = f"Redis may evict keys (maxmemory-policy is {policy}); set it to noeviction"
         yield warning_of("evicting_redis", message)
     for known in inventory.read([name for name in inventory.names() if name not in jobs], 1):
+        if known.stored.broken:
+            continue  # The reading of its source has said so.
         if known.problem:
             yield warning_of("bad_added_job", f"{known.name!r}: {known.problem}")
         elif known.job:
             jobs[known.name] = known.job
-    url = conf.get("redbeat_redis_url")
-    connection = (
-        StoreConnection(StoreAddress(url))
-        if url and url.startswith(("redis://", "rediss://"))
-        else store.connection
-    )
-    if count := count_redbeat_entries(connection, conf.get("redbeat_key_prefix") or "redbeat:"):
-        message = f"RedBeat has {count} entries left in Redis, and this scheduler does not run them"
-        yield warning_of("redbeat_entries", message)
+    yield from (warning_of(loss["code"], loss["message"]) for loss in report_lost_jobs(inventory))
+    with suppress(ConfigError, StoreError):  # RedBeat's Redis may be long gone.
+        if count := count_redbeat_entries(*find_redbeat(inventory.settings)):
+            message = (
+                f"RedBeat has {count} entries left in Redis, which this scheduler does not run"
+            )
+            yield warning_of("redbeat_entries", f"{message}; see `crond import redbeat`")
 
 
 def _check_stored_messages(app: Any, jobs: Iterable[Job]) -> Iterator[Problem]:

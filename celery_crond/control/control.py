@@ -1,6 +1,7 @@
 """What an operator can see and do. Each method hands its work to a module beside this one."""
 
 import builtins
+import os
 from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime, tzinfo
 from typing import Any, Literal, overload
@@ -10,7 +11,9 @@ from celery_crond.control import (
     editing,
     health,
     hosts,
+    importing,
     jobs,
+    listing,
     locks,
     output,
     runs,
@@ -24,7 +27,9 @@ from celery_crond.control.reports import (
     ComingSlot,
     HealthReport,
     HostsReport,
+    ImportedJob,
     JobDetails,
+    JobStatus,
     JobSummary,
     LockReport,
     OutageForecast,
@@ -32,6 +37,7 @@ from celery_crond.control.reports import (
     RunReport,
     SentRun,
     StopReport,
+    SyncReport,
 )
 from celery_crond.errors import ConfigError
 from celery_crond.schedule.spec import CatchUp, JobSpec
@@ -63,12 +69,29 @@ class Control:
     def __init__(self, app: Any) -> None:
         self._inventory = Inventory(Settings(app))
 
-    def list(self) -> builtins.list[JobSummary]:
-        """Return every job, sorted by name.
+    def list(
+        self,
+        *,
+        match: str | None = None,
+        tag: str | None = None,
+        state: JobStatus | None = None,
+        limit: int | None = None,
+        offset: int = 0,
+    ) -> builtins.list[JobSummary]:
+        """Return every job, or those that pass all of the filters, sorted by name.
 
         Among its keys, each has `name`, `schedule`, `next`, `state` and its `recent` outcomes.
+
+        Args:
+            match: A part of the name, or a pattern with `*` or `?`, in any letter case.
+            tag: One of the job's `tags`.
+            state: The job's state, such as "paused" or "broken".
+            limit: At most this many.
+            offset: Leave out this many of the first, to get a further page.
         """
-        return jobs.list_jobs(self._inventory)
+        return listing.list_jobs(
+            self._inventory, match=match, tag=tag, state=state, limit=limit, offset=offset
+        )
 
     def show(self, name: str) -> JobDetails:
         """Return what `list` has of a job, and its `definition`, `lock`, `runs` and `hours`."""
@@ -197,8 +220,8 @@ class Control:
         """Answer a probe. `ok` is False if no beat has been at work lately.
 
         Args:
-            jobs: Also fail on a job whose runs are not starting or are always skipped, and on a
-                dead lock.
+            jobs: Also fail on a job that is broken, or whose runs are not starting or are always
+                skipped, on a dead lock, on a source that fails, and on jobs that the store lost.
             local: Count only the beats on this host.
             within: How lately a beat must have been at work.
             overdue: With `jobs`, how long a slot may wait to start.
@@ -341,8 +364,7 @@ class Control:
         Args:
             name: A name that the configuration does not declare.
             spec: An entry, as in `beat_schedule`. It is a `task` job, or a `shell` job if
-                `crond_signing_key` is set. Its schedule is cron text, an interval, a plain
-                `crontab` or a datetime.
+                `crond_signing_key` is set. Its schedule is no `Trigger`, and no class of your own.
 
         Raises:
             ScheduleError: The entry is refused.
@@ -357,15 +379,65 @@ class Control:
         """
         editing.add_jobs(self._inventory, specs)
 
+    def sync(self, group: str, entries: Mapping[str, JobSpec | Mapping[str, Any]]) -> SyncReport:
+        """Make a group of run-time jobs equal to `entries`. If it is already, nothing is written.
+
+        A job whose timing is the same keeps its checkpoint, and any that stays keeps its pause.
+
+        Args:
+            group: A name of your choice, such as "tenants". A job is in at most one group.
+            entries: All of the group's jobs by name, each as `add` takes it.
+
+        Returns:
+            The names that were `added`, `changed` and `removed`.
+
+        Raises:
+            ScheduleError: Some entries are refused. It names each, and nothing is changed.
+        """
+        return editing.sync_group(self._inventory, group, entries)
+
+    def get(self, name: str) -> dict[str, Any]:
+        """Return a job's entry, in a form that `add` takes. Nothing in it is masked."""
+        return editing.get_entry(self._inventory, name)
+
     def remove(self, name: str) -> bool:
         """Remove a job that was added at run time. Return False if there is none.
 
         Its runs that wait for their turn or for a retry are dropped.
 
         Raises:
-            ConfigError: The configuration declares the job, so it can only be paused from here.
+            ConfigError: The configuration or a source has the job, so it can only be paused here.
         """
         return editing.remove_job(self._inventory, name)
+
+    def acknowledge(self) -> int:
+        """End the report that the store has lost added jobs. Return how many it had lost."""
+        return editing.acknowledge(self._inventory)
+
+    def import_stock(
+        self, path: str | os.PathLike[str], *, dry_run: bool = False
+    ) -> builtins.list[ImportedJob]:
+        """Take over each configured job's place from stock beat's file. It can be repeated.
+
+        Args:
+            path: The file, by default named celerybeat-schedule. It is a pickle, so trust it.
+            dry_run: Change nothing.
+
+        Returns:
+            For each entry of the file, its `job`, the `result` and a `detail`.
+        """
+        return importing.import_stock(self._inventory, path, dry_run=dry_run)
+
+    def import_redbeat(self, *, dry_run: bool = False) -> builtins.list[ImportedJob]:
+        """Take over RedBeat's entries and places, found by its settings. It can be repeated.
+
+        Args:
+            dry_run: Change nothing.
+
+        Returns:
+            For each of its entries, the `job`, the `result` and a `detail`.
+        """
+        return importing.import_redbeat(self._inventory, dry_run=dry_run)
 
     def _metrics_registry(self, *, survives_outage: bool) -> Any:
         try:

@@ -1,4 +1,4 @@
-"""Changes the schedule at run time: adds, removes, pauses and resumes jobs."""
+"""Changes the schedule at run time: adds, syncs, removes, pauses and resumes jobs."""
 
 import logging
 from collections.abc import Collection, Mapping
@@ -7,24 +7,33 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from celery_crond.control.inventory import Inventory
+from celery_crond.control.reports import SyncReport
 from celery_crond.control.stopping import name_operator
 from celery_crond.errors import BrokerError, ConfigError, ScheduleError
 from celery_crond.preflight.job_warning import log_warnings
 from celery_crond.preflight.local import find_local_warnings
 from celery_crond.preflight.routes import route_jobs
 from celery_crond.preflight.survey import find_unknown_tasks, survey_workers
-from celery_crond.runs.ending import Ending
-from celery_crond.runs.outcomes import Outcome, Reason
 from celery_crond.schedule.job import Job
-from celery_crond.schedule.progress import JobState, begin
-from celery_crond.schedule.timing import TimingKind
-from celery_crond.sources.added import refuse_deep_nesting, write_entry
-from celery_crond.sources.catalog import Catalog, describe_twin
-from celery_crond.store import admin
-from celery_crond.store.reading import read_open_keys
+from celery_crond.schedule.labels import read_name
+from celery_crond.sources.added import revive_entry
+from celery_crond.sources.preparing import (
+    Preparer,
+    describe_owner,
+    digest_of,
+    explain_refusal,
+    find_first_state,
+    prepare,
+    warn_of_past,
+)
+from celery_crond.sources.source_entries import sort_out_names
+from celery_crond.store import added, admin
+from celery_crond.store.records import Group
+from celery_crond.store.store import Store
+from celery_crond.util.batches import batches
 from celery_crond.util.logs import log
 from celery_crond.util.text import printable
-from celery_crond.util.times import MINUTE
+from celery_crond.util.times import to_iso
 
 _LONGEST_NOTE = 1000
 # For each app, the tasks that it lacks and that its workers have been asked about.
@@ -32,36 +41,72 @@ _tasks_asked_for: WeakKeyDictionary[Any, set[str]] = WeakKeyDictionary()
 
 
 def add_jobs(inventory: Inventory, specs: Mapping[str, Mapping[str, Any]]) -> None:
-    configured, defaults, store = inventory.catalog, inventory.defaults, inventory.store
-    signing_key, now = inventory.settings.signing_key, inventory.now()
-    batch, prepared = Catalog(), []
-    for name, spec in specs.items():
-        twin = configured.find_twin(name) if isinstance(name, str) else None
-        try:
-            refuse_deep_nesting(spec)
-            if job := batch.add(name, spec, defaults):
-                if twin:
-                    raise ConfigError(f"the configuration declares {twin!r}")
-                entry = write_entry(job, spec, store.namespace, signing_key)
-                prepared.append((job, entry, _first_state(job, now)))
-        except ConfigError as error:
-            batch.problems.append(printable(f"{name!r}: {error}"))
-    batch.checked()
-    if refused := admin.add_jobs(store, prepared):
-        raise ScheduleError([printable(_explain_refusal(*names)) for names in refused])
-    _log_job_warnings(inventory.settings.app, batch.jobs.values())
+    store, read = inventory.store, _read_all(inventory, specs)
+    now = inventory.now()
+    prepared = [prepare(job, text, find_first_state(job, now)) for job, text in read]
+    # One batch is all or nothing by itself. Several are first tried without storing any.
+    if len(prepared) > added.BATCH:
+        _raise_for(added.find_refusals(store, prepared))
+    _raise_for(added.add_jobs(store, prepared))
+    _log_job_warnings(inventory.settings.app, [job for job, _ in read])
+
+
+def sync_group(
+    inventory: Inventory, name: str, specs: Mapping[str, Mapping[str, Any]]
+) -> SyncReport:
+    store, group = inventory.store, Group(read_name(name, "a group's name"))
+    now = inventory.now()
+    read = _read_all(inventory, specs)
+    report: SyncReport = {"added": [], "changed": [], "removed": []}
+    changed, gone, _ = _compare(store, group, read)
+    if not changed and not gone:
+        return report
+    trial = (prepare(job, text, find_first_state(job, now)) for job, text in changed)
+    _raise_for(added.find_refusals(store, trial, group))
+
+    with suppress(added.Superseded):  # A newer call is making the group equal to its own entries.
+        sync = added.begin_sync(store, group, now)
+        # Again, as an older call may have written until now.
+        changed, gone, stored = _compare(store, group, read)
+        report["removed"] = sorted(added.remove_jobs(store, gone, sync).removed)
+        for batch in batches(changed, added.BATCH):
+            prepared = [
+                prepare(job, text, find_first_state(job, now, sync.previous_read_at))
+                for job, text in batch
+            ]
+            _raise_for(added.add_jobs(store, prepared, sync))
+            for job in prepared:
+                report["changed" if job.name in stored else "added"].append(job.name)
+            warn_of_past(job for job in prepared if job.name not in stored)
+        if not read:
+            added.forget_group(store, sync)
+    _log_job_warnings(inventory.settings.app, [job for job, _ in changed])
+    return report
+
+
+def get_entry(inventory: Inventory, name: str) -> dict[str, Any]:
+    job, _ = inventory.find_defined(name)
+    if not job.is_added:
+        return dict(job.entry)
+    entry = revive_entry(job.entry)
+    if job.one_off_time is not None:
+        entry["schedule"] = to_iso(job.one_off_time, job.zone)
+    return entry
 
 
 def remove_job(inventory: Inventory, name: str) -> bool:
-    is_removed = admin.remove_job(inventory.store, name)
-    if not is_removed and name in inventory.catalog.jobs:
+    removed, source = added.remove_jobs(inventory.store, [name])
+    if source:
+        raise ConfigError(f"{name!r}: {describe_owner(Group(source, is_source=True))}")
+    if not removed and name in inventory.catalog.jobs:
         raise ConfigError(
             f"{name!r} is declared by the configuration; remove it there, or pause it"
         )
-    if is_removed and name not in inventory.catalog.jobs:
-        store, ending = inventory.store, Ending(Outcome.SKIPPED, Reason.REMOVED)
-        admin.drop_runs(store, name, read_open_keys(store, name), ending, only_parked=True)
-    return is_removed
+    return bool(removed)
+
+
+def acknowledge(inventory: Inventory) -> int:
+    return admin.acknowledge_loss(inventory.store)
 
 
 def set_pause(inventory: Inventory, name: str, note: str, *, resume: bool) -> bool:
@@ -91,16 +136,32 @@ def _log_job_warnings(app: Any, jobs: Collection[Job]) -> None:
     log_warnings(warnings)
 
 
-def _first_state(job: Job, now: int) -> JobState:
-    if job.timing.kind == TimingKind.ONCE:
-        # "Now" is in the past by the time it gets here.
-        if int(job.timing.rule) < now - MINUTE:
-            raise ConfigError("its time is more than a minute in the past")
-        return begin(job, min(now, int(job.timing.rule) - 1))
-    return begin(job, min(now, job.last_run_at or now))
+def _read_all(inventory: Inventory, specs: Mapping[str, object]) -> list[tuple[Job, str]]:
+    """Each job with its entry as it is stored. Raises ScheduleError if any is refused."""
+    if not isinstance(specs, Mapping):
+        raise ConfigError(f"the entries must be a dict by name, not a {type(specs).__name__}")
+    preparer = Preparer(inventory.settings, inventory.store.namespace)
+    entries, problems = sort_out_names(specs, inventory.catalog.jobs)
+    read = []
+    for name, entry in entries.items():
+        try:
+            read.append(preparer.read(name, entry))
+        except ConfigError as error:
+            problems.append(printable(f"{name!r:.200}: {error}"))
+    if problems:
+        raise ScheduleError(problems)
+    return read
 
 
-def _explain_refusal(name: str, other: str) -> str:
-    if name == other:
-        return f"{name!r}: a running beat's configuration declares it"
-    return f"{name!r}: {describe_twin(other)}"
+def _compare(
+    store: Store, group: Group, read: list[tuple[Job, str]]
+) -> tuple[list[tuple[Job, str]], list[str], Collection[str]]:
+    """The jobs to write, the names to remove, and the names that the group has now."""
+    stored = added.read_group(store, group)
+    changed = [(job, text) for job, text in read if stored.get(job.name) != digest_of(text)]
+    return changed, list(stored.keys() - {job.name for job, _ in read}), stored
+
+
+def _raise_for(refusals: list[added.Refusal]) -> None:
+    if refusals:
+        raise ScheduleError([explain_refusal(refusal) for refusal in refusals])

@@ -7,9 +7,12 @@ from celery_crond.control.inventory import Inventory
 from celery_crond.control.jobs import RECENT, summarise
 from celery_crond.control.locks import list_locks
 from celery_crond.control.reports import Problem, error_of
+from celery_crond.control.sources import report_lost_jobs, report_sources
 from celery_crond.locks.verdict import Verdict
 from celery_crond.store.reading import read_overview
 from celery_crond.util.times import SECOND, format_duration
+
+_AT_REST = ("paused", "undeclared", "disabled")
 
 
 def check_beats(inventory: Inventory, within: int, *, local: bool) -> list[Problem]:
@@ -29,12 +32,14 @@ def check_beats(inventory: Inventory, within: int, *, local: bool) -> list[Probl
 
 
 def check_jobs(inventory: Inventory, overdue_after: int, most_skips: int) -> list[Problem]:
-    found, now = [], inventory.now()
+    found, now = [*report_lost_jobs(inventory), *report_sources(inventory)], inventory.now()
     for known in inventory.read(inventory.names(), RECENT, brief=True):
         job = summarise(known, now, overdue_after)
+        if job["state"] == "broken":
+            found.append(error_of("job_broken", f"{job['name']!r} is broken: {job['problem']}"))
         if job["overdue"] and (holdup := find_holdup(known, now, overdue_after)):
             found.append(error_of(holdup.kind.value, f"{job['name']!r} {holdup.explanation}"))
-        if job["skipped_in_a_row"] >= most_skips and job["state"] not in ("paused", "undeclared"):
+        if job["skipped_in_a_row"] >= most_skips and job["state"] not in _AT_REST:
             message = (
                 f"{job['name']!r} was skipped as busy {job['skipped_in_a_row']} times in a row"
             )

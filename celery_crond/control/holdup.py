@@ -45,7 +45,8 @@ def _waited_for_beat_or_worker(known: KnownJob, now: int) -> int:
     waits = [now - run.get("due", run["sent"]) for run in sent_runs]
     # A retry that is due has waited for a beat since then.
     waits += [now - run["due"] for run in stored.open if _is_parked(run) and "due" in run]
-    if stored.state and not stored.state.follows_is_due:
+    is_scheduled = known.is_enabled and not known.is_broken
+    if is_scheduled and stored.state and not stored.state.follows_is_due:
         oldest_unsent = min((stored.state.next, *stored.state.pending))
         resumed_at = (stored.pause and stored.pause.resumed) or 0
         waits.append(now - max(oldest_unsent + delay, resumed_at))

@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any, NamedTuple
 from weakref import WeakSet
 
-from celery_crond.control.reports import JobSource
 from celery_crond.errors import CrondError, UnknownJob
 from celery_crond.schedule.entries import Defaults
 from celery_crond.schedule.job import Job, Policy
@@ -29,7 +28,7 @@ class KnownJob(NamedTuple):
     stored: StoredJob
     # None if this process has no definition of it; `problem` says why, if it is broken.
     job: Job | None
-    source: JobSource
+    source: str
     problem: str | None = None
 
     @property
@@ -41,6 +40,15 @@ class KnownJob(NamedTuple):
         if self.job:
             return self.job.timing
         return read_timing(self.stored.state.timing) if self.stored.state else None
+
+    @property
+    def is_broken(self) -> bool:
+        """A stored entry that this process can't read may be fine for a beat, which has its key."""
+        return self.problem is not None and (bool(self.stored.broken) or not self.stored.state)
+
+    @property
+    def is_enabled(self) -> bool:
+        return self.timing is None or self.timing.is_enabled
 
     @property
     def policy(self) -> Policy:
@@ -110,11 +118,14 @@ class Inventory:
         return known.job, known
 
     def _read_added(self, stored: StoredJob) -> KnownJob:
+        source = stored.group.name if stored.group and stored.group.is_source else "added"
+        if stored.broken:
+            return KnownJob(stored, None, source, stored.broken)
         try:
             job, _ = self._added.read(stored.name, stored.spec)
         except CrondError as error:
-            return KnownJob(stored, None, "added", printable(error))
-        return KnownJob(stored, job, "added")
+            return KnownJob(stored, None, source, printable(error))
+        return KnownJob(stored, job, source)
 
     @cached_property
     def _added(self) -> AddedJobReader:

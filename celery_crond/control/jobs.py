@@ -34,12 +34,6 @@ OVERDUE = MINUTE
 _COUNTED = 7 * DAY
 
 
-def list_jobs(inventory: Inventory) -> list[JobSummary]:
-    now = inventory.now()
-    found = inventory.read(inventory.names(), RECENT, brief=True)
-    return [summarise(known, now, OVERDUE) for known in found]
-
-
 def show_job(inventory: Inventory, name: str) -> JobDetails:
     known, store = inventory.find(name, inventory.settings.history_limit), inventory.store
     now, stored = inventory.now(), known.stored
@@ -80,6 +74,10 @@ def summarise(known: KnownJob, now: int, overdue_after: int) -> JobSummary:
         "name": known.name,
         "kind": known.job.kind if known.job else None,
         "source": known.source,
+        "group": stored.group.name if stored.group and not stored.group.is_source else None,
+        "about": known.job.description if known.job else None,
+        "tags": list(known.job.tags) if known.job else [],
+        "enabled": known.is_enabled,
         "schedule": written,
         "description": in_words,
         "timezone": zone,
@@ -98,7 +96,7 @@ def summarise(known: KnownJob, now: int, overdue_after: int) -> JobSummary:
 
 def _find_status(known: KnownJob, next_slot: int | None, is_overdue: bool) -> JobStatus:
     stored, timing = known.stored, known.timing
-    if known.problem and not stored.state:
+    if known.is_broken:
         return "broken"
     if known.source == "store" and not stored.is_declared:
         return "undeclared"
@@ -106,6 +104,8 @@ def _find_status(known: KnownJob, next_slot: int | None, is_overdue: bool) -> Jo
         return "running"
     if is_overdue:
         return "overdue"
+    if not known.is_enabled:
+        return "disabled"
     if stored.state is None:
         return "new"
     if next_slot == NEVER and timing and timing.kind != TimingKind.REBOOT:
@@ -139,6 +139,8 @@ def _describe_edit(edit: TimingEdit, zone: str) -> TimingEditReport:
 def _next_slot(known: KnownJob, now: int) -> int | None:
     state, timing, policy = known.stored.state, known.timing, known.policy
     if timing is None or timing.kind == TimingKind.IS_DUE or not timing.is_enabled:
+        return None
+    if known.is_broken:
         return None
     after, anchor = now, now
     if state and state.timing == timing.text:
@@ -177,6 +179,7 @@ def _define(job: Job) -> JobDefinition:
         found |= {"retries": rules.retries, "retry_delay": rules.retry_delay / SECOND}
     queue = job.options.get("queue")
     found["queue"] = getattr(queue, "name", queue)
+    found["exclude"] = policy.exclusions and list(policy.exclusions.written)
     found["catch_up"] = policy.catch_up
     found["catch_up_window"] = policy.window and policy.window / SECOND
     found["catch_up_limit"] = policy.limit if policy.catch_up == "all" else None

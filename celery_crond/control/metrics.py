@@ -9,11 +9,12 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from celery_crond.control.inventory import Inventory
-from celery_crond.control.jobs import list_jobs
+from celery_crond.control.listing import list_jobs
 from celery_crond.control.locks import list_locks
 from celery_crond.errors import StoreError
 from celery_crond.locks.verdict import Verdict
 from celery_crond.store.reading import read_overview
+from celery_crond.store.sources import read_sources
 from celery_crond.util.text import printable
 from celery_crond.util.times import SECOND
 
@@ -22,6 +23,7 @@ _PER_JOB = {
     "last_success": ("last_success_timestamp_seconds", "When a run last succeeded."),
     "overdue": ("overdue", "1 if its runs have not been starting for a minute."),
     "paused": ("paused", "1 if the job is paused."),
+    "broken": ("broken", "1 if the job's entry can't be used."),
     "open_runs": ("open_runs", "Runs that are sent, waiting or running."),
     "skipped_in_a_row": ("skipped_in_a_row", "Runs skipped as busy since one last started."),
 }
@@ -59,6 +61,12 @@ class _Collector(Collector):
         yield GaugeMetricFamily(
             "crond_last_tick_timestamp_seconds", "A beat's last turn.", ticked_at
         )
+        text = "Jobs that were added at run time and that the store lost, until acknowledged."
+        yield GaugeMetricFamily("crond_added_jobs_lost", text, overview.added_lost)
+        sources = GaugeMetricFamily("crond_source_up", "1 if it can be used.", labels=["source"])
+        for name, record in read_sources(self._inventory.store).items():
+            sources.add_metric([printable(name)], "error" not in record)
+        yield sources
         locks = GaugeMetricFamily("crond_locks", "Locks that are held.", labels=["verdict"])
         held = Counter(lock["verdict"] for lock in list_locks(self._inventory))
         for verdict in Verdict:
@@ -75,7 +83,7 @@ class _Collector(Collector):
         }
         for job in list_jobs(self._inventory):
             name = printable(job["name"])
-            values = {**job, "paused": job["pause"] is not None}
+            values = {**job, "paused": job["pause"] is not None, "broken": job["state"] == "broken"}
             for outcome, count in job["counts"].items():
                 runs.add_metric([name, outcome], count)
             for field, gauge in gauges.items():

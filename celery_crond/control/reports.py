@@ -11,10 +11,9 @@ from celery_crond.schedule.job import JobKind
 from celery_crond.schedule.spec import CatchUp
 
 JobStatus = Literal[
-    "paused", "broken", "undeclared", "running", "overdue", "new", "done", "scheduled"
+    "paused", "broken", "undeclared", "running", "overdue", "disabled", "new", "done", "scheduled"
 ]
-# "store" is a job that the store knows, and that this app neither declares nor can read there.
-JobSource = Literal["config", "added", "store"]
+ImportResult = Literal["added", "changed", "placed", "unchanged", "obsolete", "refused"]
 
 
 class AttemptReport(TypedDict):
@@ -70,6 +69,20 @@ class StopReport(TypedDict):
     cannot_stop: list[SentRun]
 
 
+class SyncReport(TypedDict):
+    """Each is a list of names."""
+
+    added: list[str]
+    changed: list[str]
+    removed: list[str]
+
+
+class ImportedJob(TypedDict):
+    job: str
+    result: ImportResult
+    detail: str | None
+
+
 class HourReport(TypedDict):
     # Its start.
     hour: str
@@ -85,7 +98,15 @@ class PauseReport(TypedDict):
 class JobSummary(TypedDict):
     name: str
     kind: JobKind | None
-    source: JobSource
+    # "config", "added", or the name of a source. "store" is a job that the store knows, and that
+    # this app neither declares nor can read there.
+    source: str
+    # The one that `Control.sync` keeps it in.
+    group: str | None
+    # The entry's own `description`.
+    about: str | None
+    tags: list[str]
+    enabled: bool
     # As it is written, and in words.
     schedule: str | None
     description: str | None
@@ -94,7 +115,7 @@ class JobSummary(TypedDict):
     state: JobStatus
     overdue: bool
     pause: PauseReport | None
-    # Why its stored entry can't be read.
+    # Why its entry can't be used.
     problem: str | None
     # The last ten outcomes, oldest first.
     recent: list[str]
@@ -121,6 +142,7 @@ class JobDefinition(TypedDict, total=False):
     retries: int
     retry_delay: float
     queue: str
+    exclude: list[str]
     catch_up: CatchUp
     catch_up_window: float
     catch_up_limit: int

@@ -14,6 +14,7 @@ from celery_crond.runs.states import Cause
 from celery_crond.schedule.job import Job
 from celery_crond.schedule.slots import Slots, walk
 from celery_crond.schedule.timing import TimingKind
+from celery_crond.sources.django.ignored_rows import find_ignored_rows
 from celery_crond.util.times import NEVER, SECOND, to_iso
 
 # In seconds: how long `tick` waits for a schedule's `is_due`, and how soon that is asked again.
@@ -108,6 +109,8 @@ def backfill(
 
 def tick(inventory: Inventory) -> int:
     jobs = inventory.catalog.checked().jobs
+    if error := find_ignored_rows(inventory.settings, jobs).error:
+        raise ConfigError(error)
     loop = BeatLoop(inventory.settings, jobs, _LONGEST_IS_DUE_WAIT, is_standing=False)
     try:
         loop.run_once(_IS_DUE_PATIENCE)

@@ -169,12 +169,14 @@ def _has_same_grid(old: Timing, new: Timing) -> bool:
 
 def _first_checkpoint(job: Job, state: JobState, edited_at: int) -> int:
     """A one-off that is added for "now" has its time a moment before the edit, and must run."""
-    time = job.one_off_time
-    if time is None or not job.is_added or time == state.checkpoint:
+    time, old = job.one_off_time, read_timing(state.timing)
+    if time is None or not job.is_added:
         return edited_at
-    is_only_enabled = state.timing == job.timing.disabled().text
-    if is_only_enabled and not job.runs_however_late:
-        return edited_at
+    if (old.kind, old.rule) == (job.timing.kind, job.timing.rule):
+        has_run = state.checkpoint == time
+        # Enabling a job starts it from now.
+        if has_run or not (old.is_enabled or job.runs_however_late):
+            return edited_at
     return min(edited_at, time - 1)
 
 

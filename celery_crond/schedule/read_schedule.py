@@ -13,7 +13,7 @@ from celery_crond.schedule import cron_fields as fields
 from celery_crond.schedule.cron import Cron
 from celery_crond.schedule.rule import check_rule
 from celery_crond.schedule.rule_text import is_rule, normalise_rule
-from celery_crond.schedule.solar import write_solar
+from celery_crond.schedule.solar import import_ephem, write_solar
 from celery_crond.schedule.timing import Timing, TimingKind, make_timing
 from celery_crond.schedule.triggers import Every, Trigger
 from celery_crond.util.fingerprint import approximate_digest, is_cached
@@ -82,6 +82,17 @@ def read_schedule(
         "schedule must be cron text, 'every <duration>', a rule, a number, a timedelta, a time, "
         f"a Celery schedule or a Trigger, not a {type(value).__name__}"
     )
+
+
+@lru_cache(maxsize=4096)
+def make_crontab(*written: str) -> Any:
+    """Celery's, from its fields in the order of cron text. Many stored jobs have the same."""
+    return schedules.crontab(**dict(zip(CRONTAB_FIELDS, written, strict=True)))
+
+
+def make_solar(event: str, latitude: str, longitude: str) -> Any:
+    import_ephem()
+    return schedules.solar(event, float(latitude), float(longitude))
 
 
 def _interval(

@@ -24,6 +24,14 @@ _TWILIGHT_HORIZONS = {"civil": "-6", "nautical": "-12", "astronomical": "-18"}
 _DAYS_SEARCHED = 370
 
 
+def import_ephem() -> Any:
+    try:
+        import ephem
+    except ModuleNotFoundError:
+        raise ConfigError("a solar schedule needs the extra `solar`") from None
+    return ephem
+
+
 def write_solar(schedule: Any) -> str:
     """The rule of a timing: the event, the latitude and the longitude."""
     rule = f"{schedule.event} {float(schedule.lat)} {float(schedule.lon)}"
@@ -48,10 +56,7 @@ def solar_slots(rule: str) -> Stepped:
 @lru_cache(maxsize=16_384)
 def _slot_on(day: int, rule: str) -> int | None:
     """`day` is counted from 1970, by the sun's own time at that place."""
-    try:
-        import ephem
-    except ModuleNotFoundError:
-        raise ConfigError("a solar schedule needs the extra `solar`") from None
+    ephem = import_ephem()
     event, latitude, longitude = rule.split()
     place, sun = ephem.Observer(), ephem.Sun()
     place.lat, place.lon, place.pressure = latitude, longitude, 0

@@ -6,13 +6,12 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
-from celery import schedules
 from kombu.utils import json as tagged_json
 
 from celery_crond.errors import ConfigError, CrondError
 from celery_crond.schedule.entries import read_entry
 from celery_crond.schedule.job import Job
-from celery_crond.schedule.read_schedule import CRONTAB_FIELDS
+from celery_crond.schedule.read_schedule import make_crontab, make_solar
 from celery_crond.schedule.timing import TimingKind
 from celery_crond.settings import Settings
 from celery_crond.sources.configuration import entry_defaults
@@ -40,15 +39,15 @@ def refuse_deep_nesting(entry: object) -> None:
     raise ConfigError(f"the entry is nested more than {DEEPEST_ENTRY} levels deep")
 
 
-def write_entry(job: Job, entry: Mapping[str, Any], namespace: str, key: bytes | None) -> Any:
+def write_entry(job: Job, namespace: str, key: bytes | None) -> Any:
     """Plain JSON that gives the same job on every beat, whatever that beat's own defaults."""
-    timing = job.timing
+    entry, timing = job.entry, job.timing
     if job.kind == "call":
         raise ConfigError("a job that is added at run time is a task or a shell job, not a call")
     if timing.kind in (TimingKind.IS_DUE, TimingKind.TRIGGER, TimingKind.REBOOT):
         raise ConfigError(
-            "a job that is added at run time takes cron text, an interval, a plain crontab or a "
-            "datetime as its schedule"
+            "a job that is added at run time takes cron text, an interval, a rule, a time, or a "
+            "plain crontab or solar as its schedule"
         )
     plain = {name: value for name, value in entry.items() if name not in _MESSAGE_PARTS}
     plain |= {"schedule": _write_schedule(job), "timezone": job.zone}
@@ -56,7 +55,12 @@ def write_entry(job: Job, entry: Mapping[str, Any], namespace: str, key: bytes |
         plain["relative"] = True
     for name, instant in (("start", timing.start), ("end", timing.end)):
         plain[name] = None if instant is None else to_datetime(instant)
-    plain.pop("last_run_at", None)
+    plain.pop("exclude", None)
+    if job.policy.exclusions:
+        plain["exclude"] = job.policy.exclusions.written
+    # Otherwise it would make an entry look changed after each run.
+    if not job.runs_however_late:
+        plain.pop("last_run_at", None)
     stored = json.loads(to_json({k: v for k, v in plain.items() if v is not None or k in entry}))
     try:
         # As in a JSON message, so that a datetime or a Decimal arrives as one.
@@ -66,6 +70,7 @@ def write_entry(job: Job, entry: Mapping[str, Any], namespace: str, key: bytes |
         raise ConfigError(f"it can't be written as JSON: {error}") from None
     if len(json.dumps(stored)) > LARGEST_ENTRY:
         raise ConfigError(f"the entry is larger than {LARGEST_ENTRY // 1024} KB as JSON")
+    stored = dict(sorted(stored.items()))
     if job.kind == "shell":
         return sign(key, STORED_JOB, {"namespace": namespace, "job": job.name, "entry": stored})
     return stored
@@ -114,9 +119,10 @@ def revive_entry(stored: Mapping[str, Any]) -> dict[str, Any]:
     if isinstance(schedule := entry.get("schedule"), dict):
         if "at" in schedule:
             entry["schedule"] = to_datetime(schedule["at"])
+        elif "solar" in schedule:
+            entry["schedule"] = make_solar(*schedule["solar"].split())
         else:
-            fields = zip(CRONTAB_FIELDS, schedule["crontab"].split(), strict=True)
-            entry["schedule"] = schedules.crontab(**dict(fields))
+            entry["schedule"] = make_crontab(*schedule["crontab"].split())
     return entry
 
 
@@ -126,6 +132,10 @@ def _write_schedule(job: Job) -> object:
         return {"at": int(rule)}
     if kind == TimingKind.CELERY_CRONTAB:
         return {"crontab": rule}
+    if kind == TimingKind.SOLAR:
+        return {"solar": rule}
+    if kind == TimingKind.RRULE:
+        return f"RRULE:{rule}"
     return rule if kind == TimingKind.CRON else timedelta(milliseconds=int(rule))
 
 

@@ -41,7 +41,7 @@ class Catalog:
         for key, entry in entries.items():
             if isinstance(entry, ScheduleEntry):
                 entry = {name: value for name, value in entry if name != "app"}
-            self.add(_stable_name(key, entry, self), entry, defaults)
+            self.add(stable_name(key, entry, self), entry, defaults)
 
     def find_twin(self, name: str) -> str | None:
         """The job that has this name in any letter case."""
@@ -57,7 +57,7 @@ def describe_twin(twin: str) -> str:
     return f"the name is that of {twin!r}, but for letter case"
 
 
-def _stable_name(key: Any, entry: object, catalog: Catalog) -> Any:
+def stable_name(key: Any, entry: object, catalog: Catalog) -> Any:
     """Celery names an unnamed periodic task by a `repr`, which may differ between processes."""
     if not (isinstance(key, str) and key.endswith(")") and isinstance(entry, Mapping)):
         return key

@@ -11,6 +11,7 @@ from celery_crond.schedule.entries import Defaults
 from celery_crond.settings import Settings
 from celery_crond.sources.catalog import Catalog
 from celery_crond.sources.crontab_files import add_crontabs
+from celery_crond.sources.django import configuration as django
 from celery_crond.sources.message_check import MessageCheck
 from celery_crond.util.times import SECOND, name_zone
 
@@ -26,6 +27,8 @@ def load_catalog(
     entries = settings.app.conf.beat_schedule or {}
     if not isinstance(entries, Mapping):
         raise ScheduleError([f"beat_schedule is a mapping, not a {type(entries).__name__}"])
+    if django.is_installed():
+        entries = django.adapt_entries(entries, settings)
     entries = {**_cleanup_entry(settings.app), **entries, **(extra_entries or {})}
     if only_actions:
         entries = {

@@ -1,11 +1,9 @@
 """The steps by which an operator changes the schedule, and stops runs."""
 
-import json
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from celery_crond.runs.ending import Ending, Stop
-from celery_crond.schedule.job import Job
 from celery_crond.schedule.progress import JobState
 from celery_crond.store.records import write_state
 from celery_crond.store.store import Store
@@ -15,28 +13,19 @@ _BATCH = 250
 _DROP_BATCH = 100
 
 
-def add_jobs(
-    store: Store, jobs: Sequence[tuple[Job, Mapping[str, Any], JobState]]
-) -> list[tuple[str, str]]:
-    """Returns the names that are refused, each with the name in its way. Then nothing is added."""
-    rows = [
-        (job.name, json.dumps(entry, separators=(",", ":")), job.policy.delay, write_state(first))
-        for job, entry, first in jobs
-    ]
-    # One batch is all or nothing by itself. Several are first tried without storing any.
-    for dry in (True, False) if len(rows) > _BATCH else (False,):
-        refused = [
-            (name, other)
-            for batch in batches(rows, _BATCH)
-            for name, other in store.run("admin/add", jobs=batch, dry=dry)["refused"]
-        ]
-        if refused:
-            return refused
-    return []
+def place_jobs(
+    store: Store, states: Iterable[tuple[str, JobState]], *, dry: bool = False
+) -> set[str]:
+    """Offers each job the state that another scheduler left it in. Returns those that took it."""
+    moved: set[str] = set()
+    for batch in batches(((name, write_state(state)) for name, state in states), _BATCH):
+        moved.update(store.run("admin/place", jobs=batch, dry=dry))
+    return moved
 
 
-def remove_job(store: Store, name: str) -> bool:
-    return bool(store.run("admin/remove", job=name))
+def acknowledge_loss(store: Store) -> int:
+    """Returns how many added jobs were reported as lost."""
+    return int(store.run("admin/acknowledge"))
 
 
 def set_pause(store: Store, name: str, note: str, by: str, *, resume: bool) -> bool:

@@ -54,6 +54,15 @@ class Poll(NamedTuple):
     has_parked: bool
     # Whether the store hands out nothing, as it is finding out if it has lost data.
     is_on_hold: bool
+    # A source that no beat reads any more, and whose jobs are still stored.
+    abandoned_source: str | None
+
+
+class Joined(NamedTuple):
+    # Whether the store has forgotten something that it told this beat.
+    has_forgotten: bool
+    # How many of the jobs that programs had added are gone.
+    added_lost: int
 
 
 class Offer(NamedTuple):
@@ -111,8 +120,20 @@ class Confirmation(NamedTuple):
 
 
 class BeatSession:
-    def __init__(self, store: Store, *, is_standing: bool = True) -> None:
-        """Workers rely on a standing beat to send parked runs, and not on a single pass."""
+    def __init__(
+        self,
+        store: Store,
+        *,
+        is_standing: bool = True,
+        sources: Sequence[str] = (),
+        report_to: str | None = None,
+    ) -> None:
+        """Workers rely on a standing beat to send parked runs, and not on a single pass.
+
+        `report_to` is the one of the beat's sources that keeps a record of the runs.
+        """
+        self._sources, self._report_to = sources, report_to
+        self._added_count = 0
         self.store = store
         self.is_standing = is_standing
         self.id = secrets.token_hex(8)
@@ -124,15 +145,18 @@ class BeatSession:
         """The store's time. It errs early, so that nothing is sent before its slot."""
         return self._seen + int((time.monotonic() - self._seen_at) * SECOND)
 
-    def join(self, roster: str, version: str, job_count: int, history_limit: int) -> bool:
-        """Returns whether the store has forgotten something that it told this beat."""
+    def join(self, roster: str, version: str, job_count: int, history_limit: int) -> Joined:
         record = {"roster": roster, "version": version, "jobs": job_count}
-        record |= {"host": socket.gethostname(), "pid": os.getpid()}
+        record |= {"host": socket.gethostname(), "pid": os.getpid(), "sources": self._sources}
         reply = self._run(
-            "beat/join", record=record, history_limit=history_limit, new_epoch=secrets.token_hex(6)
+            "beat/join",
+            record=record,
+            history_limit=history_limit,
+            new_epoch=secrets.token_hex(6),
+            added_count=self._added_count,
         )
         self.epoch = reply["epoch"]
-        return bool(reply["forgot"])
+        return Joined(bool(reply["forgot"]), reply["added_lost"])
 
     def declare(self, offers: Sequence[Offer], *, restoring: bool) -> Declared:
         reply = self._run("beat/declare", jobs=offers, restoring=restoring)
@@ -141,9 +165,10 @@ class BeatSession:
 
     def restore_added(self, states: Sequence[tuple[str, str]]) -> dict[str, int]:
         """Moves added jobs on to these states. Returns the checkpoint of each that was behind."""
-        return dict(
-            self._run("beat/restore", added=states, pauses=(), pauses_known_at=0)["moved_on"]
+        reply = self._run(
+            "beat/restore", added=states, pauses=(), pauses_known_at=0, report_to=self._report_to
         )
+        return dict(reply["moved_on"])
 
     def reopen(self, job: str, slots: Sequence[int]) -> None:
         """Has the store account for runs that it claimed and then forgot."""
@@ -158,6 +183,7 @@ class BeatSession:
         reply = self._run(
             "beat/poll", limit=limit, claim_ttl=CLAIM_TTL, is_standing=self.is_standing
         )
+        self._added_count = reply["added_count"]
         names = reply.get("names", ())
         blank = [""] * len(names)
         columns = (reply.get(column, blank) for column in ("states", "specs", "paused"))
@@ -178,6 +204,7 @@ class BeatSession:
             has_overdue=reply["has_overdue"],
             has_parked=reply["has_parked"],
             is_on_hold=reply["is_on_hold"],
+            abandoned_source=reply.get("abandoned_source"),
         )
 
     def claim(self, claims: Sequence[Claim], *, are_added: bool) -> ClaimResult:
@@ -190,7 +217,9 @@ class BeatSession:
                 step_numbers[id(step)] = len(steps)
             row = (name, expected_state, step_numbers[id(step)], spec_stamp)
             rows.append(row if parking is Parking.NEVER else (*row, parking))
-        reply = self._run("beat/claim", added=are_added, steps=steps, jobs=rows)
+        reply = self._run(
+            "beat/claim", added=are_added, steps=steps, jobs=rows, report_to=self._report_to
+        )
         return ClaimResult(
             refused=frozenset(number - 1 for number in reply["refused"]),
             withheld=frozenset((number - 1, int(slot)) for number, slot in reply["withheld"]),

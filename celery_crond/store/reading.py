@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 from redis.exceptions import ResponseError
 
 from celery_crond.runs.outcomes import Outcome
+from celery_crond.runs.states import RunState
 from celery_crond.schedule.progress import JobState
 from celery_crond.store.connection import StoreConnection
 from celery_crond.store.records import (
     BeatRecord,
+    Group,
     JobStats,
     Marker,
     Pause,
@@ -36,6 +38,9 @@ class Overview(NamedTuple):
     recent: list[str]
     # None until a beat has used the store.
     epoch: str | None
+    # How many added jobs the store has lost, and when, until an operator acknowledges that.
+    added_lost: int
+    added_lost_at: int | None
 
 
 class StoredJob(NamedTuple):
@@ -54,6 +59,9 @@ class StoredJob(NamedTuple):
     open_count: int
     # Those that history has had to let go, by slot.
     older_failures: list[RunRecord]
+    group: Group | None
+    # Why its source's entry can't be used.
+    broken: str | None
 
 
 class RunSnapshot(NamedTuple):
@@ -82,6 +90,8 @@ def read_overview(store: Store, recent: int = 0) -> Overview:
         beats=list(reply["beats"]),
         recent=list(reply["recent"]),
         epoch=reply.get("epoch"),
+        added_lost=reply.get("added_lost", 0),
+        added_lost_at=reply.get("added_lost_at"),
     )
 
 
@@ -107,7 +117,8 @@ def read_jobs(
 
 
 def _read_job(name: str, row: Sequence[Any]) -> StoredJob:
-    state, spec, pause, stats, edit, open_runs, history, is_declared, open_count, failures = row
+    state, spec, pause, stats, edit, open_runs, history, is_declared, open_count = row[:9]
+    failures, owner, broken = row[9:]
     return StoredJob(
         name=name,
         state=read_state(state) if state else None,
@@ -120,6 +131,8 @@ def _read_job(name: str, row: Sequence[Any]) -> StoredJob:
         is_declared=is_declared,
         open_count=open_count,
         older_failures=_read_entries(failures),
+        group=Group.from_key(owner) if owner else None,
+        broken=broken or None,
     )
 
 
@@ -153,8 +166,27 @@ def read_pauses(store: Store) -> dict[str, str]:
     return scan(store, "paused").values
 
 
-def read_job_names(store: Store) -> list[str]:
-    return list(scan(store, "jobs").values)
+def read_job_names(store: Store) -> set[str]:
+    # A job that has been broken from its start has no state.
+    return {*scan(store, "jobs").values, *read_broken_names(store)}
+
+
+def read_broken_names(store: Store) -> set[str]:
+    return set(scan(store, "broken").values)
+
+
+def read_states(store: Store) -> dict[str, str]:
+    return scan(store, "jobs").values
+
+
+def find_added_jobs(store: Store, mentions: Sequence[str]) -> set[str]:
+    """Those whose stored entry has one of these texts in it."""
+    return set(scan(store, "specs", containing=mentions).values)
+
+
+def find_running_jobs(store: Store) -> set[str]:
+    found = scan(store, "runs", containing=[f'"state":"{RunState.RUNNING}"']).values
+    return {field.partition(" ")[2] for field in found}
 
 
 def read_locks(store: Store) -> list[StoredLock]:
@@ -185,15 +217,5 @@ def read_eviction_policy(connection: StoreConnection) -> str | None:
         # A cluster may answer for each node.
         info = info if "maxmemory_policy" in info else next(iter(info.values()), {})
         return info.get("maxmemory_policy") if isinstance(info, dict) else None
-
-    return connection.use(ask)
-
-
-def count_redbeat_entries(connection: StoreConnection, key_prefix: str) -> int:
-    def ask(client: Any) -> int:
-        try:
-            return int(client.zcard(f"{key_prefix}:schedule"))
-        except ResponseError:
-            return 0
 
     return connection.use(ask)

@@ -28,6 +28,33 @@ class StoredSpec(NamedTuple):
     entry: Any
 
 
+class Group(NamedTuple):
+    """Added jobs that are kept in step with a table: by `Control.sync`, or from a source."""
+
+    name: str
+    is_source: bool = False
+
+    @property
+    def key(self) -> str:
+        return f"source:{self.name}" if self.is_source else f"sync:{self.name}"
+
+    @classmethod
+    def from_key(cls, key: str) -> "Group":
+        kind, _, name = key.partition(":")
+        return cls(name, kind == "source")
+
+
+class SourceRecord(TypedDict, total=False):
+    # When a beat last found its jobs to be up to date.
+    read_at: int
+    # While it can't be used.
+    error: str
+    host: str
+    failing_since: int
+    # Of entries that could not be stored, not even as broken jobs.
+    problems: list[str]
+
+
 class Pause(NamedTuple):
     since: int = 0
     resumed: int | None = None

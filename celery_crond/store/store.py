@@ -18,7 +18,7 @@ from celery_crond.store.connection import StoreConnection
 FORMAT = 1
 
 # Every script is safe to run twice, but these would answer otherwise the second time.
-_ANSWER_ONCE = ("admin/pause", "admin/remove", "admin/drop")
+_ANSWER_ONCE = ("admin/pause", "admin/remove", "admin/drop", "admin/place", "admin/acknowledge")
 
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 

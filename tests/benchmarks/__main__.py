@@ -1,4 +1,4 @@
-"""Measures this scheduler, RedBeat and stock beat in one run: `make bench`."""
+"""Measures this scheduler beside the others, in one run: `make bench`."""
 
 import argparse
 import os
@@ -7,7 +7,7 @@ import sys
 from importlib.metadata import version
 from statistics import median
 
-from . import bursts, lines, steady
+from . import bursts, lines, steady, tables
 
 MEASURES = {
     measure.__name__: measure
@@ -22,6 +22,7 @@ MEASURES = {
             steady.gate,
         ),
         *(lines.line, lines.long_line, lines.bystander),
+        *(tables.rows, tables.sync),
     )
 }
 
@@ -32,9 +33,9 @@ class Report:
     def line(self, text):
         print(f"  {text}", flush=True)
 
-    def sooner(self, what, ours, theirs, target):
+    def sooner(self, what, ours, theirs, target, peer="RedBeat"):
         ratio = median(theirs) / median(ours)
-        figures = f"{_spread(ours)} s, RedBeat {_spread(theirs)} s: {ratio:.1f} times sooner"
+        figures = f"{_spread(ours)} s, {peer} {_spread(theirs)} s: {ratio:.1f} times sooner"
         self._judge(f"{what}: {figures} (target {target})", ratio >= target)
 
     def within(self, what, ours, theirs, target):

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
 import pytest
-from celery.schedules import crontab, solar
+from celery.schedules import crontab
 from kombu.utils.json import loads
 
 from celery_crond import ConfigError, Cron, Every, ScheduleError, Scheduler, UnknownJob
@@ -101,7 +101,7 @@ def test_one_error_names_every_refused_entry_and_nothing_is_added(fleet):
         "callable": ({"call": "os:getpid", "schedule": 5}, "not a call"),
         "shell": ({"shell": "true", "schedule": 5}, "set crond_signing_key"),
         "object": (every(5, options={"headers": {"a": object()}}), "JSON"),
-        "asked": ({"task": "work", "schedule": solar.__new__(solar)}, "takes cron text"),
+        "asked": ({"task": "work", "schedule": crontab(nowfun=datetime.now)}, "takes cron text"),
         "naive": ({"task": "work", "schedule": datetime(2100, 1, 1)}, "has no time zone"),
         "past": ({"task": "work", "schedule": in_seconds(-3600)}, "in the past"),
         "huge": (every(5, "x" * 300_000), "larger than 256 KB"),

@@ -62,11 +62,13 @@ def execute_command(
     context = AppContext.of(app)
     with suppress(KeeperError):  # The command's own watcher still ends it with its worker.
         journal.attach(context.connection_if_any, wait=False)
-    variables = {"CROND_RUN_ID": run_id, "CROND_JOB": ticket.job if ticket else ""}
+    return run_command(command, command_variables(ticket, run_id), context.settings)
+
+
+def command_variables(ticket: Ticket | None, run_id: str) -> dict[str, str]:
     slot = (ticket.slot, ticket.zone) if ticket else (int(time.time()) * SECOND, "UTC")
-    return run_command(
-        command, {**variables, "CROND_SCHEDULED_AT": to_iso(*slot)}, context.settings
-    )
+    job = ticket.job if ticket else ""
+    return {"CROND_RUN_ID": run_id, "CROND_JOB": job, "CROND_SCHEDULED_AT": to_iso(*slot)}
 
 
 def _run_signed(task: Any, ticket: Ticket | None, envelope: object) -> Any:
@@ -118,14 +120,15 @@ def _perform(
             return execute_command(task.app, action, ticket, task.request.id)
         assert ticket is not None
         with TimeLimit(action.timeout) if action.timeout else nullcontext():
-            return call_stoppably(lambda: _call(action, run_of(ticket)))
+            call_stoppably(lambda: call_function(action, run_of(ticket)))
+        return None  # What the function returns may be nothing that a result backend can store.
 
     if action.lock is None:
         return body()
     return run_task_locked(task, action.lock.name or name, action.lock, body)
 
 
-def _call(action: Call, run: Run) -> None:
+def call_function(action: Call, run: Run) -> object:
     target = action.target
     function = pkgutil.resolve_name(target) if isinstance(target, str) else target
     first = [run] if wants_run(function, action) else []
@@ -133,6 +136,7 @@ def _call(action: Call, run: Run) -> None:
     if inspect.iscoroutine(result) or inspect.isgenerator(result):
         result.close()
         raise ConfigError("call needs a plain function: an async one or a generator runs later")
+    return result
 
 
 def _await_deploy(task: Any, ticket: Ticket) -> NoReturn:

@@ -34,17 +34,21 @@ def run_task_body(task: Any, body: Callable[[], Any]) -> Any:
 
 def _follow_rules(task: Any, attempt: RunAttempt, body: Callable[[], Any]) -> Any:
     rules = attempt.ticket.rules
-    lock = (rules.lock_name or attempt.ticket.job) if rules.is_task_locked else None
+    options = lock_options_of(rules)
+    lock = rules.lock_name or attempt.ticket.job
 
     def limited() -> Any:
-        attempt.entry_lock = lock
+        attempt.entry_lock = lock if options else None
         with TimeLimit(rules.timeout) if rules.timeout else nullcontext():
             return call_stoppably(body)
 
-    return limited() if lock is None else run_task_locked(task, lock, _lock_options(rules), limited)
+    return run_task_locked(task, lock, options, limited) if options else limited()
 
 
-def _lock_options(rules: RunRules) -> LockOptions:
+def lock_options_of(rules: RunRules) -> LockOptions | None:
+    """Those of a task entry's own lock."""
+    if not rules.is_task_locked:
+        return None
     return LockOptions(
         name=rules.lock_name,
         by=None,

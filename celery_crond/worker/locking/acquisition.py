@@ -15,6 +15,7 @@ from celery_crond.locks.app_context import AppContext
 from celery_crond.locks.file import FileLocker
 from celery_crond.locks.holder import new_holder, read_holder
 from celery_crond.locks.holders_run import stop_run_of
+from celery_crond.locks.memory import MemoryLocker, locker_for_tests
 from celery_crond.locks.redis import RedisLocker
 from celery_crond.locks.verdict import Evidence, Judgement, Verdict, judge
 from celery_crond.runs.current import active_ticket
@@ -54,7 +55,7 @@ class LockAcquisition:
         check_for_fork()
         self._name = name
         self._options = options
-        locker = options.locker
+        locker: Any = locker_for_tests() or options.locker
         self._context = context = AppContext.of(intended_app(app) if locker is None else app)
         if locker is None:
             locker = context.locker
@@ -70,12 +71,12 @@ class LockAcquisition:
         )
         self._blocks = blocks
         self.is_in_redis = isinstance(locker, RedisLocker)
-        if options.on_busy == "replace" and not self.is_in_redis:
+        if options.on_busy == "replace" and not isinstance(locker, RedisLocker | MemoryLocker):
             raise ConfigError(f"the lock {name!r} has on_busy='replace', which needs it in Redis")
         self._can_judge = hasattr(locker, "holder")
-        # The registry that can vouch for this lock's holders. A file lock needs none.
+        # The registry that can vouch for this lock's holders. A local lock needs none.
         self.registry = locker.store if isinstance(locker, RedisLocker) else None
-        if self._can_judge and not isinstance(locker, RedisLocker | FileLocker):
+        if self._can_judge and not isinstance(locker, RedisLocker | FileLocker | MemoryLocker):
             self.registry = context.registry
         # Why the lock was refused, if it was.
         self.refusal: Judgement | None = None
@@ -138,9 +139,8 @@ class LockAcquisition:
     def stop_holder(self) -> None:
         """Asks the holder that the last refusal names to stop. Raises StoreError."""
         holder = self.refusal.holder if self.refusal else None
-        if holder is None or holder.token == self._stopped_holder:
+        if holder is None or holder.token == self._stopped_holder or self.registry is None:
             return
-        assert self.registry is not None
         by = f"task {self._task_id}" if self._task_id else f"pid {os.getpid()}"
         stop = Stop(Reason.REPLACED, f"{by} on {socket.gethostname()}")
         if not stop_run_of(holder, self._context, stop):

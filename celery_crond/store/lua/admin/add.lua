@@ -1,31 +1,81 @@
--- Stores jobs that are added at run time. A spec is 'since timing', a tab, and its JSON.
--- Uses: beats, states
--- Input: jobs, each [name, JSON, delay, first state]; dry, to store nothing.
--- Reply: refused, each [name, the name in its way]. If any is refused, none is stored.
-local specs, spellings, due = base .. 'specs', base .. 'spellings', base .. 'due:added'
-local live, refused = live_rosters(), {}
-for _, job in ipairs(input.jobs) do
-  local name = job[1]
+-- Stores jobs that are added at run time.
+-- Uses: beats, states, added
+-- Input: jobs, each a `PreparedJob` of store/added.py; group and token, in a sync; dry, to store
+--   nothing.
+-- Reply: is_superseded; or refused, each [name, a `Conflict`, what is in its way]. If any is
+--   refused none is stored, unless they come from a source.
+local group, live = input.group, live_rosters()
+if not input.dry and is_superseded(group, input.token) then return reply({is_superseded = true}) end
+
+local function read_stamp(name)
+  return (call('HGET', specs, name) or ''):match('^(%d+) ([^\t]*)')
+end
+
+local function find_conflict(job)
+  local name, owner = job.name, call('HGET', owners, job.name)
+  if is_configured(name, live) then return 'configured', name end
   local twin = call('HGET', spellings, name:lower()) or name:lower()
-  if is_configured(name, live) then
-    table.insert(refused, {name, name})
-  elseif twin ~= name and call('HEXISTS', specs, twin) == 1 then
-    table.insert(refused, {name, twin})
+  if twin ~= name and call('HEXISTS', specs, twin) == 1 then
+    -- A sync removes before it adds.
+    local goes_first = input.dry and group and call('HGET', owners, twin) == group
+    if not goes_first then return 'twin', twin end
+  end
+  if owner and owner ~= group and (group or is_source(owner)) then return 'owned', owner end
+  local _, old_timing = read_stamp(name)
+  if old_timing and not owner and is_source(group) then return 'added', name end
+  if job.is_past and not group and old_timing ~= read_state(job.first_state).timing then
+    return 'past', name
   end
 end
-if #refused > 0 or input.dry then return reply({refused = refused}) end
+
+-- A job that was removed, or that the store has lost, does not repeat what it ran before.
+local function pick_first_state(job)
+  local former_text = call('HGET', removed, job.name)
+  if not former_text then return job.first_state end
+  call('HDEL', removed, job.name)
+  local former, first = read_state(former_text), read_state(job.first_state)
+  local is_ahead = former and former.timing == first.timing and former.checkpoint > first.checkpoint
+  return is_ahead and former_text or job.first_state
+end
+
+local function store_working(job)
+  local name, timing = job.name, read_state(job.first_state).timing
+  local since, old_timing = read_stamp(name)
+  if old_timing ~= timing then since = now end
+  call('HSET', specs, name, since .. ' ' .. timing .. '\t' .. job.entry)
+  call('HDEL', broken, name)
+  call('HSETNX', jobs, name, pick_first_state(job))
+  local wake = first_wake(read_state(call('HGET', jobs, name)), timing, job.delay)
+  call('ZADD', due_added, wake, name)
+  if wake < NEVER then call('ZREM', base .. 'undeclared', name) end
+end
+
+-- It keeps its checkpoint, to catch up once it is mended, and its last entry for its open runs.
+local function store_broken(job)
+  call('HSET', broken, job.name, job.problem)
+  call('HSETNX', specs, job.name, now .. ' \t{}')
+  call('ZREM', due_added, job.name)
+end
+
+local refused, accepted = {}, {}
+for _, job in ipairs(input.jobs) do
+  local conflict, other = find_conflict(job)
+  if conflict then
+    table.insert(refused, {job.name, conflict, other})
+  else
+    table.insert(accepted, job)
+  end
+end
+if input.dry or #refused > 0 and not is_source(group) then return reply({refused = refused}) end
 
 stamp_format()
-for _, job in ipairs(input.jobs) do
-  local name, json, delay, first = unpack(job)
-  local timing = read_state(first).timing
-  local since, old_timing = (call('HGET', specs, name) or ''):match('^(%d+) ([^\t]*)')
-  if old_timing ~= timing then since = now end
-  call('HSET', specs, name, since .. ' ' .. timing .. '\t' .. json)
+for _, job in ipairs(accepted) do
+  local name, owner = job.name, group or call('HGET', owners, job.name)
+  if job.problem then store_broken(job) else store_working(job) end
   if name ~= name:lower() then call('HSET', spellings, name:lower(), name) end
-  call('HSETNX', jobs, name, first)
-  local wake = first_wake(read_state(call('HGET', jobs, name)), timing, delay)
-  call('ZADD', due, wake, name)
-  if wake < NEVER then call('ZREM', base .. 'undeclared', name) end
+  if owner then
+    call('HSET', owners, name, owner)
+    call('HSET', base .. 'group:' .. owner, name, job.digest)
+  end
 end
 return reply({refused = refused})

@@ -3,11 +3,12 @@
 -- Input: jobs; runs, how many of each job's newest runs; open_runs, the same for those that are
 --   open; brief, for their outcomes alone.
 -- Reply: for each job [state, spec, pause, stats, edit, open, history, whether a live beat declares
---   it, the number of open runs, older failures]; false for what is missing. `open` is a flat list
---   of key and run, and has the oldest too. The reply stops short once it has read a megabyte.
+--   it, the number of open runs, older failures, owner, why it is broken]; false for what is
+--   missing. `open` is a flat list of key and run, and has the oldest too. The reply stops short
+--   once it has read a megabyte.
 local OLDEST_OPEN = 3
 local columns, rows, live, room = {}, {}, live_rosters(), 1000000
-for i, hash in ipairs({'jobs', 'specs', 'paused', 'stats', 'edits'}) do
+for i, hash in ipairs({'jobs', 'specs', 'paused', 'stats', 'edits', 'owners', 'broken'}) do
   columns[i] = call_with('HMGET', base .. hash, input.jobs)
 end
 
@@ -42,7 +43,7 @@ for i, job in ipairs(input.jobs) do
   end
   rows[i] = {
     columns[1][i], columns[2][i], columns[3][i], columns[4][i], columns[5][i],
-    open, history, is_configured(job, live), open_count, failures,
+    open, history, is_configured(job, live), open_count, failures, columns[6][i], columns[7][i],
   }
   if room < 0 then break end
 end

@@ -1,8 +1,8 @@
 -- Moves jobs on by compare-and-set, opens their runs, and records the slots that are passed over.
--- Uses: beats, states, history, runs, recovery, locks, waiters, line
+-- Uses: beats, states, history, runs, recovery, locks, waiters, line, added
 -- Input: beat, epoch, seen; added (which index); steps, each {state, wake, slots, gaps, resend,
 --   edit}; jobs, each [name, the state that was read, number of its step, its spec's stamp, and
---   its `Parking`].
+--   its `Parking`]; report_to, a source that is told of the runs.
 -- Reply: rejoin; or now, refused (numbers of the jobs that another beat moved first), and
 --   withheld and dropped ([number, slot] of runs that need no sending, or are given up).
 local beat = load_own_beat()
@@ -13,7 +13,7 @@ local names, states, opened, watched, active, wakes = {}, {}, {}, {}, {}, {'XX'}
 local result = {now = now, refused = {}, withheld = {}, dropped = {}}
 for i, job in ipairs(input.jobs) do names[i] = job[1] end
 local stored = call_with('HMGET', jobs, names)
-local specs = input.added and call_with('HMGET', base .. 'specs', names)
+local stored_specs = input.added and call_with('HMGET', specs, names)
 local pauses = call('EXISTS', base .. 'paused') == 1 and call_with('HMGET', base .. 'paused', names)
 local has_strays = call('EXISTS', strays) == 1
 local sent_run = '{"state":"' .. SENT .. '","sent":' .. now .. '}'
@@ -61,6 +61,9 @@ local function open_runs(i, job, step, parking)
     end
   end
   append(active, now_text, job)
+  if input.report_to and not step.resend then
+    note_unreported(input.report_to, job, step.slots[#step.slots], #step.slots)
+  end
 end
 
 local function note_edit(job, step)
@@ -82,7 +85,8 @@ end
 for i, job in ipairs(input.jobs) do
   local name, expected_state, step_number, spec_stamp, parking = unpack(job)
   local step = input.steps[step_number]
-  if (stored[i] or '') ~= expected_state or specs and has_spec_changed(specs[i], spec_stamp) then
+  local is_retimed = stored_specs and has_spec_changed(stored_specs[i], spec_stamp)
+  if (stored[i] or '') ~= expected_state or is_retimed then
     table.insert(result.refused, i)
     append(wakes, now_text, name)
   else
@@ -91,7 +95,7 @@ for i, job in ipairs(input.jobs) do
     if step.slots then open_runs(i, name, step, parking) end
     if step.edit then note_edit(name, step) end
     if pauses then forget_finished_pause(name, parse(pauses[i]), step) end
-    if specs and step.is_last then
+    if input.added and step.is_last then
       call('ZADD', base .. 'undeclared', 'NX', call('HGET', meta, 'uptime') or 0, name)
     end
     if step.wake then append(wakes, step.wake, name) end

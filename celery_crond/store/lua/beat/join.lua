@@ -1,7 +1,8 @@
 -- Registers a beat, and starts a new epoch if the store is new or has forgotten something.
--- Uses: beats, recovery
--- Input: beat, record, history_limit, new_epoch; epoch and seen from the beat's last call.
--- Reply: now, epoch, forgot.
+-- Uses: beats, recovery, added
+-- Input: beat, record, history_limit, new_epoch; epoch, seen and added_count from the beat's last
+--   calls.
+-- Reply: now, epoch, forgot, added_lost.
 stamp_format()
 local epoch, swept_until = unpack(call('HMGET', meta, 'epoch', 'swept_until'))
 -- A beat that was silent for long was removed on purpose. Any other loss is the store's.
@@ -15,4 +16,10 @@ if not epoch or (forgot and epoch == input.epoch) then
 end
 call('HSET', meta, 'history_limit', input.history_limit)
 save_own_beat(input.record)
-return reply({now = now, epoch = epoch, forgot = forgot})
+
+-- No beat can bring these back, so the loss is reported until an operator acknowledges it.
+local added_lost = forgot and math.max(input.added_count - count_jobs_without_source(), 0) or 0
+if added_lost > (tonumber(call('HGET', meta, 'added_lost')) or 0) then
+  call('HSET', meta, 'added_lost', added_lost, 'added_lost_at', now)
+end
+return reply({now = now, epoch = epoch, forgot = forgot, added_lost = added_lost})

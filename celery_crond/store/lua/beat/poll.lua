@@ -1,8 +1,8 @@
 -- A beat's heartbeat. Hands it jobs that are due, and hides them from other beats for claim_ttl.
--- Uses: beats, registry, states, recovery
+-- Uses: beats, registry, states, recovery, added
 -- Input: beat, epoch, seen, limit, claim_ttl; is_standing, false for a single pass.
 -- Reply: rejoin; or now, wake, earliest, names, states, specs, paused, contested, settled, peers,
---   rivals_seen, pauses_at, has_overdue, has_parked, is_on_hold.
+--   rivals_seen, pauses_at, has_overdue, has_parked, is_on_hold, added_count, abandoned_source.
 local beat = load_own_beat()
 if not beat then return reply({rejoin = true}) end
 note_contact()
@@ -16,8 +16,8 @@ local elapsed = math.max(math.min(now - (tonumber(polled_at) or now), BEAT_TTL),
 call('HSET', meta, 'polled_at', now, 'uptime', (tonumber(uptime) or 0) + elapsed)
 
 local result = {now = now, pauses_at = pauses_at, peers = {}, rivals_seen = 0, settled = true}
-local rivals = {}
-for id, peer in pairs(load_beats()) do
+local rivals, known_beats = {}, load_beats()
+for id, peer in pairs(known_beats) do
   if id ~= input.beat then
     if is_live(peer) and peer.ready then table.insert(result.peers, id) end
     if (peer.busy_until or 0) > now then result.settled = false end
@@ -28,14 +28,22 @@ for id, peer in pairs(load_beats()) do
   end
 end
 
+result.added_count = count_jobs_without_source()
+known_beats[input.beat].left = nil
+for _, source in ipairs(call('HKEYS', sources)) do
+  if not has_reader(source, known_beats) then result.abandoned_source = source end
+end
+
 local function head(key)
   return tonumber(call('ZRANGE', key, 0, 0, 'WITHSCORES')[2]) or NEVER
 end
 
 -- One index at a time, the one that is further behind.
-local configured, added = base .. 'due:' .. beat.roster, base .. 'due:added'
-local configured_head, added_head = head(configured), head(added)
-local index = added_head < configured_head and added or configured
+local configured = base .. 'due:' .. beat.roster
+local configured_head, added_head = head(configured), head(due_added)
+-- The jobs of a source that no beat reads are dropped before any added job is served.
+if result.abandoned_source then added_head = math.max(added_head, now + 1) end
+local index = added_head < configured_head and due_added or configured
 result.earliest = math.min(configured_head, added_head)
 result.wake = result.earliest
 result.settled = result.settled and configured_head > now and limit > 0
@@ -47,7 +55,7 @@ if result.earliest <= now and limit > 0 then
   for _, name in ipairs(names) do append(hidden, claim_ends, name) end
   call_with('ZADD', index, hidden)
   result.names, result.states = names, call_with('HMGET', jobs, names)
-  if index == added then result.specs = call_with('HMGET', base .. 'specs', names) end
+  if index == due_added then result.specs = call_with('HMGET', specs, names) end
   if call('EXISTS', base .. 'paused') == 1 then
     result.paused = call_with('HMGET', base .. 'paused', names)
   end
@@ -58,7 +66,7 @@ if result.earliest <= now and limit > 0 then
       if state and state.timing == timing then table.insert(result.contested, names[i]) end
     end
   end
-  result.wake = math.min(head(configured), head(added))
+  result.wake = math.min(head(configured), head(due_added))
 end
 
 if limit > 0 then beat.busy_until = #names > 0 and now + input.claim_ttl or nil end

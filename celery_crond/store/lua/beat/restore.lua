@@ -1,7 +1,7 @@
 -- Writes back what a beat remembers of pauses and of added jobs, after the store has lost data.
--- Uses: beats, states
+-- Uses: beats, states, added
 -- Input: beat, epoch, seen; added, each [name, state]; pauses, each [name, record or false], as
---   they were at pauses_known_at.
+--   they were at pauses_known_at; report_to, a source that is told of the runs.
 -- Reply: now and moved_on (each [name, the checkpoint that it had]); or rejoin.
 local beat = load_own_beat()
 if not beat then return reply({rejoin = true}) end
@@ -14,7 +14,16 @@ for _, job in ipairs(input.added) do
   if stored and stored.timing == known.timing and stored.checkpoint < known.checkpoint then
     table.insert(moved_on, {name, stored.checkpoint})
     call('HSET', jobs, name, text)
-    call('ZADD', base .. 'due:added', 'XX', now, name)
+    call('ZADD', due_added, 'XX', now, name)
+  elseif not stored then
+    -- For when its source, or a program, adds it again.
+    local former = read_state(call('HGET', removed, name))
+    if not former or former.checkpoint < known.checkpoint then call('HSET', removed, name, text) end
+    start_aging(name)
+  end
+  -- A one-off has no later run with which its source would hear of this one.
+  if input.report_to and known.next == NEVER and known.timing:find('^once') then
+    note_unreported(input.report_to, name, known.checkpoint, 0)
   end
 end
 
@@ -24,7 +33,7 @@ if #input.pauses > 0 and known_at >= (tonumber(call('HGET', meta, 'pauses_known_
   for _, pause in ipairs(input.pauses) do
     local name, text = unpack(pause)
     local stored = parse(call('HGET', base .. 'paused', name)) or {}
-    local added_at = tonumber((call('HGET', base .. 'specs', name) or ''):match('^%d+')) or 0
+    local added_at = tonumber((call('HGET', specs, name) or ''):match('^%d+')) or 0
     -- The job may have been paused, resumed, or removed and added again since.
     if (stored.resumed or stored.since or added_at) <= known_at then
       call('HDEL', base .. 'paused', name)

@@ -1,6 +1,6 @@
 -- Deletes all that is kept about jobs that running beats have not declared for a day, and about
 -- added jobs whose last slot is that long ago.
--- Uses: states, history, runs
+-- Uses: states, history, runs, added
 -- Input: limit.
 -- Reply: retired, more.
 local undeclared = base .. 'undeclared'
@@ -22,21 +22,24 @@ local function close_open_runs(name)
   return has_closed or room == 0
 end
 
+-- A job with no slot left stays if it is only disabled, or if its group still has it.
+local function is_still_added(name)
+  return (tonumber(call('ZSCORE', due_added, name)) or NEVER) < NEVER
+    or call('HEXISTS', owners, name) == 1 or (call('HGET', specs, name) or ''):find('^%d+ off:')
+end
+
 for _, name in ipairs(names) do
   call('ZREM', undeclared, name)
-  local wake = tonumber(call('ZSCORE', base .. 'due:added', name)) or NEVER
-  local is_wanted = wake < NEVER or is_configured(name, all_rosters)
+  local is_wanted = is_still_added(name) or is_configured(name, all_rosters)
   if not is_wanted and call('EXISTS', base .. 'open:' .. name) == 1 then
-    local may_go_soon = call('HEXISTS', base .. 'specs', name) == 0 and close_open_runs(name)
+    local may_go_soon = call('HEXISTS', specs, name) == 0 and close_open_runs(name)
     call('ZADD', undeclared, may_go_soon and uptime - DAY or uptime, name)
   elseif not is_wanted then
-    if call('HDEL', base .. 'specs', name) == 1 then
-      call('HDEL', base .. 'spellings', name:lower())
-    end
-    for _, hash in ipairs({'jobs', 'stats', 'edits'}) do call('HDEL', base .. hash, name) end
+    if call('HEXISTS', specs, name) == 1 then drop_spec(name) end
+    for _, hash in ipairs({'jobs', 'stats', 'edits', 'removed'}) do call('HDEL', base .. hash, name) end
     if call('HDEL', base .. 'paused', name) == 1 then note_pauses_changed() end
     call('ZREM', base .. 'active', name)
-    call('ZREM', base .. 'due:added', name)
+    call('ZREM', due_added, name)
     call('ZREM', lines, name)
     for _, kind in ipairs({'history:', 'failures:', 'overdue:', 'line:'}) do
       call('UNLINK', base .. kind .. name)

@@ -30,3 +30,13 @@ local function save_own_beat(beat)
   call('HSET', beats, input.beat, cjson.encode(beat))
   call('ZADD', rosters, now, beat.roster)
 end
+
+-- A beat that is only silent still counts, until it is swept.
+local function has_reader(source, known_beats)
+  for _, beat in pairs(known_beats) do
+    for _, name in ipairs(not beat.left and beat.sources or {}) do
+      if name == source then return true end
+    end
+  end
+  return false
+end

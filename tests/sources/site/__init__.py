@@ -1,0 +1,1 @@
+"""A Django project with django-celery-beat, set up from the environment."""
