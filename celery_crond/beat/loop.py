@@ -36,8 +36,7 @@ _ANSWER_WAIT = 0.02
 _PEER_WAIT = 0.1
 # For so many seconds after it has sent a parked run, a beat looks that often for the next.
 _LINE_WATCH, _LINE_WAIT = 5.0, 0.02
-# A beat that starts waits up to so many seconds for its sources, as it should not catch up a job
-# that was removed or disabled while no beat ran.
+# How many seconds a beat that starts waits for its sources to answer.
 _SOURCE_WAIT = 3.0
 _MOST_RELEASED = 100
 # What these cost the store, counted in runs that are sent.
@@ -72,7 +71,6 @@ class BeatLoop:
             SourceWatcher(settings, source, self.session, lambda: self.roster.jobs.copy())
             for source in sources
         ]
-        self._await_sources_until: float | None = None
         self._store_outage, self._broker_outage = Outage("store"), Outage("broker")
         self._broker_error: BrokerError | None = None
         self._broker_retry_at = 0.0
@@ -91,7 +89,6 @@ class BeatLoop:
             # Each beat remembers its own claims, so none may go on before all have told theirs.
             self._await_peers_until = time.monotonic() + CLAIM_TTL / SECOND
         self._is_registered, self._wake = True, 0
-        self._await_sources_until = self._await_sources_until or time.monotonic() + _SOURCE_WAIT
         for watcher in self._watchers:
             watcher.note_contact(Contact(self.session.epoch, self.roster.memory.served_before_loss))
 
@@ -112,8 +109,7 @@ class BeatLoop:
     def run_once(self, patience: float) -> None:
         """Serves what is due now. Raises if the store or the broker is down."""
         self.register()
-        self._await_sources_until = time.monotonic() + patience
-        while self._is_awaiting_sources():
+        while self._is_awaiting_sources(patience):
             time.sleep(_ANSWER_WAIT)
         horizon, deadline = self.session.now() + 2 * SECOND, time.monotonic() + patience
         while True:
@@ -186,10 +182,8 @@ class BeatLoop:
             return wait, poll
         return self._idle_wait(poll), poll
 
-    def _is_awaiting_sources(self) -> bool:
-        if all(watcher.has_been_tried for watcher in self._watchers):
-            return False
-        return time.monotonic() < (self._await_sources_until or math.inf)
+    def _is_awaiting_sources(self, patience: float = _SOURCE_WAIT) -> bool:
+        return any(watcher.is_awaited(patience) for watcher in self._watchers)
 
     def _resize_batch(self, served: int, seconds: float) -> None:
         if seconds > _SLOW_BATCH:

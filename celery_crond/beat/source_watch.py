@@ -27,6 +27,7 @@ _LONGEST_TRUST = 300.0
 # A source that has not answered gets twice as long the next time, so that a slow one gets through.
 _LEAST_PATIENCE, _MOST_PATIENCE = 5.0, 3600.0
 _PATIENCE_AT_STOP = 5.0
+_LONGEST_FIRST_SYNC = 60.0
 
 _MOST_PROBLEMS = 20
 
@@ -50,14 +51,25 @@ class SourceWatcher:
         self._problems: Sequence[str] = ()
         self._is_failing = self._is_stopped = False
         self._wake = threading.Event()
-        # Whether the store is in line with it, or it has failed.
-        self.has_been_tried = False
+        self._first_contact_at = math.inf
+        self._has_answered = False
+        # Whether the store has been brought into line with it, or it has failed.
+        self._has_been_tried = False
+
+    def is_awaited(self, patience: float) -> bool:
+        """Whether a beat that has just started should send nothing yet.
+
+        It would catch up jobs that were removed or disabled while no beat ran.
+        """
+        longest = _LONGEST_FIRST_SYNC if self._has_answered else patience
+        return not self._has_been_tried and time.monotonic() < self._first_contact_at + longest
 
     def note_contact(self, contact: Contact) -> None:
         """The beat has registered, perhaps with a store that has lost the source's jobs."""
         is_first, self._contact = self._contact is None, contact
         self._wake.set()
         if is_first:
+            self._first_contact_at = time.monotonic()
             threading.Thread(target=self._watch, name="source", daemon=True).start()
 
     def stop(self) -> None:
@@ -84,7 +96,7 @@ class SourceWatcher:
             except (StoreError, Superseded):  # The beat's loop reports an outage.
                 wait = min(wait, _RETRY_WAIT)
             except Exception:
-                self.has_been_tried = True
+                self._has_been_tried = True
                 extra = {"event": "tick_error"}
                 logger.error("A look at a source failed", exc_info=True, extra=extra)
             self._wake.wait(wait)
@@ -93,11 +105,11 @@ class SourceWatcher:
         name = self._source.name
         try:
             self._read_and_sync()
-            self.has_been_tried = True
+            self._has_been_tried = True
             if self._source.keeps_runs:
                 self._report_runs(self._patience)
         except SourceFailed as error:
-            self.has_been_tried = True
+            self._has_been_tried = True
             if isinstance(error.__cause__, NoAnswer):
                 self._patience = min(self._patience * 2, _MOST_PATIENCE)
             self._log_failure(error)
@@ -116,6 +128,7 @@ class SourceWatcher:
         if (reading := source.call(self._patience, read)) is None or self._is_stopped:
             return
         assert self._contact is not None
+        self._has_answered = True
         result = self._sync.apply(reading, read_at, configured, self._contact)
         self._version = reading.version
         trust = self._usual_interval if result.has_refusals else _LONGEST_TRUST

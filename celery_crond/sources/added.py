@@ -15,6 +15,7 @@ from celery_crond.schedule.read_schedule import make_crontab, make_solar
 from celery_crond.schedule.timing import TimingKind
 from celery_crond.settings import Settings
 from celery_crond.sources.configuration import entry_defaults
+from celery_crond.sources.message_check import PLAIN_TYPES
 from celery_crond.store.records import read_spec
 from celery_crond.util.signing import STORED_JOB, sign, to_json, verify
 from celery_crond.util.text import describe_error
@@ -24,13 +25,16 @@ _MESSAGE_PARTS = ("args", "kwargs", "options")
 LARGEST_ENTRY = 256 * 1024
 DEEPEST_ENTRY = 100
 
+_encode = json.JSONEncoder(separators=(",", ":")).encode
+
 
 def refuse_deep_nesting(entry: object) -> None:
     """Comes before all else, as most ways to read a value recurse."""
     level = [entry]
     for _ in range(DEEPEST_ENTRY + 1):
         # By id, so that a container that is used many times over is opened once.
-        containers = {id(item): item for item in level if isinstance(item, Mapping | list | tuple)}
+        others = (item for item in level if type(item) not in PLAIN_TYPES)
+        containers = {id(item): item for item in others if isinstance(item, list | tuple | Mapping)}
         if not containers:
             return
         level = []
@@ -39,7 +43,7 @@ def refuse_deep_nesting(entry: object) -> None:
     raise ConfigError(f"the entry is nested more than {DEEPEST_ENTRY} levels deep")
 
 
-def write_entry(job: Job, namespace: str, key: bytes | None) -> Any:
+def write_entry(job: Job, namespace: str, key: bytes | None) -> str:
     """Plain JSON that gives the same job on every beat, whatever that beat's own defaults."""
     entry, timing = job.entry, job.timing
     if job.kind == "call":
@@ -68,12 +72,14 @@ def write_entry(job: Job, namespace: str, key: bytes | None) -> Any:
         stored |= json.loads(tagged_json.dumps(parts))
     except (TypeError, ValueError) as error:
         raise ConfigError(f"it can't be written as JSON: {error}") from None
-    if len(json.dumps(stored)) > LARGEST_ENTRY:
-        raise ConfigError(f"the entry is larger than {LARGEST_ENTRY // 1024} KB as JSON")
+    # In one order, so that the same entry is always the same text.
     stored = dict(sorted(stored.items()))
+    if len(text := _encode(stored)) > LARGEST_ENTRY:
+        raise ConfigError(f"the entry is larger than {LARGEST_ENTRY // 1024} KB as JSON")
     if job.kind == "shell":
-        return sign(key, STORED_JOB, {"namespace": namespace, "job": job.name, "entry": stored})
-    return stored
+        content = {"namespace": namespace, "job": job.name, "entry": stored}
+        return _encode(sign(key, STORED_JOB, content))
+    return text
 
 
 class AddedJobReader:

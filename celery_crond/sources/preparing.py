@@ -1,6 +1,5 @@
 """Gets a job ready to be stored at run time, and says why the store refused one."""
 
-import json
 import logging
 from collections.abc import Iterable
 
@@ -34,12 +33,11 @@ class Preparer:
         try:
             refuse_deep_nesting(entry)
             job = read_entry(name, entry, self._defaults)
-            written = write_entry(job, self._namespace, self._key)
+            return job, write_entry(job, self._namespace, self._key)
         except ConfigError:
             raise
         except Exception as error:  # An object of the user's may raise anything.
             raise ConfigError(describe_error(error)) from None
-        return job, json.dumps(written, separators=(",", ":"))
 
 
 def digest_of(text: str) -> str:

@@ -14,7 +14,7 @@ from celery_crond.store.scan import scan
 from celery_crond.store.store import Store
 from celery_crond.util.batches import batches
 
-BATCH = 250
+BATCH = 200
 
 
 class Superseded(Exception):

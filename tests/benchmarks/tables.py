@@ -5,12 +5,13 @@ from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 
 from tests.sources.project import Project, SQLite
+from tests.support.store import in_seconds
 from tests.support.waiting import wait_for
 
 from .rig import PATIENCE, open_rig
 
 ROWS, ENTRIES = 10_000, 100_000
-THEIRS = "django_celery_beat.schedulers:DatabaseScheduler"
+OURS, THEIRS = "celery_crond.Scheduler", "django_celery_beat.schedulers:DatabaseScheduler"
 # `DatabaseScheduler` may take far longer than this, and its time is then a lower bound.
 LONGEST_BURST = 120
 
@@ -27,13 +28,14 @@ def open_project(room):
 
 
 def start(rig, project, is_ours):
-    """The seconds until the beat has every row in hand."""
+    """The seconds until the beat has sent the table's last row, which is overdue."""
+    project.create(
+        "overdue", interval={"every": 1, "period": "days"}, last_run_at=in_seconds(-90_000)
+    )
     started = time.time()
-    if is_ours:
-        project.beat(wait=False)
-        return rig.wait_for_event("source_synced", written=ROWS)["at"] - started
-    project.beat(scheduler=THEIRS, wait=False)
-    return rig.wait_for_note("beat_init")["at"] - started
+    project.beat(scheduler=OURS if is_ours else THEIRS, wait=False)
+    assert rig.redis.client.brpop("celery", 15), rig.logs()
+    return time.time() - started
 
 
 def burst(is_ours):

@@ -75,6 +75,19 @@ def test_each_pages_examples_run(fleet):
 
 
 @pytest.mark.untimed
+def test_the_readmes_example_passes_the_manuals_unit_tests_with_no_redis(tmp_path):
+    (tmp_path / "shop.py").write_text(
+        re.sub(r"redis://[^\"]+", f"redis+socket://{tmp_path}/no", README_APP)
+    )
+    examples = code_blocks(PAGES["docs/how-to/test-your-jobs.md"], "python")
+    (tmp_path / "test_shop.py").write_text("\n".join(examples))
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert "3 passed" in done.stdout and done.returncode == 0, done.stdout
+
+
+@pytest.mark.untimed
 def test_the_readmes_example_passes_mypy(tmp_path):
     (tmp_path / "shop.py").write_text(README_APP)
     command = [sys.executable, "-m", "mypy", "--cache-dir", ROOT / ".mypy_cache" / "readme"]
