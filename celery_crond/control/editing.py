@@ -1,7 +1,7 @@
 """Changes the schedule at run time: adds, syncs, removes, pauses and resumes jobs."""
 
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -18,6 +18,7 @@ from celery_crond.schedule.job import Job
 from celery_crond.schedule.labels import read_name
 from celery_crond.sources.added import revive_entry
 from celery_crond.sources.preparing import (
+    CheckedEntry,
     Preparer,
     describe_owner,
     digest_of,
@@ -41,12 +42,12 @@ _tasks_asked_for: WeakKeyDictionary[Any, set[str]] = WeakKeyDictionary()
 
 
 def add_jobs(inventory: Inventory, specs: Mapping[str, Mapping[str, Any]]) -> None:
-    store, read = inventory.store, _read_all(inventory, specs)
-    now = inventory.now()
+    store, now = inventory.store, inventory.now()
+    read, problems = _read_all(inventory, specs)
     prepared = [prepare(job, text, find_first_state(job, now)) for job, text in read]
     # One batch is all or nothing by itself. Several are first tried without storing any.
-    if len(prepared) > added.BATCH:
-        _raise_for(added.find_refusals(store, prepared))
+    if problems or len(prepared) > added.BATCH:
+        _raise_for(added.find_refusals(store, prepared), problems)
     _raise_for(added.add_jobs(store, prepared))
     _log_job_warnings(inventory.settings.app, [job for job, _ in read])
 
@@ -56,13 +57,13 @@ def sync_group(
 ) -> SyncReport:
     store, group = inventory.store, Group(read_name(name, "a group's name"))
     now = inventory.now()
-    read = _read_all(inventory, specs)
+    read, problems = _read_all(inventory, specs)
     report: SyncReport = {"added": [], "changed": [], "removed": []}
     changed, gone, _ = _compare(store, group, read)
+    trial = (prepare(job, text, find_first_state(job, now)) for job, text in changed)
+    _raise_for(added.find_refusals(store, trial, group), problems)
     if not changed and not gone:
         return report
-    trial = (prepare(job, text, find_first_state(job, now)) for job, text in changed)
-    _raise_for(added.find_refusals(store, trial, group))
 
     with suppress(added.Superseded):  # A newer call is making the group equal to its own entries.
         sync = added.begin_sync(store, group, now)
@@ -136,8 +137,10 @@ def _log_job_warnings(app: Any, jobs: Collection[Job]) -> None:
     log_warnings(warnings)
 
 
-def _read_all(inventory: Inventory, specs: Mapping[str, object]) -> list[tuple[Job, str]]:
-    """Each job with its entry as it is stored. Raises ScheduleError if any is refused."""
+def _read_all(
+    inventory: Inventory, specs: Mapping[str, object]
+) -> tuple[list[CheckedEntry], list[str]]:
+    """The entries that can be used, and what is wrong with each of the others."""
     if not isinstance(specs, Mapping):
         raise ConfigError(f"the entries must be a dict by name, not a {type(specs).__name__}")
     preparer = Preparer(inventory.settings, inventory.store.namespace)
@@ -148,20 +151,18 @@ def _read_all(inventory: Inventory, specs: Mapping[str, object]) -> list[tuple[J
             read.append(preparer.read(name, entry))
         except ConfigError as error:
             problems.append(printable(f"{name!r:.200}: {error}"))
-    if problems:
-        raise ScheduleError(problems)
-    return read
+    return read, problems
 
 
 def _compare(
-    store: Store, group: Group, read: list[tuple[Job, str]]
-) -> tuple[list[tuple[Job, str]], list[str], Collection[str]]:
+    store: Store, group: Group, read: list[CheckedEntry]
+) -> tuple[list[CheckedEntry], list[str], Collection[str]]:
     """The jobs to write, the names to remove, and the names that the group has now."""
     stored = added.read_group(store, group)
-    changed = [(job, text) for job, text in read if stored.get(job.name) != digest_of(text)]
+    changed = [entry for entry in read if stored.get(entry.job.name) != digest_of(entry.text)]
     return changed, list(stored.keys() - {job.name for job, _ in read}), stored
 
 
-def _raise_for(refusals: list[added.Refusal]) -> None:
-    if refusals:
-        raise ScheduleError([explain_refusal(refusal) for refusal in refusals])
+def _raise_for(refusals: list[added.Refusal], problems: Sequence[str] = ()) -> None:
+    if refusals or problems:
+        raise ScheduleError([*problems, *map(explain_refusal, refusals)])

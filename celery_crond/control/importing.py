@@ -9,7 +9,13 @@ from celery_crond.errors import ConfigError
 from celery_crond.schedule.job import Job
 from celery_crond.sources.catalog import Catalog, describe_twin, stable_name
 from celery_crond.sources.places import is_believable, take_over_places
-from celery_crond.sources.preparing import Preparer, explain_conflict, find_first_state, prepare
+from celery_crond.sources.preparing import (
+    CheckedEntry,
+    Preparer,
+    explain_conflict,
+    find_first_state,
+    prepare,
+)
 from celery_crond.sources.redbeat import find_redbeat, read_definition, read_last_run
 from celery_crond.sources.stock_file import read_last_runs
 from celery_crond.store import added
@@ -17,7 +23,7 @@ from celery_crond.store.reading import read_jobs
 from celery_crond.store.redbeat import RedBeatRecord, read_redbeat_records
 from celery_crond.util.batches import batches
 from celery_crond.util.text import printable, redact
-from celery_crond.util.times import to_iso, to_ms
+from celery_crond.util.times import SECOND, to_iso, to_ms
 
 _NOT_DECLARED = "the configuration no longer declares it"
 
@@ -76,13 +82,13 @@ class _RedBeatImporter:
         args = entry["args"] if isinstance(entry["args"], list) else []
         return str(stable_name(record.name, {**entry, "args": tuple(args)}, Catalog()))
 
-    def _read_own(self, name: str, entry: Mapping[str, object]) -> tuple[Job, str]:
+    def _read_own(self, name: str, entry: Mapping[str, object]) -> CheckedEntry:
         twin = self._catalog.find_twin(name) or self._spellings.setdefault(name.casefold(), name)
         if twin != name:
             raise ConfigError(describe_twin(twin))
         return self._preparer.read(name, entry)
 
-    def _add(self, read: list[tuple[Job, str]], last_runs: Mapping[str, int]) -> list[ImportedJob]:
+    def _add(self, read: list[CheckedEntry], last_runs: Mapping[str, int]) -> list[ImportedJob]:
         store, now = self._inventory.store, self._inventory.now()
         prepared = [prepare(job, text, find_first_state(job, now)) for job, text in read]
         refused = {refusal.name: refusal for refusal in added.find_refusals(store, prepared)}
@@ -113,7 +119,7 @@ def _place(
         if last_run_at is None:
             found.append(_report(job.name, "unchanged"))
             continue
-        when = to_iso(last_run_at - last_run_at % 1000, job.zone)
+        when = to_iso(last_run_at - last_run_at % SECOND, job.zone)
         if not is_believable(last_run_at, now):
             found.append(_report(job.name, "refused", f"its last run, {when}, is still to come"))
         elif job.name in moved:

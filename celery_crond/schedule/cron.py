@@ -39,6 +39,12 @@ class Cron:
         return f"Cron({self.text!r}, timezone={self.timezone!r})"
 
 
+class CronSlots(WallClockSlots):
+    """Its name is part of the stored timing of any trigger that holds a `Cron`."""
+
+    __slots__ = ()
+
+
 @lru_cache(maxsize=16_384)
-def cron_slots(text: str, zone_name: str, both_days: bool) -> WallClockSlots:
-    return WallClockSlots(CronPattern(text, both_days), find_zone(zone_name))
+def cron_slots(text: str, zone_name: str, both_days: bool) -> CronSlots:
+    return CronSlots(CronPattern(text, both_days), find_zone(zone_name))

@@ -28,7 +28,8 @@ def load_catalog(
     if not isinstance(entries, Mapping):
         raise ScheduleError([f"beat_schedule is a mapping, not a {type(entries).__name__}"])
     if django.is_installed():
-        entries = django.adapt_entries(entries, settings)
+        catalog.problems += django.find_rowless_one_offs(entries, settings)
+        entries = django.adapt_entries(entries)
     entries = {**_cleanup_entry(settings.app), **entries, **(extra_entries or {})}
     if only_actions:
         entries = {

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from celery_crond.errors import ConfigError
 from celery_crond.schedule.entries import read_entry
@@ -23,17 +24,23 @@ _STILL_NOW = MINUTE
 _LONGEST_PROBLEM = 1000
 
 
+class CheckedEntry(NamedTuple):
+    job: Job
+    # The JSON that is stored.
+    text: str
+
+
 class Preparer:
     def __init__(self, settings: Settings, namespace: str) -> None:
         self._defaults = entry_defaults(settings.app)
         self._namespace, self._key = namespace, settings.signing_key
 
-    def read(self, name: object, entry: object) -> tuple[Job, str]:
-        """The job, and its entry as the JSON that is stored. Raises ConfigError."""
+    def read(self, name: object, entry: object) -> CheckedEntry:
+        """Raises ConfigError."""
         try:
             refuse_deep_nesting(entry)
             job = read_entry(name, entry, self._defaults)
-            return job, write_entry(job, self._namespace, self._key)
+            return CheckedEntry(job, write_entry(job, self._namespace, self._key))
         except ConfigError:
             raise
         except Exception as error:  # An object of the user's may raise anything.

@@ -4,10 +4,9 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from celery_crond.errors import ConfigError
-from celery_crond.schedule.job import Job
 from celery_crond.schedule.labels import read_name
 from celery_crond.sources.catalog import describe_twin
-from celery_crond.sources.preparing import Preparer
+from celery_crond.sources.preparing import CheckedEntry, Preparer
 from celery_crond.util.text import printable
 
 
@@ -30,8 +29,8 @@ def sort_out_names(
     return named, problems
 
 
-def read_source_entry(preparer: Preparer, name: str, entry: object) -> tuple[Job, str]:
-    """The job, and its entry as it is stored. Raises ConfigError if it is broken."""
+def read_source_entry(preparer: Preparer, name: str, entry: object) -> CheckedEntry:
+    """Raises ConfigError if it is broken."""
     if isinstance(entry, ConfigError):
         raise entry
     return preparer.read(name, entry)

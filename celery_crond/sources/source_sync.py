@@ -68,46 +68,46 @@ class SourceSync:
         """Raises Superseded if a newer reading has reached the store, and StoreError."""
         store, group = self._store, Group(self._name, is_source=True)
         sync = added.begin_sync(store, group, read_at, contact.epoch)
-        # Another scheduler may have sent runs since this beat was last in touch with the store.
-        last_runs = {} if contact is self.contact else reading.last_runs
         self._switch_configured_jobs(reading.switched_off)
-        take_over_places(store, configured.values(), last_runs, read_at)
-
         entries, problems = sort_out_names(reading.entries, configured)
         stored = added.read_group(store, group)
         gone = [name for name in stored if name not in entries]
         removed = len(added.remove_jobs(store, gone, sync).removed)
         self._seen = {name: seen for name, seen in self._seen.items() if name in entries}
+
+        # Another scheduler may have sent runs since this beat was last in touch with the store.
+        last_runs = {} if contact is self.contact else self._of_known_jobs(reading.last_runs)
+        take_over_places(store, configured.values(), last_runs, read_at)
         written, refusals = 0, []
         for names in batches(entries, added.BATCH):
-            known_jobs, changed = [], []
-            for name in names:
-                needs_place = name in stored and name in last_runs
-                if not needs_place and self._is_unchanged(name, entries[name], stored.get(name)):
-                    continue
-                job, prepared = self._prepare(name, entries[name], sync, contact)
-                if job and needs_place:
-                    known_jobs.append(job)
-                if prepared.digest != stored.get(name):
-                    changed.append(prepared)
-            take_over_places(store, known_jobs, last_runs, read_at)
-            refused = added.add_jobs(store, changed, sync)
-            refusals += refused
-            written += len(changed) - len(refused)
+            checked = [
+                self._prepare(name, entries[name], sync, contact)
+                for name in names
+                if name in last_runs or not self._is_unchanged(name, entries[name], stored)
+            ]
+            take_over_places(store, (job for job, _ in checked if job), last_runs, read_at)
+            changed = [new for _, new in checked if new.digest != stored.get(new.name)]
+            refusals += added.add_jobs(store, changed, sync)
+            written += len(changed)
             self._log_broken(changed)
-            warn_of_past(job for job in changed if job.name not in stored)
+            warn_of_past(new for new in changed if new.name not in stored)
 
         self._learn_anchors()
         self.contact = contact
-        if written or removed:
+        if (written := written - len(refusals)) or removed:
             template = "The source {source}: {written} job(s) added or changed, {removed} removed"
             fields = {"source": self._name, "written": written, "removed": removed}
             log(logging.INFO, "source_synced", template, **fields)
         return SyncResult([*problems, *map(explain_refusal, refusals)], bool(refusals))
 
-    def _is_unchanged(self, name: str, entry: object, stored_digest: str | None) -> bool:
+    def _of_known_jobs(self, last_runs: Mapping[str, int]) -> dict[str, int]:
+        """A job that the store does not know gets its place as it is added."""
+        known = read_states(self._store) if last_runs else {}
+        return {name: last_run_at for name, last_run_at in last_runs.items() if name in known}
+
+    def _is_unchanged(self, name: str, entry: object, stored: Mapping[str, str]) -> bool:
         seen = self._seen.get(name)
-        if seen is None or seen.fingerprint is None or seen.digest != stored_digest:
+        if seen is None or seen.fingerprint is None or seen.digest != stored.get(name):
             return False
         return seen.fingerprint == _fingerprint(entry)
 

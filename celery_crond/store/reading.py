@@ -166,9 +166,9 @@ def read_pauses(store: Store) -> dict[str, str]:
     return scan(store, "paused").values
 
 
-def read_job_names(store: Store) -> set[str]:
+def read_job_names(store: Store) -> list[str]:
     # A job that has been broken from its start has no state.
-    return {*scan(store, "jobs").values, *read_broken_names(store)}
+    return list(read_states(store).keys() | read_broken_names(store))
 
 
 def read_broken_names(store: Store) -> set[str]:

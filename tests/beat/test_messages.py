@@ -112,6 +112,7 @@ def test_each_message_equals_that_of_apply_async(fleet, monkeypatch, listener):
         entry = entries[message["headers"]["crond_job"]]
         added = {name: value for name, value in message["headers"].items() if "crond_" in name}
         headers = {**entry["options"].get("headers", {}), **added, "celery_beat_task": True}
+        headers["periodic_task_name"] = added["crond_job"]
         options = {**entry["options"], "headers": headers, "task_id": task_id}
         if task := app.tasks.get(entry["task"]):
             task.apply_async(list(entry["args"]), entry["kwargs"], **options)

@@ -103,8 +103,8 @@ def test_one_error_names_every_refused_entry_and_nothing_is_added(fleet):
         "object": (every(5, options={"headers": {"a": object()}}), "JSON"),
         "asked": ({"task": "work", "schedule": crontab(nowfun=datetime.now)}, "takes cron text"),
         "naive": ({"task": "work", "schedule": datetime(2100, 1, 1)}, "has no time zone"),
-        "past": ({"task": "work", "schedule": in_seconds(-3600)}, "in the past"),
         "huge": (every(5, "x" * 300_000), "larger than 256 KB"),
+        "past": ({"task": "work", "schedule": in_seconds(-3600)}, "in the past"),
     }
     with pytest.raises(ScheduleError) as raised:
         fleet.control.add_many({"good": every(5), **{n: entry for n, (entry, _) in causes.items()}})

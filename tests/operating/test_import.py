@@ -10,8 +10,8 @@ from dateutil.rrule import FR, MO
 from redbeat import RedBeatSchedulerEntry
 from redbeat.schedules import rrule
 
-from celery_crond import ConfigError
-from tests.support.store import in_seconds, state_of
+from celery_crond import ConfigError, Scheduler
+from tests.support.store import in_seconds, state_of, tick_until
 
 WEEK = 7 * 86_400
 WEEKLY = {"task": "work", "schedule": WEEK}
@@ -61,6 +61,16 @@ def test_import_stock_keeps_each_place_and_can_be_repeated(fleet, has_beat_run):
     assert "placed" not in results(control.import_stock(path)).values()
     control.tick()
     assert sent(fleet) == {"owed": 1}
+
+
+def test_an_old_place_does_not_move_a_job_back_after_the_store_has_lost_its_runs(fleet):
+    path = write_stock_file(fleet, {"owed": WEEKLY}, {"owed": in_seconds(-WEEK - 60)})
+    fleet.control.import_stock(path)
+    beat = Scheduler(fleet.app)
+    tick_until(beat, fleet.queued)
+    fleet.redis.client.flushall()
+    tick_until(beat, lambda: fleet.control.health()["ok"])
+    assert results(fleet.control.import_stock(path)) == {"owed": "unchanged"}
 
 
 def test_a_file_that_is_not_stock_beats_is_refused_and_left_alone(fleet):

@@ -192,9 +192,9 @@ def test_a_schedule_object_has_one_identity_in_every_process(fleet):
 @pytest.mark.parametrize(
     ("keys", "hint"),
     [
-        ({"enabled": True}, None),
+        ({"active": True}, None),
         ({"attempts": 3}, None),
-        ({"tags": []}, None),
+        ({"labels": []}, None),
         ({"timezone": "PST"}, None),
         ({"timezone": "AEST"}, None),
         ({"timezone": "Asia/Mumbai"}, None),

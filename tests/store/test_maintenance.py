@@ -146,7 +146,7 @@ def test_a_silent_beat_is_removed_after_a_minute_and_rejoins_in_the_same_epoch(s
     assert read_overview(store).beats == []
     with pytest.raises(NotRegistered):
         store.beat.poll(1)
-    has_store_forgotten = store.beat.join("roster", "roster", 1, 50)
+    has_store_forgotten = store.beat.join("roster", "roster", 1, 50).has_forgotten
     assert (has_store_forgotten, store.beat.epoch) == (False, epoch)
 
 

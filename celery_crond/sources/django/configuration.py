@@ -4,8 +4,8 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from celery_crond.errors import ScheduleError
 from celery_crond.settings import Settings
+from celery_crond.util.text import printable
 
 DJANGO_SOURCE = "django_celery_beat"
 
@@ -20,12 +20,15 @@ def is_one_off(entry: object) -> bool:
     return isinstance(entry, Mapping) and bool(entry.get("one_off"))
 
 
-def adapt_entries(entries: Mapping[Any, Any], settings: Settings) -> dict[Any, Any]:
+def find_rowless_one_offs(entries: Mapping[Any, Any], settings: Settings) -> list[str]:
+    if DJANGO_SOURCE in (settings.sources or ()):
+        return []
+    cause = f"one_off needs a row; put {DJANGO_SOURCE!r} in crond_sources, or schedule a time"
+    return [printable(f"{name!r}: {cause}") for name, entry in entries.items() if is_one_off(entry)]
+
+
+def adapt_entries(entries: Mapping[Any, Any]) -> dict[Any, Any]:
     """`DatabaseScheduler` takes the fields of a row as keys of an entry."""
-    one_offs = [name for name, entry in entries.items() if is_one_off(entry)]
-    if one_offs and DJANGO_SOURCE not in (settings.sources or ()):
-        cure = f"put {DJANGO_SOURCE!r} in crond_sources, or give a time as its schedule"
-        raise ScheduleError([f"{name!r}: one_off needs a row; {cure}" for name in one_offs])
     return {
         name: _adapt(entry) if isinstance(entry, Mapping) else entry
         for name, entry in entries.items()

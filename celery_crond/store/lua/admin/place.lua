@@ -3,6 +3,7 @@
 -- Uses: states, added
 -- Input: jobs, each [name, state]; dry, to store nothing.
 -- Reply: the names of those that moved.
+local lost_at = tonumber(call('HGET', meta, 'lost_at')) or -NEVER
 local moved, indexes = {}, {due_added}
 for _, roster in ipairs(call('ZRANGE', base .. 'rosters', 0, -1)) do
   table.insert(indexes, base .. 'due:' .. roster)
@@ -15,8 +16,9 @@ end
 
 local function may_move(name, stored, offered)
   if stored.timing ~= offered.timing or stored.pending ~= '' then return false end
-  return offered.checkpoint > stored.checkpoint
-    or offered.checkpoint < stored.checkpoint and is_untouched(name)
+  if offered.checkpoint >= stored.checkpoint then return offered.checkpoint > stored.checkpoint end
+  -- What was sent before the store lost data has left no trace in it.
+  return offered.checkpoint > lost_at and is_untouched(name)
 end
 
 for _, job in ipairs(input.jobs) do
