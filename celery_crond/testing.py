@@ -99,7 +99,7 @@ def _read_slot(at: object, zone: str) -> int:
 
 def _find_job(settings: Settings, name: str) -> Job:
     inventory = Inventory(settings)
-    configured = inventory.catalog.checked().jobs
+    configured = inventory.catalog.jobs
     if name in configured:
         return configured[name]
     for source in load_sources(settings):
@@ -109,6 +109,7 @@ def _find_job(settings: Settings, name: str) -> Job:
             if isinstance(entry, Exception):
                 raise entry
             return read_entry(name, entry, inventory.defaults)
+    inventory.catalog.checked()  # Raises if entries are broken, as this one may be.
     raise UnknownJob(f"no job is named {name!r:.200}{suggest(name, configured)}")
 
 

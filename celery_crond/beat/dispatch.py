@@ -11,6 +11,7 @@ from celery_crond.runs import announce
 from celery_crond.runs.ticket import Ticket
 from celery_crond.schedule.job import Job
 from celery_crond.schedule.progress import CLAIM_TTL, JobState
+from celery_crond.schedule.timing import read_timing
 from celery_crond.store.beat_session import BeatSession, Claim, ClaimResult, Confirmation
 from celery_crond.store.records import write_state
 from celery_crond.util.logs import log
@@ -130,7 +131,17 @@ def _announce_changes(
         # A run that was claimed earlier may have started after all.
         if not step.is_resend or (index, gap.first) in claimed.dropped:
             announce.passed_over(_make_ticket(job, gap.last, late=True, session=session), gap)
-    if old := step.replaced_timing:
+    if step.replaced_timing:
+        _log_new_timing(job, step.replaced_timing)
+
+
+def _log_new_timing(job: Job, old: str) -> None:
+    if not job.timing.is_enabled:
+        log(logging.INFO, "job_disabled", "{job} is disabled", job=job.name)
+    elif not read_timing(old).is_enabled:
+        log(logging.INFO, "job_enabled", "{job} is enabled", job=job.name)
+    else:
+        # A reminder is given a new time as a matter of course.
+        level = logging.WARNING if job.one_off_time is None else logging.INFO
         template = "The timing of {job} changed from {old} to {new}; it starts from now"
-        new = step.state.timing
-        log(logging.WARNING, "timing_changed", template, job=job.name, old=old, new=new)
+        log(level, "timing_changed", template, job=job.name, old=old, new=job.timing.text)

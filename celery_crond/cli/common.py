@@ -8,6 +8,7 @@ import click
 from celery_crond.cli.screen import show_json
 from celery_crond.control.control import Control
 from celery_crond.control.sources import report_lost_jobs, report_sources
+from celery_crond.store.reading import read_broken_names
 from celery_crond.store.sources import read_sources
 
 T = TypeVar("T")
@@ -20,13 +21,15 @@ class CommandLineControl(Control):
     def schedule_problems(self) -> list[str]:
         return self._inventory.catalog.problems
 
-    def source_warnings(self) -> list[str]:
+    def source_warnings(self, *, is_by_tag: bool) -> list[str]:
         """Why the list may lack jobs, or have old ones."""
         inventory = self._inventory
         found = [*report_lost_jobs(inventory), *report_sources(inventory)]
         warnings = [problem["message"] for problem in found]
         if inventory.settings.sources and not read_sources(inventory.store):
             warnings.append("no beat has read crond_sources yet, so their jobs are not listed")
+        if is_by_tag and (broken := read_broken_names(inventory.store)):
+            warnings.append(f"{len(broken)} broken job(s) have no tags; use --state broken")
         return warnings
 
     def metrics_registry(self, *, survives_outage: bool) -> Any:

@@ -29,7 +29,7 @@ def list_jobs(as_json: bool, **filters: Any) -> None:
     present(schedule.list(**filters), as_json, views.jobs)
     for problem in schedule.schedule_problems():
         click.echo(f"Not listed: {problem}", err=True)
-    for warning in schedule.source_warnings():
+    for warning in schedule.source_warnings(is_by_tag=filters["tag"] is not None):
         click.echo(f"Warning: {printable(warning)}", err=True)
 
 

@@ -19,7 +19,7 @@ from celery_crond.preflight.survey import (
     without_gate,
 )
 from celery_crond.schedule.job import Job
-from celery_crond.sources.configuration import load_catalog
+from celery_crond.sources.configuration import CLEANUP_JOB, load_catalog
 from celery_crond.sources.message_check import MessageCheck
 from celery_crond.sources.redbeat import find_redbeat
 from celery_crond.store.reading import read_eviction_policy, read_overview
@@ -41,7 +41,7 @@ def check(inventory: Inventory, app_path: str | None) -> CheckReport:
         found.append(error_of("bad_store", str(error)))
     except StoreError as error:
         found.append(warning_of("store_unreachable", f"the store was not checked: {error}"))
-    has_jobs = jobs.keys() - {"celery.backend_cleanup"} or inventory.settings.sources
+    has_jobs = jobs.keys() - {CLEANUP_JOB} or inventory.settings.sources
     if not has_jobs and not any(problem["level"] == "error" for problem in found):
         found.append(error_of("no_jobs", "the schedule has no jobs"))
     app = inventory.settings.app
@@ -90,10 +90,12 @@ def _check_store(inventory: Inventory, jobs: dict[str, Job]) -> Iterator[Problem
     yield from (warning_of(loss["code"], loss["message"]) for loss in report_lost_jobs(inventory))
     with suppress(ConfigError, StoreError):  # RedBeat's Redis may be long gone.
         if count := count_redbeat_entries(*find_redbeat(inventory.settings)):
-            message = (
-                f"RedBeat has {count} entries left in Redis, which this scheduler does not run"
+            cure = (
+                "take them over with `crond import redbeat` if you have not, then delete its keys"
             )
-            yield warning_of("redbeat_entries", f"{message}; see `crond import redbeat`")
+            yield warning_of(
+                "redbeat_entries", f"RedBeat has {count} entries left in Redis; {cure}"
+            )
 
 
 def _check_stored_messages(app: Any, jobs: Iterable[Job]) -> Iterator[Problem]:

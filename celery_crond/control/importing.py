@@ -8,6 +8,7 @@ from celery_crond.control.reports import ImportedJob, ImportResult
 from celery_crond.errors import ConfigError
 from celery_crond.schedule.job import Job
 from celery_crond.sources.catalog import Catalog, describe_twin, stable_name
+from celery_crond.sources.configuration import CLEANUP_JOB
 from celery_crond.sources.places import is_believable, take_over_places
 from celery_crond.sources.preparing import (
     CheckedEntry,
@@ -65,7 +66,7 @@ class _RedBeatImporter:
                     if job.timing.is_enabled and entry.get("enabled") is False:
                         raise ConfigError("RedBeat has it disabled; give its entry enabled=False")
                     configured.append(job)
-                elif record.is_static:
+                elif record.is_static or name == CLEANUP_JOB:
                     found.append(_report(name, "obsolete", _NOT_DECLARED))
                 else:
                     own.append(self._read_own(name, entry | {"last_run_at": last_run_at}))

@@ -108,7 +108,10 @@ class Inventory:
         broken = [cause for cause in self.catalog.problems if cause.startswith(f"{name!r}:")]
         if broken:
             raise UnknownJob(f"the job's entry is broken: {broken[0]}")
-        raise UnknownJob(f"no job is named {name!r:.200}{suggest(name[:200], self.names())}")
+        hint = suggest(name[:200], self.names())
+        if self.settings.sources and not hint:
+            hint = "; a source's job is known once a beat has read it"
+        raise UnknownJob(f"no job is named {name!r:.200}{hint}")
 
     def find_defined(self, name: str) -> tuple[Job, KnownJob]:
         known = self.find(name)

@@ -23,7 +23,7 @@ def describe_rule(rule: Rule, start: datetime) -> str:
     if rule.bysetpos:
         words.append(f"only the {_join(map(_ordinal, rule.bysetpos))} of those in the {unit}")
     if rule.times:
-        words.append(f"{rule.times} time(s)")
+        words.append("once" if rule.times == 1 else f"{rule.times} times")
     return ", ".join(words)
 
 

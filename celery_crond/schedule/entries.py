@@ -169,6 +169,10 @@ def _read_timing(name: str, entry: Mapping[str, Any], app_zone: str | None) -> t
     if end is not None:
         end = parse_instant(end, "end", zone, is_end=True)
     timing = read_schedule(entry["schedule"], name, zone, start, end, bool(entry.get("relative")))
+    if timing.kind == TimingKind.RRULE and own_zone is not None and timing.zone != zone:
+        raise ConfigError(
+            f"the rule's DTSTART is in {timing.zone}, and timezone is {zone}; give one"
+        )
     if timing.kind == TimingKind.IS_DUE:
         keys = sorted(_SCHEDULING_KEYS.intersection(entry) - {"start", "end"})
         if keys:

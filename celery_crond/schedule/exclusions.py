@@ -119,7 +119,9 @@ def _holidays_in(year: int, region: str) -> tuple[date, ...]:
     try:
         from holidays import country_holidays
     except ModuleNotFoundError:
-        raise ConfigError("exclude: public holidays need the extra `holidays`") from None
+        raise ConfigError(
+            "exclude: public holidays need the extra `holidays`; pip install holidays"
+        ) from None
     country, _, part = region.partition("-")
     try:
         parts = {known.upper(): known for known in country_holidays(country).subdivisions}

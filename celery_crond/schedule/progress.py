@@ -146,19 +146,23 @@ def _change_timing(job: Job, state: JobState, situation: Situation) -> Step:
         return Step(state, now + RECHECK)
     edited_at = max(min(situation.edited_at, now), state.checkpoint)
     old_slots = _stored_slots(job, state)
-    is_owed = old_slots.after(state.checkpoint) <= edited_at
     if not job.timing.is_enabled:
-        gaps = (
-            (find_gap(old_slots, state.checkpoint, edited_at, Reason.DISABLED),) if is_owed else ()
-        )
+        gaps = _skip_as_disabled(old_slots, state.checkpoint, edited_at)
         fresh = begin(job, gaps[0].last if gaps else state.checkpoint, state.anchor)
         return Step(fresh, NEVER, gaps, replaced_timing=state.timing)
-    if is_owed:
+    if old_slots.after(state.checkpoint) <= edited_at:
         owed = _claim(job, old_slots, state, situation, edited_at)
         return owed._replace(wake=now)
     anchor = state.anchor if _has_same_grid(read_timing(state.timing), job.timing) else None
-    fresh = begin(job, _first_checkpoint(job, state, edited_at), anchor)
-    return Step(fresh, wake_for(job, fresh), replaced_timing=state.timing)
+    fresh, gaps = begin(job, _first_checkpoint(job, state, edited_at), anchor), ()
+    if job.one_off_time is not None and state.timing == job.timing.disabled().text:
+        # If its time passed while it was disabled, it would have no record at all.
+        gaps = _skip_as_disabled(Once(job.one_off_time), state.checkpoint, fresh.checkpoint)
+    return Step(fresh, wake_for(job, fresh), gaps, replaced_timing=state.timing)
+
+
+def _skip_as_disabled(slots: Slots, after: int, until: int) -> tuple[Gap, ...]:
+    return (find_gap(slots, after, until, Reason.DISABLED),) if slots.after(after) <= until else ()
 
 
 def _has_same_grid(old: Timing, new: Timing) -> bool:

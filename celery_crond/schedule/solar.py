@@ -28,7 +28,7 @@ def import_ephem() -> Any:
     try:
         import ephem
     except ModuleNotFoundError:
-        raise ConfigError("a solar schedule needs the extra `solar`") from None
+        raise ConfigError("a solar schedule needs the extra `solar`; pip install ephem") from None
     return ephem
 
 

@@ -15,6 +15,9 @@ from celery_crond.sources.django import configuration as django
 from celery_crond.sources.message_check import MessageCheck
 from celery_crond.util.times import SECOND, name_zone
 
+# Celery's own job, which is named after its task.
+CLEANUP_JOB = "celery.backend_cleanup"
+
 
 def load_catalog(
     settings: Settings,
@@ -56,9 +59,9 @@ def _cleanup_entry(app: Any) -> dict[str, Any]:
     if not backend or backend.supports_autoexpire or isinstance(backend, DisabledBackend):
         return {}
     entry = {
-        "task": "celery.backend_cleanup",
+        "task": CLEANUP_JOB,
         "schedule": crontab("0", "4", "*"),
         "options": {"expires": 12 * 3600},
         "timezone": app.conf.timezone or "UTC",
     }
-    return {"celery.backend_cleanup": entry}
+    return {CLEANUP_JOB: entry}

@@ -25,6 +25,10 @@ class Reading(NamedTuple):
     last_runs: Mapping[str, int] = {}
     # The configured jobs that the source has switched off.
     switched_off: Collection[str] = ()
+    # Of the jobs that were renamed, by their new names.
+    former_names: Mapping[str, str] = {}
+    # The time of each one-off that is due and, as far as the source knows, not sent.
+    due_one_offs: Mapping[str, int] = {}
 
 
 class Source:

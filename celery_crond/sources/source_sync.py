@@ -24,6 +24,7 @@ from celery_crond.store import added, admin
 from celery_crond.store.added import PreparedJob, Sync
 from celery_crond.store.reading import read_pauses, read_states
 from celery_crond.store.records import Group, read_pause, read_state
+from celery_crond.store.sources import report_again
 from celery_crond.store.store import Store
 from celery_crond.util.batches import batches
 from celery_crond.util.logs import log
@@ -86,12 +87,18 @@ class SourceSync:
                 if name in last_runs or not self._is_unchanged(name, entries[name], stored)
             ]
             take_over_places(store, (job for job, _ in checked if job), last_runs, read_at)
-            changed = [new for _, new in checked if new.digest != stored.get(new.name)]
+            changed = [
+                new._replace(former_name=reading.former_names.get(new.name))
+                for _, new in checked
+                if new.digest != stored.get(new.name)
+            ]
             refusals += added.add_jobs(store, changed, sync)
             written += len(changed)
             self._log_broken(changed)
             warn_of_past(new for new in changed if new.name not in stored)
 
+        # As when a row that was loaded before its run is saved after it.
+        report_again(store, self._name, reading.due_one_offs)
         self._learn_anchors()
         self.contact = contact
         if (written := written - len(refusals)) or removed:

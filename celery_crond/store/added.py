@@ -34,6 +34,8 @@ class PreparedJob(NamedTuple):
     # A one-off whose time has passed, and that will not run if it is new.
     is_past: bool = False
     problem: str | None = None
+    # Set if its source knows that it was renamed.
+    former_name: str | None = None
 
 
 class Conflict(StrEnum):

@@ -165,9 +165,7 @@ class BeatSession:
 
     def restore_added(self, states: Sequence[tuple[str, str]]) -> dict[str, int]:
         """Moves added jobs on to these states. Returns the checkpoint of each that was behind."""
-        reply = self._run(
-            "beat/restore", added=states, pauses=(), pauses_known_at=0, report_to=self._report_to
-        )
+        reply = self._run("beat/restore", added=states, pauses=(), pauses_known_at=0)
         return dict(reply["moved_on"])
 
     def reopen(self, job: str, slots: Sequence[int]) -> None:

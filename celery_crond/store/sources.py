@@ -1,12 +1,13 @@
 """What the store keeps about sources: whether they can be read, and the runs to tell them of."""
 
 import socket
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from celery_crond.store.records import SourceRecord, read_record
 from celery_crond.store.scan import pairs, scan
 from celery_crond.store.store import Store
+from celery_crond.util.batches import batches
 
 _BATCH = 250
 
@@ -40,6 +41,12 @@ def take_unreported(store: Store, source: str) -> Iterator[list[SentRuns]]:
     flat: Sequence[str] = ()
     while flat := store.run("source/take_unreported", source=source, limit=_BATCH, confirmed=flat):
         yield [SentRuns(job, *map(int, text.split())) for job, text in pairs(flat)]
+
+
+def report_again(store: Store, source: str, one_offs: Mapping[str, int]) -> None:
+    """`one_offs` has the time of each. Those that were sent are reported as if just now."""
+    for batch in batches(one_offs.items(), _BATCH):
+        store.run("source/report_again", source=source, one_offs=batch)
 
 
 def drop_some_jobs(store: Store, source: str) -> bool:

@@ -108,6 +108,13 @@ def test_a_disabled_job_sends_nothing_that_it_was_owed_and_starts_from_when_it_i
     assert (step.sends, step.gaps, step.state.next) == (False, (), 10 * HOUR)
 
 
+def test_a_one_off_whose_time_passed_while_it_was_disabled_is_recorded_as_skipped():
+    state, late = begin(job("2027-01-01", enabled=False), 0), at("2027-01-02")
+    step = advance(job("2027-01-01"), state, Situation(late, edited_at=late))
+    assert [(gap.first, gap.reason) for gap in step.gaps] == [(at("2027-01-01"), "disabled")]
+    assert step.state.next == NEVER
+
+
 def test_an_interval_keeps_its_grid_when_only_its_end_is_edited():
     state = begin(job("every 2 days", end="2030-01-01"), 5)
     step = advance(job("every 2 days", end="2031-01-01"), state, Situation(DAY, edited_at=DAY))

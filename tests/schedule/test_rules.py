@@ -192,6 +192,7 @@ def test_plain_and_counted_weekdays_add_up():
         ("FREQ=MONTHLY;BYDAY=6TU", {}, "from 1 to 5"),
         ("FREQ=DAILY\nEXDATE:20270101", {}, "the key exclude"),
         ("FREQ=DAILY\nDTSTART:20270101", {"start": "2027-01-01"}, "give start once"),
+        ("FREQ=DAILY\nDTSTART:20270101T0900Z", {"timezone": "Asia/Tokyo"}, "DTSTART is in UTC"),
         ("FREQ=DAILY;BYHOUR=" + "1," * 3000, {}, "longer than 4000"),
     ],
     ids=lambda value: value[:40] if isinstance(value, str) else "",
@@ -206,7 +207,7 @@ def test_a_rule_that_cannot_be_used_is_refused_with_its_cause(rule, keys, cause)
     [
         ("FREQ=WEEKLY;INTERVAL=2", "Every 2 weeks, on Tuesday, at 09:30"),
         ("FREQ=MONTHLY;BYDAY=2TU,-1FR", "Every month, on the 2nd Tuesday and the last Friday, at"),
-        ("FREQ=YEARLY;COUNT=3", "on the 5th day of the month, in January, at 09:30, 3 time(s)"),
+        ("FREQ=YEARLY;COUNT=3", "on the 5th day of the month, in January, at 09:30, 3 times"),
         ("FREQ=MONTHLY;BYDAY=MO,FR;BYSETPOS=-2", "only the 2nd last of those in the month"),
         ("FREQ=MINUTELY;INTERVAL=20;BYHOUR=9,10", "Every 20 minutes, in hour 9 and 10, from"),
     ],

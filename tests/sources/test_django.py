@@ -267,3 +267,24 @@ def test_a_one_off_that_is_given_a_later_time_before_the_write_back_runs_again(f
     wait_for(lambda: not project.rows()["reminder"]["enabled"])
     fleet.wait_for_note("start", 2, job="reminder")
     assert len(set(fleet.ledger.slots("reminder"))) == 2
+
+
+def test_a_row_is_sent_once_if_it_is_renamed_or_saved_stale_after_its_run(fleet, make_project):
+    project = make_project(CELERY_CROND_SOURCE_INTERVAL=0.2)
+    project.create("once", clocked={"clocked_time": in_seconds(-100)}, one_off=True)
+    project.create("hourly", interval=HOURLY, start_time=in_seconds(-100))
+    project.edit_between_a_run_and_its_write_back("UPDATE @periodictask SET name = name || '2'")
+    project.control("tick")
+    assert sorted(m["headers"]["crond_job"] for m in fleet.queued()) == ["hourly", "once"]
+    assert project.rows()["hourly2"]["total_run_count"] == 1
+
+    project.execute("UPDATE @periodictask SET enabled = 1, last_run_at = NULL WHERE one_off")
+    project.control("tick")
+    assert len(fleet.queued()) == 2 and not project.rows()["once2"]["enabled"]
+
+    # A start that has passed gives a new crontab no slot from before it was there.
+    yesterday = in_seconds(-86_400)
+    daily = {"minute": yesterday.minute, "hour": (yesterday.hour + 12) % 24, "timezone": "UTC"}
+    for one_off in (False, True):
+        project.create(f"new {one_off}", crontab=daily, start_time=yesterday, one_off=one_off)
+    assert project.control("tick") == 0

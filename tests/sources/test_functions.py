@@ -109,6 +109,8 @@ def test_a_bad_entry_is_broken_stops_no_other_and_keeps_its_checkpoint(fleet):
         assert cause in problems
     assert 'crond_job_broken{job_name="odd"} 1' in control.metrics()
 
+    assert "2 broken job(s) have no tags" in fleet.crond("list", "--tag", "any").stderr
+
     write(fleet, table)
     control.tick()
     assert len(sent(fleet, "mended")) > len(stopped)

@@ -1,1 +1,1 @@
-"""django-celery-beat's tables as a source. Only `table.py` imports Django."""
+"""django-celery-beat's tables as a source. `table.py` imports Django, so it is loaded on demand."""

@@ -136,11 +136,14 @@ class RowReader(NamedTuple):
     def _counts_from(self, row: Row) -> datetime:
         if row.last_run_at:
             return aware(row.last_run_at)
-        if row.start_time:
-            return aware(row.start_time) - _INSTANT
         # Django itself writes this one, so without a zone it is in the project's.
-        changed = row.date_changed
-        return changed if changed.tzinfo else changed.replace(tzinfo=find_zone(self.project_zone))
+        zone = row.date_changed.tzinfo or find_zone(self.project_zone)
+        changed = row.date_changed.replace(tzinfo=zone)
+        if not row.start_time:
+            return changed
+        # An interval's first run is at its start, even if that has passed.
+        before_start = aware(row.start_time) - _INSTANT
+        return max(before_start, changed) if row.interval__every is None else before_start
 
 
 def _read_options(row: Row) -> dict[str, Any]:

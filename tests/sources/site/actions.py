@@ -1,5 +1,7 @@
 """What the tests do inside the project: through its admin, as a person would, or behind it."""
 
+from unittest.mock import patch
+
 from django.contrib.auth.models import User
 from django.core.management import call_command
 from django.db import connection
@@ -8,7 +10,11 @@ from django_celery_beat import models
 from django_celery_results.models import TaskResult
 
 from celery_crond import Control, testing
+from celery_crond.beat.loop import BeatLoop
+from celery_crond.settings import Settings
+from celery_crond.sources.django.table import PeriodicTaskTable
 from tests.sources.site.celery import app
+from tests.support.waiting import wait_for
 
 TASKS = "/admin/django_celery_beat/periodictask/"
 SCHEDULES = {
@@ -65,6 +71,27 @@ def control(method, *args, **kwargs):
 
 def run_job(name):
     return testing.run_job(app, name)
+
+
+def edit_between_a_run_and_its_write_back(statement):
+    """Makes one pass of a beat, whose first look at the table after its sends finds the edit."""
+    loop = BeatLoop(Settings(app), {}, 1)
+    loop.register()
+    real_record, edits = PeriodicTaskTable.record_runs, [statement]
+
+    def record_runs(table, runs):
+        if edits:
+            execute(edits.pop())
+            return False
+        return real_record(table, runs)
+
+    def is_written_back():
+        loop.tick()
+        return not edits and not models.PeriodicTask.objects.filter(last_run_at=None).exists()
+
+    with patch.object(PeriodicTaskTable, "record_runs", record_runs):
+        wait_for(is_written_back)
+        loop.stop()
 
 
 def admin_save(name, **fields):

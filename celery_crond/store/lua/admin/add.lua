@@ -28,14 +28,18 @@ local function find_conflict(job)
   end
 end
 
--- A job that was removed, or that the store has lost, does not repeat what it ran before.
+-- A job that was removed or renamed, or that the store has lost, repeats nothing that it has run.
 local function pick_first_state(job)
-  local former_text = call('HGET', removed, job.name)
-  if not former_text then return job.first_state end
+  local text = job.first_state
+  for _, name in ipairs({job.name, job.former_name}) do
+    local former_text = call('HGET', removed, name)
+    local former, best = read_state(former_text), read_state(text)
+    if former and former.timing == best.timing and former.checkpoint > best.checkpoint then
+      text = former_text
+    end
+  end
   call('HDEL', removed, job.name)
-  local former, first = read_state(former_text), read_state(job.first_state)
-  local is_ahead = former and former.timing == first.timing and former.checkpoint > first.checkpoint
-  return is_ahead and former_text or job.first_state
+  return text
 end
 
 local function store_working(job)

@@ -1,7 +1,7 @@
 -- Writes back what a beat remembers of pauses and of added jobs, after the store has lost data.
 -- Uses: beats, states, added
 -- Input: beat, epoch, seen; added, each [name, state]; pauses, each [name, record or false], as
---   they were at pauses_known_at; report_to, a source that is told of the runs.
+--   they were at pauses_known_at.
 -- Reply: now and moved_on (each [name, the checkpoint that it had]); or rejoin.
 local beat = load_own_beat()
 if not beat then return reply({rejoin = true}) end
@@ -20,10 +20,6 @@ for _, job in ipairs(input.added) do
     local former = read_state(call('HGET', removed, name))
     if not former or former.checkpoint < known.checkpoint then call('HSET', removed, name, text) end
     start_aging(name)
-  end
-  -- A one-off has no later run with which its source would hear of this one.
-  if input.report_to and known.next == NEVER and known.timing:find('^once') then
-    note_unreported(input.report_to, name, known.checkpoint, 0)
   end
 end
 
