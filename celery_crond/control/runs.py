@@ -87,6 +87,7 @@ def describe_run(known: KnownJob, record: RunRecord, namespace: str, now: int) -
     has_attempt = started is not None and record["outcome"] != Outcome.SENT
     if duration is None and started and has_attempt:
         duration = record.get("ended", now) - started
+    delay = None if started is None or record.get("is_recalled") else started - ticket.slot
     attempts = [*record.get("attempts", ()), *([record] if has_attempt else ())]
     return {
         "job": known.name,
@@ -97,7 +98,7 @@ def describe_run(known: KnownJob, record: RunRecord, namespace: str, now: int) -
         **_describe_attempt(record, zone),
         "cause": ticket.cause,
         "sent_at": to_iso_if_any(record.get("sent"), zone),
-        "delay": None if started is None else (started - ticket.slot) / SECOND,
+        "delay": None if delay is None else delay / SECOND,
         "duration": None if duration is None else duration / SECOND,
         "retries": max(record.get("retries", 0), record.get("attempted", 0)),
         "attempts": [_describe_attempt(attempt, zone) for attempt in attempts],

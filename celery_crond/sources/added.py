@@ -17,7 +17,7 @@ from celery_crond.settings import Settings
 from celery_crond.sources.configuration import entry_defaults
 from celery_crond.sources.message_check import PLAIN_TYPES
 from celery_crond.store.records import read_spec
-from celery_crond.util.signing import STORED_JOB, sign, to_json, verify
+from celery_crond.util.signing import STORED_JOB, sign, to_plain, verify
 from celery_crond.util.text import describe_error
 from celery_crond.util.times import to_datetime
 
@@ -25,7 +25,7 @@ _MESSAGE_PARTS = ("args", "kwargs", "options")
 LARGEST_ENTRY = 256 * 1024
 DEEPEST_ENTRY = 100
 
-_encode = json.JSONEncoder(separators=(",", ":")).encode
+_encode = json.JSONEncoder(separators=(",", ":"), default=to_plain).encode
 
 
 def refuse_deep_nesting(entry: object) -> None:
@@ -65,16 +65,17 @@ def write_entry(job: Job, namespace: str, key: bytes | None) -> str:
     # Otherwise it would make an entry look changed after each run.
     if not job.runs_however_late:
         plain.pop("last_run_at", None)
-    stored = json.loads(to_json({k: v for k, v in plain.items() if v is not None or k in entry}))
+    stored = {name: value for name, value in plain.items() if value is not None or name in entry}
     try:
-        # As in a JSON message, so that a datetime or a Decimal arrives as one.
-        parts = {name: entry[name] for name in _MESSAGE_PARTS if entry.get(name)}
-        stored |= json.loads(tagged_json.dumps(parts))
+        if parts := {name: entry[name] for name in _MESSAGE_PARTS if entry.get(name)}:
+            # As in a JSON message, so that a datetime or a Decimal arrives as one.
+            stored |= json.loads(tagged_json.dumps(parts))
+        # In one order, so that the same entry is always the same text.
+        stored = dict(sorted(stored.items()))
+        text = _encode(stored)
     except (TypeError, ValueError) as error:
         raise ConfigError(f"it can't be written as JSON: {error}") from None
-    # In one order, so that the same entry is always the same text.
-    stored = dict(sorted(stored.items()))
-    if len(text := _encode(stored)) > LARGEST_ENTRY:
+    if len(text) > LARGEST_ENTRY:
         raise ConfigError(f"the entry is larger than {LARGEST_ENTRY // 1024} KB as JSON")
     if job.kind == "shell":
         content = {"namespace": namespace, "job": job.name, "entry": stored}

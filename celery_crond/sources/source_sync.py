@@ -88,7 +88,7 @@ class SourceSync:
             ]
             take_over_places(store, (job for job, _ in checked if job), last_runs, read_at)
             changed = [
-                new._replace(former_name=reading.former_names.get(new.name))
+                _with_former_name(new, reading)
                 for _, new in checked
                 if new.digest != stored.get(new.name)
             ]
@@ -166,6 +166,11 @@ class SourceSync:
                 template = "{job} of the source {source} is broken, and does not run: {error}"
                 fields = {"job": job.name, "source": self._name, "error": job.problem}
                 log(logging.ERROR, "job_broken", template, **fields)
+
+
+def _with_former_name(job: PreparedJob, reading: Reading) -> PreparedJob:
+    former_name = reading.former_names.get(job.name)
+    return job._replace(former_name=former_name) if former_name else job
 
 
 def _resume_after_loss(

@@ -119,8 +119,11 @@ def _add(
 ) -> list[Refusal]:
     refused = []
     for batch in batches(jobs, BATCH):
-        # Lua would read a null as a value.
-        rows = [{k: v for k, v in job._asdict().items() if v is not None} for job in batch]
+        # Lua would read a null as true.
+        rows = [
+            {name: value for name, value in job._asdict().items() if value is not None}
+            for job in batch
+        ]
         for name, conflict, other in _run(store, "admin/add", sync, jobs=rows, **given)["refused"]:
             refused.append(Refusal(name, Conflict(conflict), other))
     return refused

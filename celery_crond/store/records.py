@@ -105,6 +105,8 @@ class RunRecord(AttemptRecord, total=False):
     has_succeeded_since: bool
     # Of runs that were closed before they had started. They may share the record.
     is_dropped: bool
+    # The store had forgotten it, so its times are those at which a worker told of it.
+    is_recalled: bool
     # Of an open run.
     token: str
     worker: str

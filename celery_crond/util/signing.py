@@ -56,12 +56,12 @@ def verify(key: bytes | None, purpose: str, envelope: object) -> dict[str, Any]:
 
 def to_json(content: Mapping[str, Any]) -> str:
     try:
-        return json.dumps(content, default=_plain, allow_nan=False)
+        return json.dumps(content, default=to_plain, allow_nan=False)
     except (TypeError, ValueError) as error:
         raise ConfigError(f"it can't be written as JSON: {error}") from None
 
 
-def _plain(value: object) -> object:
+def to_plain(value: object) -> object:
     if isinstance(value, timedelta):
         return value.total_seconds()
     if isinstance(value, datetime):

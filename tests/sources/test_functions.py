@@ -77,6 +77,8 @@ def test_after_redis_is_emptied_the_jobs_come_back_and_repeat_nothing(fleet):
     fleet.drain(*beats)
     assert_each_once(fleet.ledger.slots("fast"), 0.2)
     assert len(fleet.ledger.slots("reminder")) == 1 and not broker.client.llen("celery")
+    (recalled,) = fleet.control.history("reminder")
+    assert recalled["delay"] is None
     assert state_of(fleet, "slow").next == before.next
     assert fleet.control.show("slow")["state"] == "paused"
 

@@ -33,7 +33,8 @@ local function pick_first_state(job)
   local text = job.first_state
   for _, name in ipairs({job.name, job.former_name}) do
     local former_text = call('HGET', removed, name)
-    local former, best = read_state(former_text), read_state(text)
+    local former = read_state(former_text)
+    local best = former and read_state(text)
     if former and former.timing == best.timing and former.checkpoint > best.checkpoint then
       text = former_text
     end
@@ -48,8 +49,12 @@ local function store_working(job)
   if old_timing ~= timing then since = now end
   call('HSET', specs, name, since .. ' ' .. timing .. '\t' .. job.entry)
   call('HDEL', broken, name)
-  call('HSETNX', jobs, name, pick_first_state(job))
-  local wake = first_wake(read_state(call('HGET', jobs, name)), timing, job.delay)
+  local state = call('HGET', jobs, name)
+  if not state then
+    state = pick_first_state(job)
+    call('HSET', jobs, name, state)
+  end
+  local wake = first_wake(read_state(state), timing, job.delay)
   call('ZADD', due_added, wake, name)
   if wake < NEVER then call('ZREM', base .. 'undeclared', name) end
 end

@@ -133,6 +133,7 @@ local function restore_attempt(delivery, run, given_up_text, worker, pid)
   mark_stray(job, key, 0)
   mark_stray(job, key, delivery.retries)
   begin_attempt(delivery, run, worker, pid)
+  run.is_recalled = true  -- Its start is not known, so `started` is only when the store heard of it.
   return run
 end
 

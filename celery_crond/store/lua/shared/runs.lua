@@ -59,6 +59,7 @@ local function close_run(job, key, run, ending, stats)
   for _, name in ipairs({'sent', 'started', 'host', 'pid', 'retries', 'attempts', 'attempted'}) do
     ending[name] = ending[name] or run[name]
   end
+  ending.is_recalled = run.is_recalled
   if ending.outcome == 'succeeded' then stats.succeeded_at = now end
   if ending.reason == 'lock_busy' then
     stats.busy_streak = (stats.busy_streak or 0) + 1
