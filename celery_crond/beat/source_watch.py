@@ -44,7 +44,7 @@ class SourceWatcher:
         self._find_configured = find_configured
         self._sync = SourceSync(settings, session.store, source)
         self._usual_interval = settings.source_interval / SECOND
-        self._patience = max(self._usual_interval, _LEAST_PATIENCE)
+        self._patience = self._least_patience = max(self._usual_interval, _LEAST_PATIENCE)
         self._contact: Contact | None = None
         self._version: object = None
         self._trusted_until = -math.inf
@@ -102,7 +102,7 @@ class SourceWatcher:
             self._wake.wait(wait)
 
     def _look(self) -> None:
-        name = self._source.name
+        name, started = self._source.name, time.monotonic()
         try:
             self._read_and_sync()
             self._has_been_tried = True
@@ -115,6 +115,7 @@ class SourceWatcher:
             self._log_failure(error)
             note_source_failed(self._store, name, self._beat, str(error), 2 * self._source.interval)
             return
+        self._patience = max(self._least_patience, 2 * (time.monotonic() - started))
         note_source_read(self._store, name, self._beat, self._problems)
         if self._is_failing:
             self._is_failing = False

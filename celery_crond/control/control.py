@@ -7,8 +7,8 @@ from datetime import datetime, tzinfo
 from typing import Any, Literal, overload
 
 from celery_crond.control import (
+    adding,
     check,
-    editing,
     health,
     hosts,
     importing,
@@ -16,6 +16,7 @@ from celery_crond.control import (
     listing,
     locks,
     output,
+    pausing,
     runs,
     sending,
     stopping,
@@ -251,7 +252,7 @@ class Control:
         Returns:
             False if the job was paused already.
         """
-        return not editing.set_pause(self._inventory, name, note, resume=False)
+        return not pausing.set_pause(self._inventory, name, note, resume=False)
 
     def resume(self, name: str, note: str = "") -> bool:
         """Send a paused job again, from now on. The slots of the pause are not caught up.
@@ -263,7 +264,7 @@ class Control:
         Returns:
             False if the job was not paused.
         """
-        return editing.set_pause(self._inventory, name, note, resume=True)
+        return pausing.set_pause(self._inventory, name, note, resume=True)
 
     def trigger(self, name: str) -> SentRun:
         """Send one run of a job now, even if it is paused. The job's checkpoint does not move.
@@ -377,7 +378,7 @@ class Control:
         Raises:
             ScheduleError: Some entries are refused. It names each, and no job is added.
         """
-        editing.add_jobs(self._inventory, specs)
+        adding.add_jobs(self._inventory, specs)
 
     def sync(self, group: str, entries: Mapping[str, JobSpec | Mapping[str, Any]]) -> SyncReport:
         """Make a group of run-time jobs equal to `entries`. If it is already, nothing is written.
@@ -394,11 +395,11 @@ class Control:
         Raises:
             ScheduleError: Some entries are refused. It names each, and nothing is changed.
         """
-        return editing.sync_group(self._inventory, group, entries)
+        return adding.sync_group(self._inventory, group, entries)
 
     def get(self, name: str) -> dict[str, Any]:
         """Return a job's entry, in a form that `add` takes. Nothing in it is masked."""
-        return editing.get_entry(self._inventory, name)
+        return adding.get_entry(self._inventory, name)
 
     def remove(self, name: str) -> bool:
         """Remove a job that was added at run time. Return False if there is none.
@@ -408,11 +409,11 @@ class Control:
         Raises:
             ConfigError: The configuration or a source has the job, so it can only be paused here.
         """
-        return editing.remove_job(self._inventory, name)
+        return adding.remove_job(self._inventory, name)
 
     def acknowledge(self) -> int:
         """End the report that the store has lost added jobs. Return how many it had lost."""
-        return editing.acknowledge(self._inventory)
+        return adding.acknowledge(self._inventory)
 
     def import_stock(
         self, path: str | os.PathLike[str], *, dry_run: bool = False

@@ -15,10 +15,9 @@ from celery_crond.store.redbeat import RedBeatRecord
 from celery_crond.util.text import describe_error
 from celery_crond.util.times import find_zone
 
-_LIST_PARTS = (
-    *("bysetpos", "bymonth", "bymonthday", "byyearday", "byeaster", "byweekno"),
-    *("byhour", "byminute", "bysecond"),
-)
+_NUMBER_PARTS = """
+    interval count bysetpos bymonth bymonthday byyearday byeaster byweekno byhour byminute bysecond
+""".split()
 
 
 def find_redbeat(settings: Settings) -> tuple[StoreConnection, str]:
@@ -89,10 +88,9 @@ def _revive(data: dict[str, Any]) -> object:
 def _write_rule(fields: dict[str, Any]) -> _Rule:
     def listed(name: str) -> list[int]:
         value = fields.get(name)
-        return [] if value is None else [value] if isinstance(value, int) else list(value)
+        return [value] if isinstance(value, int) else value or []
 
-    parts = {name.upper(): ",".join(map(str, listed(name))) for name in ("interval", "count")}
-    parts |= {name.upper(): ",".join(map(str, listed(name))) for name in _LIST_PARTS}
+    parts = {name.upper(): ",".join(map(str, listed(name))) for name in _NUMBER_PARTS}
     parts["FREQ"] = FREQUENCIES[fields["freq"]]
     parts["BYDAY"] = ",".join(WEEKDAYS[day] for day in listed("byweekday"))
     parts["WKST"] = "".join(WEEKDAYS[day] for day in listed("wkst"))

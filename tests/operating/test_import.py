@@ -11,6 +11,9 @@ from redbeat import RedBeatSchedulerEntry
 from redbeat.schedules import rrule
 
 from celery_crond import ConfigError, Scheduler
+from celery_crond.settings import Settings
+from celery_crond.sources.redbeat import find_redbeat
+from tests.schedule.loading import new_app
 from tests.support.store import in_seconds, state_of, tick_until
 
 WEEK = 7 * 86_400
@@ -129,3 +132,11 @@ def test_import_redbeat_carries_entries_rules_and_places_and_names_the_rest(flee
     assert again.items() <= results(control.import_redbeat()).items()
     control.tick()
     assert sent(fleet) == {"configured": 1}
+
+
+def test_redbeats_sentinels_are_found_from_its_own_settings():
+    options = {"sentinels": [("a", 1), ("b", 2)], "password": "p@", "db": 3, "service_name": "main"}
+    app = new_app(redbeat_redis_url="redis-sentinel://a:1/0", redbeat_redis_options=options)
+    connection, prefix = find_redbeat(Settings(app))
+    assert connection.address.url == "sentinel://:p%40@a:1/3;sentinel://:p%40@b:2/3"
+    assert (connection.address.options["master_name"], prefix) == ("main", "redbeat:")

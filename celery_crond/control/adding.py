@@ -1,6 +1,5 @@
-"""Changes the schedule at run time: adds, syncs, removes, pauses and resumes jobs."""
+"""Adds, syncs and removes jobs at run time."""
 
-import logging
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -8,7 +7,6 @@ from weakref import WeakKeyDictionary
 
 from celery_crond.control.inventory import Inventory
 from celery_crond.control.reports import SyncReport
-from celery_crond.control.stopping import name_operator
 from celery_crond.errors import BrokerError, ConfigError, ScheduleError
 from celery_crond.preflight.job_warning import log_warnings
 from celery_crond.preflight.local import find_local_warnings
@@ -32,11 +30,9 @@ from celery_crond.store import added, admin
 from celery_crond.store.records import Group
 from celery_crond.store.store import Store
 from celery_crond.util.batches import batches
-from celery_crond.util.logs import log
 from celery_crond.util.text import printable
 from celery_crond.util.times import to_iso
 
-_LONGEST_NOTE = 1000
 # For each app, the tasks that it lacks and that its workers have been asked about.
 _tasks_asked_for: WeakKeyDictionary[Any, set[str]] = WeakKeyDictionary()
 
@@ -108,20 +104,6 @@ def remove_job(inventory: Inventory, name: str) -> bool:
 
 def acknowledge(inventory: Inventory) -> int:
     return admin.acknowledge_loss(inventory.store)
-
-
-def set_pause(inventory: Inventory, name: str, note: str, *, resume: bool) -> bool:
-    """Returns whether the job was paused before."""
-    if len(note) > _LONGEST_NOTE:
-        raise ConfigError(f"a note has at most {_LONGEST_NOTE} characters")
-    inventory.find(name)  # Raises for a job that is not known.
-    by = name_operator()
-    was_paused = admin.set_pause(inventory.store, name, note, by, resume=resume)
-    if resume:
-        log(logging.INFO, "job_resumed", "{job} is resumed: {note}", job=name, note=note, by=by)
-    else:
-        log(logging.INFO, "job_paused", "{job} is paused: {note}", job=name, note=note, by=by)
-    return was_paused
 
 
 def _log_job_warnings(app: Any, jobs: Collection[Job]) -> None:
