@@ -5,6 +5,7 @@ import sys
 from datetime import UTC, date, datetime, timedelta
 from itertools import islice
 
+import celery
 import pytest
 from celery.schedules import schedule, solar
 
@@ -131,9 +132,10 @@ def test_solar_slots_are_just_before_celerys_events_wherever_the_search_starts(e
         asked = at("2027-01-01") + chance.randrange(365 * DAY)
         now = to_datetime(asked)
         theirs = solar(event, *place, nowfun=lambda now=now: now, app=new_app())
-        slot, wait = slots.after(asked), theirs.remaining_estimate(now)
-        if wait < timedelta(days=1):  # Older releases of Celery give a day's wait in polar night.
-            assert 0 < to_ms(now + wait) - slot < 2000
+        slot = slots.after(asked)
+        # Celery 5.5 crashes on a day that has no such event.
+        if slot < asked + DAY or celery.VERSION >= (5, 7):
+            assert 0 < to_ms(now + theirs.remaining_estimate(now)) - slot < 2000
         assert slots.after(slot - 1) == slot and slots.after(slot) > slot + 20 * HOUR
 
 

@@ -5,6 +5,7 @@ import json
 import time
 from datetime import UTC, datetime, timedelta
 
+import celery
 import redis
 import time_machine
 from django.conf import settings
@@ -53,8 +54,11 @@ def make_rows():
     create(
         "one day of two", crontab={"minute": 0, "hour": 5, "day_of_month": 9, "day_of_week": "mon"}
     )
-    # With more time to its first slot, `DatabaseScheduler` would run it before that, at a reload.
-    create("crontab with a start", crontab={"minute": 20, "hour": "*/2"}, start_time=at(379.5))
+    # On Celery 5.5, `DatabaseScheduler` crashes on this row if its times have no zone.
+    if settings.USE_TZ or celery.VERSION >= (5, 6):
+        # With more time until its first slot, it would run the row before that, at a reload.
+        two_hourly = {"minute": 20, "hour": "*/2"}
+        create("crontab with a start", crontab=two_hourly, start_time=at(379.5))
     create("crontab once", crontab={"minute": 40}, one_off=True)
     create("solar", solar={"event": "sunrise", "latitude": "52.5", "longitude": "13.4"})
     routing = {"queue": "billing", "routing_key": "billing", "priority": 3}
@@ -73,6 +77,8 @@ def take_messages(minute):
             message = json.loads(text)
             parts = {**message["headers"], **message["properties"], "queue": queue.decode()}
             parts["body"] = json.loads(base64.b64decode(message["body"]))
+            if celery.VERSION < (5, 6):
+                parts["celery_beat_task"] = True  # Its own beat does not set that yet.
             if parts["expires"]:
                 parts["expires"] = datetime.fromisoformat(parts["expires"]).timestamp()
             own = [name for name in parts if name in OWN_TO_A_MESSAGE or name.startswith("crond_")]
