@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from celery_crond.schedule.job import Job
 from celery_crond.schedule.progress import JobState
-from celery_crond.util.times import MINUTE, SECOND, to_datetime, to_ms
+from celery_crond.util.times import MINUTE, SECOND, assume_utc, to_datetime, to_ms
 
 # If no question has been taken up for this many seconds, another thread is started.
 _STALL = 0.05
@@ -116,4 +116,4 @@ class IsDueRunner:
 
 
 def _to_ms(instant: datetime) -> int:
-    return to_ms(instant if instant.tzinfo else instant.replace(tzinfo=UTC)) + 1
+    return to_ms(assume_utc(instant)) + 1

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from celery_crond.settings import Settings
 from celery_crond.store.beat_session import MessageTimes
 from celery_crond.store.line import Parking
 from celery_crond.util.signing import sign_for_run
-from celery_crond.util.times import SECOND, to_iso, to_ms
+from celery_crond.util.times import SECOND, assume_utc, to_iso, to_ms
 from celery_crond.worker.marks import on_busy_of
 
 # django-celery-beat sets it, and django-celery-results stores it.
@@ -89,7 +89,7 @@ def _instant(value: Any, now: int) -> int:
     if isinstance(value, Real):
         return now + round(float(value) * SECOND)
     instant = datetime.fromisoformat(value) if isinstance(value, str) else value
-    return to_ms(instant if instant.tzinfo else instant.replace(tzinfo=UTC))
+    return to_ms(assume_utc(instant))
 
 
 def _evaluate(argument: Any) -> Any:

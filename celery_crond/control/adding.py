@@ -25,12 +25,11 @@ from celery_crond.sources.preparing import (
     prepare,
     warn_of_past,
 )
-from celery_crond.sources.source_entries import sort_out_names
+from celery_crond.sources.source_entries import check_entries
 from celery_crond.store import added, admin
 from celery_crond.store.records import Group
 from celery_crond.store.store import Store
 from celery_crond.util.batches import batches
-from celery_crond.util.text import printable
 from celery_crond.util.times import to_iso
 
 # For each app, the tasks that it lacks and that its workers have been asked about.
@@ -126,14 +125,7 @@ def _read_all(
     if not isinstance(specs, Mapping):
         raise ConfigError(f"the entries must be a dict by name, not a {type(specs).__name__}")
     preparer = Preparer(inventory.settings, inventory.store.namespace)
-    entries, problems = sort_out_names(specs, inventory.catalog.jobs)
-    read = []
-    for name, entry in entries.items():
-        try:
-            read.append(preparer.read(name, entry))
-        except ConfigError as error:
-            problems.append(printable(f"{name!r:.200}: {error}"))
-    return read, problems
+    return check_entries(preparer, specs, inventory.catalog)
 
 
 def _compare(

@@ -47,7 +47,7 @@ def slots_of(job: Job, known: KnownJob | None, now: int) -> Slots:
     return job.timing.slots(state.anchor if state and state.timing == job.timing.text else now)
 
 
-def _has_mark_of_schedule(text: str) -> bool:
+def _begins_like_schedule(text: str) -> bool:
     return text.startswith(("@", "every ")) or is_rule(text) or is_iso_time(text)
 
 
@@ -62,7 +62,7 @@ class Forecast:
         """`subject` is a job's name, or else the text of a schedule, which needs no store."""
         self._now = int(time.time() * SECOND)
         job, known = inventory.catalog.jobs.get(subject), None
-        is_text = job is None and (_has_mark_of_schedule(subject) or len(subject.split()) > 2)
+        is_text = job is None and (_begins_like_schedule(subject) or len(subject.split()) > 2)
         keys = {"catch_up": catch_up, "timezone": zone}
         given = {name: value for name, value in keys.items() if value}
         if is_text and not given:
@@ -75,7 +75,7 @@ class Forecast:
                 entry = {"task": "-", "schedule": subject, **given}
                 job = read_entry("-", entry, inventory.defaults)
             except ConfigError:
-                if not subject[0].isalpha() or _has_mark_of_schedule(subject):
+                if not subject[0].isalpha() or _begins_like_schedule(subject):
                     raise
         elif given:
             raise ConfigError("a zone and a catch-up policy go with cron text; a job has its own")

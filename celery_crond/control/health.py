@@ -10,7 +10,7 @@ from celery_crond.control.reports import Problem, error_of
 from celery_crond.control.sources import report_lost_jobs, report_sources
 from celery_crond.locks.verdict import Verdict
 from celery_crond.store.reading import read_overview
-from celery_crond.util.times import SECOND, format_duration
+from celery_crond.util.times import format_duration, whole_seconds
 
 _AT_REST = ("paused", "undeclared", "disabled")
 
@@ -27,7 +27,7 @@ def check_beats(inventory: Inventory, within: int, *, local: bool) -> list[Probl
     silence = overview.now - ticked_at
     if silence <= within:
         return []
-    span = format_duration(silence - silence % SECOND)
+    span = format_duration(whole_seconds(silence))
     return [error_of("no_beat", f"no beat's loop has turned{where} for {span}")]
 
 

@@ -8,7 +8,7 @@ from celery_crond.runs.outcomes import Outcome, Reason
 from celery_crond.runs.states import RunState
 from celery_crond.store.reading import StoredJob
 from celery_crond.store.records import RunRecord
-from celery_crond.util.times import SECOND, format_duration
+from celery_crond.util.times import format_duration, whole_seconds
 
 
 class HoldupKind(StrEnum):
@@ -28,7 +28,7 @@ class Holdup(NamedTuple):
 def find_holdup(known: KnownJob, now: int, patience: int) -> Holdup | None:
     stored, span = known.stored, format_duration(patience)
     if stored.state and (ahead := stored.state.checkpoint - now) > patience:
-        ahead_text = format_duration(ahead - ahead % SECOND)
+        ahead_text = format_duration(whole_seconds(ahead))
         cause = f"has run up to a slot that is {ahead_text} ahead: the store's clock was set back"
         return Holdup(HoldupKind.CLOCK_SET_BACK, f"{cause}, and nothing runs until then")
     if _waited_for_beat_or_worker(known, now) > patience:

@@ -24,7 +24,7 @@ from celery_crond.store.reading import read_jobs
 from celery_crond.store.redbeat import RedBeatRecord, read_redbeat_records
 from celery_crond.util.batches import batches
 from celery_crond.util.text import printable, redact
-from celery_crond.util.times import SECOND, to_iso, to_ms
+from celery_crond.util.times import to_iso, to_ms, whole_seconds
 
 _NOT_DECLARED = "the configuration no longer declares it"
 
@@ -120,7 +120,7 @@ def _place(
         if last_run_at is None:
             found.append(_report(job.name, "unchanged"))
             continue
-        when = to_iso(last_run_at - last_run_at % SECOND, job.zone)
+        when = to_iso(whole_seconds(last_run_at), job.zone)
         if not is_believable(last_run_at, now):
             found.append(_report(job.name, "refused", f"its last run, {when}, is still to come"))
         elif job.name in moved:

@@ -15,7 +15,7 @@ from celery_crond.schedule.job import Job
 from celery_crond.schedule.slots import Slots, walk
 from celery_crond.schedule.timing import TimingKind
 from celery_crond.sources.django.ignored_rows import find_ignored_rows
-from celery_crond.util.times import NEVER, SECOND, to_iso
+from celery_crond.util.times import NEVER, SECOND, to_iso, whole_seconds
 
 # In seconds: how long `tick` waits for a schedule's `is_due`, and how soon that is asked again.
 _IS_DUE_PATIENCE = 30.0
@@ -26,7 +26,7 @@ _MOST_SUGGESTED = 3
 def trigger(inventory: Inventory, name: str) -> SentRun:
     job, _ = inventory.find_defined(name)
     now = inventory.now()
-    slot = now - now % SECOND
+    slot = whole_seconds(now)
     return _send_one(inventory, job, slot, Cause.TRIGGER)
 
 

@@ -11,11 +11,11 @@ from celery_crond.sources.declared_sources import load_sources
 from celery_crond.sources.django.ignored_rows import find_ignored_rows
 from celery_crond.sources.preparing import Preparer
 from celery_crond.sources.source import SourceFailed
-from celery_crond.sources.source_entries import read_source_entry, sort_out_names
+from celery_crond.sources.source_entries import check_entries
 from celery_crond.store.reading import read_overview
 from celery_crond.store.sources import read_sources
-from celery_crond.util.text import printable, redact
-from celery_crond.util.times import SECOND, to_iso
+from celery_crond.util.text import redact
+from celery_crond.util.times import SECOND, to_iso, whole_seconds
 
 # In seconds.
 _LEAST_PATIENCE = 30.0
@@ -44,21 +44,17 @@ def check_sources(inventory: Inventory, jobs: dict[str, Job]) -> Iterator[Proble
             yield warning_of("source_failing", f"the source {source.name} can't be read: {error}")
             continue
         assert reading is not None
-        entries, problems = sort_out_names(reading.entries, configured)
-        for name, entry in entries.items():
-            try:
-                jobs[name], _ = read_source_entry(preparer, name, entry)
-            except ConfigError as error:
-                problems.append(printable(redact(f"{name!r}: {error}")))
+        checked, problems = check_entries(preparer, reading.entries, inventory.catalog)
+        jobs.update((job.name, job) for job, _ in checked)
         for problem in problems:
-            yield warning_of("job_broken", f"in the source {source.name}, {problem}")
+            yield warning_of("job_broken", f"in the source {source.name}, {redact(problem)}")
 
 
 def report_sources(inventory: Inventory) -> Iterator[Problem]:
     """What the beats have found."""
     for name, record in read_sources(inventory.store).items():
         if "error" in record:
-            since = to_iso(record["failing_since"] // SECOND * SECOND)
+            since = to_iso(whole_seconds(record["failing_since"]))
             cause = f"has been unavailable since {since}, last on {record['host']}"
             yield error_of("source_failing", f"the source {name} {cause}: {record['error']}")
         for problem in record.get("problems", ()):
@@ -68,6 +64,6 @@ def report_sources(inventory: Inventory) -> Iterator[Problem]:
 def report_lost_jobs(inventory: Inventory) -> Iterator[Problem]:
     overview = read_overview(inventory.store)
     if overview.added_lost_at:
-        when = to_iso(overview.added_lost_at // SECOND * SECOND)
+        when = to_iso(whole_seconds(overview.added_lost_at))
         loss = f"the store lost {overview.added_lost} job(s) that were added at run time, at {when}"
         yield error_of("added_jobs_lost", f"{loss}; add them again, then run `crond acknowledge`")

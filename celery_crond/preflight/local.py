@@ -29,6 +29,7 @@ from celery_crond.schedule.job import Job
 from celery_crond.sources.message_check import MessageCheck
 from celery_crond.util.platforms import IS_POSIX
 from celery_crond.util.text import describe_error
+from celery_crond.util.times import assume_utc
 
 # A command's first word, if the shell takes it as it stands.
 _FIRST_WORD = re.compile(r"\s*([\w./+-]+)(?:\s+[^\s(]|\s*$)")
@@ -140,7 +141,7 @@ def _is_accepted(app: Any, serializer: str) -> bool:
 
 def _has_passed(expires: object) -> bool:
     if isinstance(expires, datetime):
-        return expires.replace(tzinfo=expires.tzinfo or UTC) < datetime.now(UTC)
+        return assume_utc(expires) < datetime.now(UTC)
     return isinstance(expires, int | float) and expires <= 0
 
 

@@ -9,9 +9,8 @@ from croniter import croniter
 
 from celery_crond.errors import ConfigError
 from celery_crond.schedule import cron_fields as fields
+from celery_crond.schedule.wall_clock import WALL_DAY, to_date, to_day
 
-_DAY = 86_400
-_FIRST_DAY = date(1970, 1, 1).toordinal()
 # 29 February meets a given weekday at least once in 40 years.
 _MONTHS_SEARCHED = 41 * 12
 
@@ -43,22 +42,22 @@ class CronPattern:
         self.first_from(0)  # Raises for a date that never comes.
 
     def first_from(self, wall: int) -> int:
-        day, time_of_day = divmod(wall, _DAY)
+        day, time_of_day = divmod(wall, WALL_DAY)
         rank = self._times_before(time_of_day)
-        if rank == self._times_before(_DAY):
+        if rank == self._times_before(WALL_DAY):
             day, rank = day + 1, 0
         found = self._first_day_from(day)
         rank, second = divmod(rank if found == day else 0, len(self._seconds))
         hour, minute = divmod(rank, len(self._minutes))
         time_of_day = self._hours[hour] * 3600 + self._minutes[minute] * 60 + self._seconds[second]
-        return found * _DAY + time_of_day
+        return found * WALL_DAY + time_of_day
 
     def count(self, start: int, stop: int) -> int:
         """The matches from `start` up to, but without, `stop`."""
         total = 0
-        day = self._first_day_from(start // _DAY)
-        while (midnight := day * _DAY) < stop:
-            total += self._times_before(min(stop - midnight, _DAY))
+        day = self._first_day_from(start // WALL_DAY)
+        while (midnight := day * WALL_DAY) < stop:
+            total += self._times_before(min(stop - midnight, WALL_DAY))
             total -= self._times_before(max(start - midnight, 0))
             day = self._first_day_from(day + 1)
         return max(total, 0)
@@ -79,7 +78,7 @@ class CronPattern:
 def _first_day_from(
     day: int, months: tuple[int, ...], terms: tuple[tuple[str, ...], ...], both_days: bool
 ) -> int:
-    start = date.fromordinal(_FIRST_DAY + day)
+    start = to_date(day)
     for ahead in range(_MONTHS_SEARCHED):
         year, month = divmod(start.year * 12 + start.month - 1 + ahead, 12)
         if month + 1 not in months:
@@ -89,7 +88,7 @@ def _first_day_from(
         )
         for found in sorted(by_date & by_weekday if both_days else by_date | by_weekday):
             if ahead or found >= start.day:
-                return date(year, month + 1, found).toordinal() - _FIRST_DAY
+                return to_day(date(year, month + 1, found))
     raise ConfigError("that date never comes")
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import lru_cache
 from typing import Any, get_args
 
@@ -21,6 +21,7 @@ from celery_crond.util.suggest import suggest
 from celery_crond.util.times import (
     NEVER,
     SECOND,
+    assume_utc,
     name_zone,
     parse_duration,
     parse_instant,
@@ -200,8 +201,7 @@ def _last_run(value: object) -> int:
         return parse_instant(value, "last_run_at", "UTC")
     if not isinstance(value, datetime):
         raise ConfigError(f"last_run_at must be a datetime, not a {type(value).__name__}")
-    aware = value if value.tzinfo else value.replace(tzinfo=UTC)  # As Celery reads it.
-    return to_modern_ms(aware, "last_run_at")
+    return to_modern_ms(assume_utc(value), "last_run_at")
 
 
 def _read_policy(

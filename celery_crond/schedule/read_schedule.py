@@ -17,7 +17,13 @@ from celery_crond.schedule.solar import import_ephem, write_solar
 from celery_crond.schedule.timing import Timing, TimingKind, make_timing
 from celery_crond.schedule.triggers import Every, Trigger
 from celery_crond.util.fingerprint import approximate_digest, is_cached
-from celery_crond.util.times import MINUTE, SECOND, parse_duration, parse_instant, to_modern_ms
+from celery_crond.util.times import (
+    MINUTE,
+    parse_duration,
+    parse_instant,
+    to_modern_ms,
+    whole_seconds,
+)
 
 # The attributes of Celery's `crontab`, in the order of cron text.
 CRONTAB_FIELDS = {
@@ -119,7 +125,7 @@ def _rule(text: str, zone: str, start: int | None, end: int | None) -> Timing:
             raise ConfigError("give start once: as the rule's DTSTART, or in the entry")
         start = written.start
     if start is not None:
-        start -= start % SECOND  # The start can be the first slot, and those are whole seconds.
+        start = whole_seconds(start)  # The start can be the first slot, which has no fraction.
     if written.until is not None:
         end = written.until if end is None else min(end, written.until)
     check_rule(written.rule, written.zone, start)

@@ -6,10 +6,8 @@ from celery_crond.errors import ConfigError
 from celery_crond.schedule.rule_days import LAST_YEAR
 from celery_crond.schedule.rule_pattern import RulePattern
 from celery_crond.schedule.rule_text import read_rule
-from celery_crond.schedule.wall_clock import WallClockSlots, to_wall
+from celery_crond.schedule.wall_clock import WALL_DAY, WallClockSlots, to_wall
 from celery_crond.util.times import find_zone
-
-_DAY = 86_400
 
 
 @lru_cache(maxsize=16_384)
@@ -20,7 +18,7 @@ def rule_slots(text: str, zone_name: str, start: int | None, first_seen: int) ->
         return WallClockSlots(RulePattern(rule, to_wall(start, zone)), zone)
     seen = to_wall(first_seen, zone)
     first = RulePattern(rule._replace(interval=1), 0).first_from(seen + 1) or seen
-    return WallClockSlots(RulePattern(rule, first - first % _DAY), zone)
+    return WallClockSlots(RulePattern(rule, first - first % WALL_DAY), zone)
 
 
 def check_rule(text: str, zone_name: str, start: int | None) -> None:

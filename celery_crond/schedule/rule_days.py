@@ -1,7 +1,7 @@
 """The days that a rule's BY… parts pick. The only module that uses dateutil.
 
 dateutil walks a rule from its start, and on to the year 9999 if nothing matches. So it is asked for
-one year at a time, and never about intervals or times of day. A day is counted from 1970.
+one year at a time, and never about intervals or times of day.
 """
 
 from bisect import bisect_left
@@ -13,21 +13,13 @@ from typing import NamedTuple
 from dateutil import rrule
 
 from celery_crond.schedule.rule_text import Rule, Weekday
+from celery_crond.schedule.wall_clock import to_date, to_day
 
 # No rule has a slot after it, which bounds each search.
 LAST_YEAR = 2150
 
-_FIRST_DAY = date(1970, 1, 1).toordinal()
 _EACH_WEEKDAY = tuple(map(Weekday, range(7)))
 _EACH_MONTH = tuple(range(1, 13))
-
-
-def to_date(day: int) -> date:
-    return date.fromordinal(_FIRST_DAY + day)
-
-
-def to_day(moment: date) -> int:
-    return moment.toordinal() - _FIRST_DAY
 
 
 class DayFilter(NamedTuple):

@@ -10,12 +10,12 @@ from datetime import date
 from functools import lru_cache
 from itertools import product
 
-from celery_crond.schedule.rule_days import LAST_YEAR, DayFilter, to_date, to_day
+from celery_crond.schedule.rule_days import LAST_YEAR, DayFilter
 from celery_crond.schedule.rule_text import Rule
+from celery_crond.schedule.wall_clock import WALL_DAY, to_date, to_day
 
-_DAY = 86_400
 _SECONDS_IN = {"HOURLY": 3600, "MINUTELY": 60, "SECONDLY": 1}
-_END = to_day(date(LAST_YEAR + 1, 1, 1)) * _DAY
+_END = to_day(date(LAST_YEAR + 1, 1, 1)) * WALL_DAY
 # 1 January 1970 was a Thursday.
 _FIRST_WEEKDAY = 3
 
@@ -23,9 +23,9 @@ _FIRST_WEEKDAY = 3
 class RulePattern:
     def __init__(self, rule: Rule, start: int) -> None:
         self._rule, self._start = rule, start
-        self._days = DayFilter.of(rule, to_date(start // _DAY))
+        self._days = DayFilter.of(rule, to_date(start // WALL_DAY))
         # The length of a period in seconds, or of a day if the period is longer.
-        self._unit = _SECONDS_IN.get(rule.freq, _DAY)
+        self._unit = _SECONDS_IN.get(rule.freq, WALL_DAY)
         self._offsets = _offsets_in_unit(rule, self._unit, start)
         self._first_period = self._period_of(start)
         has_any_hour = self._unit <= 3600 and not rule.byhour
@@ -55,9 +55,9 @@ class RulePattern:
         start = max(start, self._start)
         if start >= stop:
             return
-        for day in self._days.between(start // _DAY, (stop - 1) // _DAY):
+        for day in self._days.between(start // WALL_DAY, (stop - 1) // WALL_DAY):
             if times := self._times_on(day):
-                midnight = day * _DAY
+                midnight = day * WALL_DAY
                 first, end = (bisect_left(times, edge - midnight) for edge in (start, stop))
                 if first < end:
                     yield midnight, times, first, end
@@ -65,8 +65,8 @@ class RulePattern:
     def _times_on(self, day: int) -> Sequence[int]:
         """In seconds from midnight, for a day that the rule's filter picks."""
         rule = self._rule
-        periods_to_next = (self._first_period - self._period_of(day * _DAY)) % rule.interval
-        if self._unit < _DAY:
+        periods_to_next = (self._first_period - self._period_of(day * WALL_DAY)) % rule.interval
+        if self._unit < WALL_DAY:
             return _times_within_day(rule, self._unit, periods_to_next, self._offsets)
         if periods_to_next:
             return ()
@@ -79,7 +79,7 @@ class RulePattern:
 
     def _period_of(self, wall: int) -> int:
         """The periods are numbered through."""
-        freq, day = self._rule.freq, wall // _DAY
+        freq, day = self._rule.freq, wall // WALL_DAY
         if freq == "WEEKLY":
             return (day + _FIRST_WEEKDAY - self._rule.wkst) // 7
         if freq in ("YEARLY", "MONTHLY"):
@@ -106,7 +106,7 @@ def _offsets_in_unit(rule: Rule, unit: int, start: int) -> tuple[int, ...]:
     minutes = (rule.byminute or (start // 60 % 60,)) if unit > 60 else (0,)
     seconds = (rule.bysecond or (start % 60,)) if unit > 1 else (0,)
     offsets = tuple(h * 3600 + m * 60 + s for h, m, s in product(hours, minutes, seconds))
-    if rule.bysetpos and unit < _DAY:
+    if rule.bysetpos and unit < WALL_DAY:
         return tuple(offsets[place] for place in _pick(rule.bysetpos, len(offsets)))
     return offsets
 
@@ -116,12 +116,12 @@ def _times_within_day(
     rule: Rule, unit: int, first_period: int, offsets: tuple[int, ...]
 ) -> Sequence[int]:
     """For a rule whose period is shorter than a day."""
-    periods = range(first_period * unit, _DAY, rule.interval * unit)
+    periods = range(first_period * unit, WALL_DAY, rule.interval * unit)
     # A part that is no finer than the period picks among the periods.
     parts = ((3600, 24, rule.byhour), (60, 60, rule.byminute), (1, 60, rule.bysecond))
     filters = [(size, base, set(values)) for size, base, values in parts if values and size >= unit]
     if not filters and len(offsets) == 1:
-        return range(periods.start + offsets[0], _DAY, periods.step)
+        return range(periods.start + offsets[0], WALL_DAY, periods.step)
     picked: Sequence[int] = periods
     for size, base, values in filters:
         picked = [begin for begin in picked if begin // size % base in values]

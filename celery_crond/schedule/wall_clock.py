@@ -1,16 +1,19 @@
 """Turns times on a wall clock into slots, with the rules of Debian's cron for clock changes.
 
-A wall time is seconds since 1970 on a clock that never changes.
+A wall time is seconds since 1970 on a clock that never changes. A day is counted from 1970 too.
 """
 
 from bisect import bisect_left
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, date, datetime, tzinfo
 from typing import Protocol
 
 from celery_crond.util.times import NEVER, SECOND, to_datetime, to_ms
 
+WALL_DAY = 86_400
+
+_FIRST_DAY = date(1970, 1, 1).toordinal()
 # No zone changes its clock twice within this many seconds, nor by more.
-_QUIET = 3 * 86_400
+_QUIET = 3 * WALL_DAY
 _NO_SECOND = NEVER // SECOND + 1
 
 
@@ -27,6 +30,14 @@ class WallPattern(Protocol):
 
 def to_wall(instant: int, zone: tzinfo) -> int:
     return to_ms(to_datetime(instant, zone).replace(tzinfo=UTC)) // SECOND
+
+
+def to_date(day: int) -> date:
+    return date.fromordinal(_FIRST_DAY + day)
+
+
+def to_day(moment: date) -> int:
+    return moment.toordinal() - _FIRST_DAY
 
 
 class WallClockSlots:

@@ -21,7 +21,7 @@ class Catalog:
     notices: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     # Each job's name, by that name in lower case.
-    _folded: dict[str, str] = field(default_factory=dict)
+    spellings: dict[str, str] = field(default_factory=dict)
 
     def add(self, name: Any, entry: object, defaults: Defaults, where: str = "") -> Job | None:
         try:
@@ -34,7 +34,7 @@ class Catalog:
             self.problems.append(printable(f"{where}: {cause}"))
             return None
         self.jobs[name] = job
-        self._folded[name.casefold()] = name
+        self.spellings[name.casefold()] = name
         return job
 
     def add_all(self, entries: Mapping[Any, Any], defaults: Defaults) -> None:
@@ -45,7 +45,7 @@ class Catalog:
 
     def find_twin(self, name: str) -> str | None:
         """The job that has this name in any letter case."""
-        return self._folded.get(name.casefold())
+        return self.spellings.get(name.casefold())
 
     def checked(self) -> "Catalog":
         if self.problems:

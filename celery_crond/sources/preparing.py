@@ -36,7 +36,9 @@ class Preparer:
         self._namespace, self._key = namespace, settings.signing_key
 
     def read(self, name: object, entry: object) -> CheckedEntry:
-        """Raises ConfigError."""
+        """Raises ConfigError. A source gives one in place of an entry that it could not make."""
+        if isinstance(entry, ConfigError):
+            raise entry
         try:
             refuse_deep_nesting(entry)
             job = read_entry(name, entry, self._defaults)

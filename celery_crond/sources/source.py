@@ -23,8 +23,8 @@ class Reading(NamedTuple):
     version: object = None
     # When each job was last sent, by whichever scheduler. It covers configured jobs too.
     last_runs: Mapping[str, int] = {}
-    # The configured jobs that the source has switched off.
-    switched_off: Collection[str] = ()
+    # The configured jobs that the source has switched off, if it is one that can.
+    switched_off: Collection[str] | None = None
     # Of the jobs that were renamed, by their new names.
     former_names: Mapping[str, str] = {}
     # The time of each one-off that is due and, as far as the source knows, not sent.

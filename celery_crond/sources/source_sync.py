@@ -19,7 +19,7 @@ from celery_crond.sources.preparing import (
     warn_of_past,
 )
 from celery_crond.sources.source import Reading, Source
-from celery_crond.sources.source_entries import read_source_entry, sort_out_names
+from celery_crond.sources.source_entries import sort_out_names
 from celery_crond.store import added, admin
 from celery_crond.store.added import PreparedJob, Sync
 from celery_crond.store.reading import read_pauses, read_states
@@ -69,8 +69,10 @@ class SourceSync:
         """Raises Superseded if a newer reading has reached the store, and StoreError."""
         store, group = self._store, Group(self._name, is_source=True)
         sync = added.begin_sync(store, group, read_at, contact.epoch)
-        self._switch_configured_jobs(reading.switched_off)
-        entries, problems = sort_out_names(reading.entries, configured)
+        if reading.switched_off is not None:
+            self._switch_configured_jobs(reading.switched_off)
+        spellings = {name.casefold(): name for name in configured}
+        entries, problems = sort_out_names(reading.entries, spellings)
         stored = added.read_group(store, group)
         gone = [name for name in stored if name not in entries]
         removed = len(added.remove_jobs(store, gone, sync).removed)
@@ -122,7 +124,7 @@ class SourceSync:
         self, name: str, entry: object, sync: Sync, contact: Contact
     ) -> tuple[Job | None, PreparedJob]:
         try:
-            job, text = read_source_entry(self._preparer, name, entry)
+            job, text = self._preparer.read(name, entry)
         except ConfigError as error:
             prepared = prepare_broken(name, error)
             self._seen[name] = _Seen(_fingerprint(entry), prepared.digest)

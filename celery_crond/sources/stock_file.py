@@ -2,13 +2,12 @@
 
 import os
 import shelve
-from datetime import UTC
 from pathlib import Path
 
 from celery_crond.errors import ConfigError
 from celery_crond.sources.catalog import Catalog, stable_name
 from celery_crond.util.text import describe_error
-from celery_crond.util.times import to_ms
+from celery_crond.util.times import assume_utc, to_ms
 
 # Python's dbm modules add these to the name that they are given.
 _SUFFIXES = (".db", ".dat", ".dir", ".bak")
@@ -35,6 +34,5 @@ def read_last_runs(path: str | os.PathLike[str]) -> dict[str, int]:
         )
     last_runs, seen = {}, Catalog()
     for key, entry in entries.items():
-        at = entry.last_run_at
-        last_runs[stable_name(key, dict(entry), seen)] = to_ms(at.replace(tzinfo=at.tzinfo or UTC))
+        last_runs[stable_name(key, dict(entry), seen)] = to_ms(assume_utc(entry.last_run_at))
     return last_runs

@@ -44,6 +44,16 @@ def to_ms(instant: datetime) -> int:
     return (instant - _EPOCH) // timedelta(milliseconds=1)
 
 
+def assume_utc(instant: datetime) -> datetime:
+    """Celery reads a time with no zone as UTC, and so does django-celery-beat."""
+    return instant if instant.tzinfo else instant.replace(tzinfo=UTC)
+
+
+def whole_seconds(milliseconds: int) -> int:
+    """Rounds an instant or a span down to the second."""
+    return milliseconds - milliseconds % SECOND
+
+
 def to_modern_ms(instant: datetime, what: str) -> int:
     """For a user's datetime. Near the year 1, a change of zone leaves the calendar."""
     if instant.year < _FIRST_YEAR:

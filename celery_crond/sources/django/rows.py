@@ -1,6 +1,6 @@
 """Turns a row of `PeriodicTask` into the entry that means what `DatabaseScheduler` makes of it."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -10,7 +10,15 @@ from celery_crond.errors import ConfigError
 from celery_crond.schedule.labels import LONGEST_DESCRIPTION
 from celery_crond.schedule.read_schedule import make_crontab, make_solar, read_schedule
 from celery_crond.util.text import describe_error
-from celery_crond.util.times import NEVER, SECOND, find_zone, name_zone, to_datetime, to_ms
+from celery_crond.util.times import (
+    NEVER,
+    SECOND,
+    assume_utc,
+    find_zone,
+    name_zone,
+    to_datetime,
+    to_ms,
+)
 
 _INSTANT = timedelta(milliseconds=1)
 
@@ -56,13 +64,8 @@ class Row(NamedTuple):
 
     def is_spent(self, now: datetime) -> bool:
         """Whether `DatabaseScheduler` would disable it."""
-        has_expired = self.expires is not None and aware(self.expires) <= now
+        has_expired = self.expires is not None and assume_utc(self.expires) <= now
         return has_expired or (self.runs_once and self.total_run_count > 0)
-
-
-def aware(time: datetime) -> datetime:
-    """With USE_TZ off, `DatabaseScheduler` reads the times of a row as UTC."""
-    return time if time.tzinfo else time.replace(tzinfo=UTC)
 
 
 class RowReader(NamedTuple):
@@ -92,10 +95,10 @@ class RowReader(NamedTuple):
     def find_one_off_time(self, row: Row) -> int:
         """The slot that a row which runs once is waiting for."""
         schedule, zone = self._read_schedule(row)
-        start = to_ms(aware(row.start_time)) if row.start_time else None
+        start = to_ms(assume_utc(row.start_time)) if row.start_time else None
         if isinstance(schedule, datetime):
             # A row that has run, and has been enabled again, runs again at once.
-            again = to_ms(aware(row.last_run_at)) + SECOND if row.last_run_at else 0
+            again = to_ms(assume_utc(row.last_run_at)) + SECOND if row.last_run_at else 0
             return max(to_ms(schedule), start or 0, again)
         since = to_ms(self._counts_from(row))
         timing = read_schedule(schedule, row.name, zone, start, None, False)
@@ -105,13 +108,13 @@ class RowReader(NamedTuple):
 
     def _read_timing(self, row: Row, now: datetime) -> dict[str, Any]:
         schedule, zone = self._read_schedule(row)
-        timing = {"timezone": zone, "end": row.expires and aware(row.expires) - _INSTANT}
+        timing = {"timezone": zone, "end": row.expires and assume_utc(row.expires) - _INSTANT}
         if not row.runs_once:
-            start = row.start_time and aware(row.start_time)
+            start = row.start_time and assume_utc(row.start_time)
             since = self._counts_from(row)
             return timing | {"schedule": schedule, "start": start, "last_run_at": since}
         if row.last_run_at and not row.enabled:
-            return timing | {"schedule": aware(row.last_run_at)}
+            return timing | {"schedule": assume_utc(row.last_run_at)}
         time = to_datetime(self.find_one_off_time(row))
         if not row.enabled and time <= now:
             # Saving a disabled row wipes its last run. With another time, enabling it is new.
@@ -130,19 +133,19 @@ class RowReader(NamedTuple):
             place = str(row.solar__latitude), str(row.solar__longitude)
             return make_solar(row.solar__event, *place), self.app_zone
         if row.clocked__clocked_time is not None:
-            return aware(row.clocked__clocked_time), self.app_zone
+            return assume_utc(row.clocked__clocked_time), self.app_zone
         raise ConfigError("it has no interval, crontab, solar event or clocked time")
 
     def _counts_from(self, row: Row) -> datetime:
         if row.last_run_at:
-            return aware(row.last_run_at)
+            return assume_utc(row.last_run_at)
         # Django itself writes this one, so without a zone it is in the project's.
         zone = row.date_changed.tzinfo or find_zone(self.project_zone)
         changed = row.date_changed.replace(tzinfo=zone)
         if not row.start_time:
             return changed
         # An interval's first run is at its start, even if that has passed.
-        before_start = aware(row.start_time) - _INSTANT
+        before_start = assume_utc(row.start_time) - _INSTANT
         return max(before_start, changed) if row.interval__every is None else before_start
 
 
@@ -152,7 +155,7 @@ def _read_options(row: Row) -> dict[str, Any]:
         "exchange": row.exchange,
         "routing_key": row.routing_key,
         "priority": row.priority,
-        "expires": aware(row.expires) if row.expires else row.expire_seconds or None,
+        "expires": assume_utc(row.expires) if row.expires else row.expire_seconds or None,
         "headers": _read_json(row.headers, "headers") or None,
     }
     return {name: value for name, value in options.items() if value is not None}

@@ -20,10 +20,10 @@ from celery_crond.sources.django.queries import (
     find_database,
     for_database,
 )
-from celery_crond.sources.django.rows import Row, RowReader, aware
+from celery_crond.sources.django.rows import Row, RowReader
 from celery_crond.sources.source import Reading, Source
 from celery_crond.store.sources import SentRuns
-from celery_crond.util.times import SECOND, to_ms
+from celery_crond.util.times import SECOND, assume_utc, to_ms
 
 # How often a beat asks whether anything has changed.
 _INTERVAL = 2 * SECOND
@@ -69,14 +69,15 @@ class PeriodicTaskTable(Source):
                 if row.enabled or not isinstance(entry, ConfigError):
                     entries[row.name] = entry
         rows = [row for row in found if isinstance(row, Row)]
-        enabled = [row for row in rows if row.enabled and isinstance(entries.get(row.name), dict)]
+        usable = {name: entry for name, entry in entries.items() if isinstance(entry, dict)}
+        enabled = [row for row in rows if row.enabled and row.name in usable]
         self._spent = [row for row in enabled if row.is_spent(now)]
-        times = {row.name: self._reader.find_one_off_time(row) for row in enabled if row.runs_once}
+        times = {row.name: to_ms(usable[row.name]["schedule"]) for row in enabled if row.runs_once}
         return Reading(
             entries=entries,
             version=version,
             last_runs={
-                row.name: to_ms(aware(row.last_run_at))
+                row.name: to_ms(assume_utc(row.last_run_at))
                 for row in rows
                 if row.last_run_at and not row.runs_once
             },

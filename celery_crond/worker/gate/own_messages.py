@@ -11,7 +11,7 @@ from celery_crond.runs.ending import NextAttempt
 from celery_crond.runs.outcomes import Reason
 from celery_crond.runs.states import RunState
 from celery_crond.runs.ticket import HOPS_HEADER
-from celery_crond.util.times import SECOND
+from celery_crond.util.times import SECOND, assume_utc
 from celery_crond.worker.gate.attempt import attempt_of
 from celery_crond.worker.gate.headers import attempt_number, package_headers
 
@@ -23,7 +23,7 @@ def is_tasks_own(request: Any) -> bool:
 
 def seconds_until(when: float | datetime) -> float:
     if isinstance(when, datetime):
-        when = (when.replace(tzinfo=when.tzinfo or UTC) - datetime.now(UTC)).total_seconds()
+        when = (assume_utc(when) - datetime.now(UTC)).total_seconds()
     return max(float(when), 0)
 
 
