@@ -8,6 +8,7 @@ from celery.schedules import crontab, solar
 
 from celery_crond import ConfigError, ScheduleError, Scheduler
 from tests.support.fleet import every
+from tests.support.ledger import assert_each_once
 from tests.support.store import in_seconds, key, rewind, state_of, tick_until
 from tests.support.waiting import wait_for
 
@@ -123,6 +124,19 @@ def test_disabled_jobs_run_only_by_hand_are_never_retired_and_start_from_now(fle
     tick_until(beat, lambda: state_of(fleet, "job-1").next < 10**13)
     assert 3590 < state_of(fleet, "job-1").next / 1000 - fleet.redis.now() <= 3600
     assert [message["headers"]["crond_job"] for message in fleet.queued()] == ["job-0"]
+
+
+def test_added_rules_and_solar_jobs_run_once_for_each_slot_under_two_beats(fleet):
+    fleet.configure()
+    fleet.worker()
+    beats, control = [fleet.beat(), fleet.beat()], fleet.control
+    noon = every(solar("solar_noon", 50, 10), last_run_at=in_seconds(-3 * 86_400 - 600))
+    control.add_many({"rule": every("RRULE:FREQ=SECONDLY", start="1999-01-01"), "noon": noon})
+    fleet.wait_for_slots("rule", 3)
+    fleet.drain(*beats)
+    assert_each_once(fleet.ledger.slots("rule"))
+    assert len(fleet.ledger.slots("noon")) >= 3
+    assert_each_once(fleet.ledger.slots("noon"), 86_400)
 
 
 def test_a_reminder_that_has_fired_is_left_as_it_is_and_never_sent_again(fleet, monkeypatch):

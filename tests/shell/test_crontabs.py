@@ -141,3 +141,11 @@ def test_reboot_runs_once_for_all_the_workers_of_a_host(fleet):
     fleet.worker(pool="solo", module="again")
     fleet.wait_for_event("run_succeeded", 2)
     assert (fleet.folder / "boots").read_text() == "up\nup\n"
+
+
+def test_a_disabled_reboot_job_does_not_run(fleet):
+    at_boot = {"shell": "true", "schedule": "@reboot"}
+    fleet.configure({"disabled": at_boot | {"enabled": False}, "enabled": at_boot})
+    fleet.worker(pool="solo")
+    fleet.wait_for_outcome("enabled", "succeeded")
+    assert fleet.control.history("disabled") == []

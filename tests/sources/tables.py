@@ -20,3 +20,8 @@ def from_file():
 
 def renamed():
     return from_file()
+
+
+def slowly():
+    time.sleep(0.5)
+    return from_file()

@@ -18,7 +18,7 @@ from celery_crond.store.store import Store
 from tests.sources.tables import from_file
 from tests.support.fleet import every
 from tests.support.ledger import assert_each_once
-from tests.support.store import in_seconds, key, slot_of, state_of
+from tests.support.store import in_seconds, key, rewind, slot_of, state_of
 from tests.support.waiting import wait_for
 
 NAME = "tests.sources.tables.from_file"
@@ -52,6 +52,7 @@ def test_a_source_that_fails_or_hangs_keeps_its_jobs_and_says_so(fleet):
         write(fleet, trouble)
         assert cause in fleet.wait_for_event("source_unavailable", 2 * number)["error"]
         wait_for(lambda: "source_failing" in codes(fleet))
+        fleet.wait_for_slots("a", 2)
         write(fleet, {"a": every(0.2)})
         fleet.wait_for_event("source_recovered", 2 * number)
         wait_for(lambda: not codes(fleet))
@@ -162,6 +163,20 @@ def test_jobs_stop_with_the_last_beat_that_reads_their_source_and_keep_their_pla
     configure(fleet, {"a": every(0.1)}, source="tests.sources.tables:renamed")
     assert fleet.control.tick() >= 3
     assert_each_once(sent(fleet, "a"), 0.1)
+
+
+def test_a_beat_that_starts_does_not_catch_up_a_job_that_left_its_source_meanwhile(fleet):
+    configure(
+        fleet, {"gone": every(3600), "kept": every(3600)}, source="tests.sources.tables:slowly"
+    )
+    fleet.control.tick()
+    for name in ("gone", "kept"):
+        rewind(fleet, name, 3600)
+        fleet.redis.client.zadd(key("due:added"), {name: 0})
+    write(fleet, {"kept": every(3600)})
+    fleet.beat()
+    wait_for(lambda: sent(fleet, "kept"))
+    assert sent(fleet, "gone") == []
 
 
 def test_a_one_off_that_came_due_between_two_readings_runs_and_an_older_one_does_not(fleet):
