@@ -81,6 +81,10 @@ class Settings:
         _typed(given, "crond_redis_options", (Mapping,), "a dict")
         _typed(given, "crond_namespace", (str,), "text")
 
+    @property
+    def has_crontabs(self) -> bool:
+        return bool(self.crontabs or self.system_crontabs)
+
     def address(self) -> StoreAddress:
         own_url, own_options = self._given["crond_redis_url"], self._given["crond_redis_options"]
         if own_url and own_url != self._broker_url():

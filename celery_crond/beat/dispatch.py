@@ -8,11 +8,19 @@ from celery_crond.beat.message import OutgoingRun
 from celery_crond.beat.planning import PlannedStep
 from celery_crond.beat.publisher import BatchResult, Publisher
 from celery_crond.runs import announce
-from celery_crond.runs.ticket import Ticket
+from celery_crond.runs.ending import Ending
+from celery_crond.runs.outcomes import Outcome
+from celery_crond.runs.ticket import Ticket, host_of_key, slot_of_key
 from celery_crond.schedule.job import Job
 from celery_crond.schedule.progress import CLAIM_TTL, JobState
 from celery_crond.schedule.timing import read_timing
-from celery_crond.store.beat_session import BeatSession, Claim, ClaimResult, Confirmation
+from celery_crond.store.beat_session import (
+    BeatSession,
+    Claim,
+    ClaimResult,
+    ClaimTerms,
+    Confirmation,
+)
 from celery_crond.store.records import write_state
 from celery_crond.util.logs import log
 from celery_crond.util.times import SECOND
@@ -48,10 +56,12 @@ def dispatch(
             known_states[job.name] = write_state(step.state)
             continue
         sending.append(planned)
-        for slot in step.state.pending:
-            if (index, slot) not in claimed.withheld:
-                late = _is_late(slot, step.state, now - job.policy.delay)
-                runs.append(OutgoingRun(job, _make_ticket(job, slot, late, session)))
+        for slot, host in _list_runs_to_send(planned, index, claimed):
+            late = _is_late(slot, step.state, now - job.policy.delay)
+            runs.append(OutgoingRun(job, _make_ticket(job, slot, late, session, host)))
+    for index, key, reason in claimed.missed:
+        ticket = _make_ticket(batch[index].job, slot_of_key(key), False, session, host_of_key(key))
+        announce.ended(ticket, Ending(Outcome.MISSED, reason))
 
     published = BatchResult([], None)
     if runs:
@@ -64,10 +74,25 @@ def dispatch(
 
 
 def _make_claim(planned: PlannedStep, publisher: Publisher) -> Claim:
-    job, expected_state, spec_stamp, step = planned
+    job, expected_state, spec_stamp, step, each_host = planned
+    terms: ClaimTerms = {}
     if len(step.state.pending) > 1:
-        return Claim(job.name, expected_state, step, spec_stamp, publisher.find_parking(job))
-    return Claim(job.name, expected_state, step, spec_stamp)
+        terms["parking"] = publisher.find_parking(job)
+    if job.line:
+        terms["version"] = job.line.version
+    if each_host:
+        terms["each_host"] = each_host
+    return Claim(job.name, expected_state, step, spec_stamp, terms)
+
+
+def _list_runs_to_send(
+    planned: PlannedStep, index: int, claimed: ClaimResult
+) -> list[tuple[int, str]]:
+    """Each as its slot and its host."""
+    if planned.each_host:
+        return [(slot_of_key(key), host_of_key(key)) for key in claimed.host_runs.get(index, ())]
+    slots = planned.step.state.pending
+    return [(slot, "") for slot in slots if (index, slot) not in claimed.withheld]
 
 
 def _confirm(
@@ -93,7 +118,7 @@ def _confirm(
     confirmations = []
     # Like jobs share a step, and so the text of their state.
     written_states: dict[int, str] = {}
-    for job, _, spec_stamp, step in sending:
+    for job, _, spec_stamp, step, _ in sending:
         if job.name not in unfinished_jobs:
             if id(step) not in written_states:
                 written_states[id(step)] = write_state(step.state._replace(pending=()))
@@ -109,7 +134,7 @@ def _is_late(slot: int, state: JobState, due_until: int) -> bool:
     return is_a_later_slot_due or due_until - slot > LATE
 
 
-def _make_ticket(job: Job, slot: int, late: bool, session: BeatSession) -> Ticket:
+def _make_ticket(job: Job, slot: int, late: bool, session: BeatSession, host: str = "") -> Ticket:
     return Ticket(
         namespace=session.store.namespace,
         job=job.name,
@@ -120,6 +145,7 @@ def _make_ticket(job: Job, slot: int, late: bool, session: BeatSession) -> Ticke
         waits_its_turn=job.waits_its_turn,
         jitter=job.policy.delay,
         rules=job.rules,
+        host=host,
     )
 
 

@@ -18,6 +18,7 @@ from celery_crond.adapters import sending
 from celery_crond.adapters.tasks import has_own_send
 from celery_crond.beat.message import NAME_HEADER, OutgoingRun
 from celery_crond.broker.producer import CheckedProducer
+from celery_crond.runs.rules import NO_RULES
 from celery_crond.schedule.job import Job
 from celery_crond.store.beat_session import MessageTimes
 
@@ -35,7 +36,9 @@ Shape = tuple[Hashable, ...]
 
 def shape_of(run: OutgoingRun, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Shape:
     job, ticket, expires = run
-    return (job.task, ticket.rules, ticket.sent_at is None, expires, len(args), *kwargs)
+    # Which of the ticket's headers there are. `repeat` fills in their values.
+    headers = (ticket.rules is NO_RULES, ticket.sent_at is None)
+    return (job.task, headers, ticket.host, expires, len(args), *kwargs)
 
 
 class Template(NamedTuple):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from celery_crond.beat.remedy import Evidence, find_remedy, may_probe_with
 from celery_crond.beat.worker_watch import remember_gates
+from celery_crond.broker.host_queues import name_host_queue
 from celery_crond.broker.queues import find_empty_queues, name_lane
 from celery_crond.preflight.routes import Route, find_route
 from celery_crond.preflight.survey import LiveWorker, find_held_tasks, survey_workers
@@ -81,6 +82,9 @@ class LateMessages:
             if run.job in known:
                 job, stored, route = known[run.job]
                 ticket = Ticket.from_key(self._store.namespace, run.job, run.key, job.zone)
+                if ticket.host and route.queue:
+                    queue = name_host_queue(route.queue, ticket.host)
+                    route = Route(queue, name_lane(queue, job.options.get("priority")))
                 if run.queue not in (None, route.queue):
                     route = Route(run.queue, name_lane(run.queue, 0))
                 yield _Case(run, ticket, route, _find_passed_over(job, stored, ticket, run))

@@ -15,7 +15,7 @@ from celery_crond.beat.roster import Roster
 from celery_crond.beat.source_watch import SourceWatcher
 from celery_crond.errors import BrokerError, StoreError
 from celery_crond.schedule.job import Job
-from celery_crond.schedule.progress import CLAIM_TTL, Step
+from celery_crond.schedule.progress import CLAIM_TTL
 from celery_crond.settings import Settings
 from celery_crond.sources.declared_sources import load_sources
 from celery_crond.sources.source_sync import Contact
@@ -42,6 +42,7 @@ _MOST_RELEASED = 100
 # What these cost the store, counted in runs that are sent.
 _WORK_OF_A_GAP = 2
 _WORK_OF_A_RESEND = 3
+_WORK_OF_EACH_HOST = 32
 
 
 class BeatLoop:
@@ -62,7 +63,7 @@ class BeatLoop:
             report_to=next((source.name for source in sources if source.keeps_runs), None),
         )
         self.publisher = Publisher(settings, self.session.now, is_beat=True)
-        self.roster = Roster(jobs)
+        self.roster = Roster(settings, jobs)
         self.sent = 0
         self.is_stopping = False
         self._planner = StepPlanner(settings, self.session, longest_wait)
@@ -82,7 +83,12 @@ class BeatLoop:
         self._line_moved_at = -math.inf
 
     def replace_jobs(self, jobs: dict[str, Job]) -> None:
-        self.roster, self._is_registered = Roster(jobs), False
+        self.roster.replace_jobs(jobs)
+        self._is_registered = False
+
+    def report_refusal(self, refusal: str | None) -> None:
+        """Tells the store why this beat keeps an old version of a crontab, or that it does not."""
+        self.roster.refusal, self._is_registered = refusal, False
 
     def register(self) -> None:
         if self.roster.register(self.session, self._settings.history_limit):
@@ -119,6 +125,7 @@ class BeatLoop:
             if self._broker_error:
                 raise self._broker_error
             is_inquiring = is_inquiring or self._maintenance.has_late_runs
+            is_inquiring = is_inquiring or self._maintenance.departed_hosts.is_deleting
             is_asking = self._planner.is_due_runner.is_waiting or is_inquiring
             is_waiting = (
                 is_asking or bool(poll and poll.is_on_hold)
@@ -207,7 +214,7 @@ class BeatLoop:
         for planned in steps:
             batch.append(planned)
             has_steps = True
-            work += _work_of(planned.step)
+            work += _work_of(planned)
             if work >= LARGEST_BATCH:
                 self._send(batch, are_added)
                 batch, work = [], 0
@@ -266,6 +273,8 @@ class BeatLoop:
         return min(max(self._broker_retry_at - time.monotonic(), 0.01), HEARTBEAT)
 
 
-def _work_of(step: Step) -> int:
+def _work_of(planned: PlannedStep) -> int:
+    step = planned.step
     least = _WORK_OF_A_RESEND if step.is_resend else 1
-    return max(len(step.state.pending) + _WORK_OF_A_GAP * len(step.gaps), least)
+    runs = len(step.state.pending) * (_WORK_OF_EACH_HOST if planned.each_host else 1)
+    return max(runs + _WORK_OF_A_GAP * len(step.gaps), least)

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
+from celery_crond.beat.departed_hosts import DepartedHosts
 from celery_crond.beat.late_messages import FindJob, LateMessages
 from celery_crond.errors import BrokerError, StoreError
 from celery_crond.runs import announce
@@ -39,6 +40,7 @@ class Maintenance:
         self._inquiry: threading.Thread | None = None
         self._inquired_at = -math.inf
         self._sweep_at = 0.0
+        self.departed_hosts = DepartedHosts(app, session.store)
         self.has_more = False
 
     @property
@@ -55,6 +57,8 @@ class Maintenance:
         self.has_more = poll.has_overdue and self._close_overdue(jobs)
         if poll.abandoned_source:
             self._drop_source(poll.abandoned_source)
+        if poll.earliest > poll.now:
+            self.departed_hosts.look()
         if self._is_inquiry_due():
             self._inquired_at = time.monotonic()
             # In a thread, as it asks the workers, and no run may wait for that.

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from celery_crond.beat.message import OutgoingRun
 from celery_crond.beat.publisher import Publisher
 from celery_crond.errors import BrokerError
+from celery_crond.preflight.routes import find_queue_of_hosts
 from celery_crond.runs import announce
 from celery_crond.runs.ending import Ending
 from celery_crond.runs.outcomes import Outcome, Reason
@@ -23,7 +24,7 @@ _BATCH = 50
 
 
 def send_runs(
-    settings: Settings, store: Store, job: Job, slots: Sequence[int], cause: Cause
+    settings: Settings, store: Store, job: Job, slots: Sequence[int], cause: Cause, host: str = ""
 ) -> Iterator[Ticket]:
     """Yields each run once the broker has it, or once it is parked behind one that the broker has.
 
@@ -39,7 +40,9 @@ def send_runs(
         waits_its_turn=is_past or job.waits_its_turn,
         rules=job.rules,
         suffix=key_suffix(cause, secrets.token_hex(4)),
+        host=host,
     )
+    queue = find_queue_of_hosts(settings.app, job) if host else None
     now = 0  # The store's time, which is read again for each batch.
     publisher = Publisher(settings, lambda: now, is_beat=False)
     parking = publisher.find_parking(job)
@@ -50,7 +53,8 @@ def send_runs(
             tickets = [model._replace(slot=slot) for slot in slots[start : start + _BATCH]]
             keys = [ticket.key for ticket in tickets]
             # The very first run is always sent, as a worker makes the next from its message.
-            epoch, sent = runs.open_runs(store, job.name, keys, parking, leaders=0 if start else 1)
+            leaders = 0 if start else 1
+            epoch, sent = runs.open_runs(store, job.name, keys, parking, leaders, queue)
             batch = [OutgoingRun(job, ticket._replace(epoch=epoch)) for ticket in tickets[:sent]]
             try:
                 yield from _publish(publisher, store, batch) if batch else ()

@@ -2,10 +2,12 @@
 
 from collections import OrderedDict
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from celery_crond.beat.message import find_each_host
 from celery_crond.schedule.job import Job, Policy
 from celery_crond.schedule.planner import plan
+from celery_crond.schedule.progress import MOST_PER_CLAIM_FOR_HOSTS
 from celery_crond.store.beat_session import BeatSession, Poll
 from celery_crond.store.reading import read_pauses
 from celery_crond.store.records import read_state
@@ -24,7 +26,8 @@ class _AddedJob(NamedTuple):
 
 
 class BeatMemory:
-    def __init__(self) -> None:
+    def __init__(self, app: Any) -> None:
+        self._app = app
         self._pauses: dict[str, str] = {}
         self._pauses_revision = ""
         self._pauses_known_at = 0
@@ -62,10 +65,11 @@ class BeatMemory:
         self, session: BeatSession, job: Job, old_checkpoint: int, state_text: str
     ) -> None:
         """For a job under `catch_up="all"`, none of whose slots may vanish without a record."""
-        state, forgotten = read_state(state_text), tuple[int, ...]()
+        state, forgotten, each_host = read_state(state_text), tuple[int, ...](), None
         if state and job.name not in self._pauses:
-            with suppress(Exception):  # A custom trigger may raise anything.
+            with suppress(Exception):  # A custom trigger, or a router, may raise anything.
+                each_host = find_each_host(self._app, job)
                 slots = job.policy.without_excluded(job.timing.slots(state.anchor))
                 forgotten = plan(slots, _EVERY_SLOT, old_checkpoint, state.checkpoint).send
-        for some_slots in batches(forgotten, _BATCH):
-            session.reopen(job.name, some_slots)
+        for some_slots in batches(forgotten, MOST_PER_CLAIM_FOR_HOSTS if each_host else _BATCH):
+            session.reopen(job.name, some_slots, each_host)

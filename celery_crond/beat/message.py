@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 from celery.beat import BeatLazyFunc
 
-from celery_crond.preflight.routes import has_lazy_argument
+from celery_crond.broker.host_queues import name_host_queue, route_to_host_queue
+from celery_crond.preflight.routes import find_queue_of_hosts, has_lazy_argument
 from celery_crond.runs.ticket import Ticket
 from celery_crond.schedule.job import Job
 from celery_crond.settings import Settings
-from celery_crond.store.beat_session import MessageTimes
+from celery_crond.store.beat_session import EachHost, MessageTimes
 from celery_crond.store.line import Parking
 from celery_crond.util.signing import sign_for_run
 from celery_crond.util.times import SECOND, assume_utc, to_iso, to_ms
@@ -27,6 +28,19 @@ class OutgoingRun(NamedTuple):
     ticket: Ticket
     # When the run's first message would have expired, which holds for its later ones too.
     expires: int | None = None
+
+
+def find_each_host(app: Any, job: Job) -> EachHost | None:
+    """Raises what the app's router raises, and ConfigError if the job has no queue."""
+    if not job.policy.each_host:
+        return None
+    return {"queue": find_queue_of_hosts(app, job), "delay": job.policy.delay}
+
+
+def route_to_host(app: Any, run: OutgoingRun) -> dict[str, Any]:
+    """Further options, for a run that is for one host."""
+    name = name_host_queue(find_queue_of_hosts(app, run.job), run.ticket.host)
+    return route_to_host_queue(app, name)
 
 
 def find_parking(job: Job, task: Any) -> Parking:

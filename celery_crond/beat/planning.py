@@ -2,16 +2,19 @@
 
 import logging
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from celery_crond.beat.is_due import IsDueRunner
+from celery_crond.beat.message import find_each_host
 from celery_crond.beat.roster import Roster, begin_safely
 from celery_crond.errors import CrondError
 from celery_crond.schedule.job import Job
 from celery_crond.schedule.progress import JobState, Situation, Step, advance, answered
 from celery_crond.settings import Settings
 from celery_crond.sources.added import AddedJobReader
-from celery_crond.store.beat_session import BeatSession, DueJob, Poll
+from celery_crond.store.beat_session import BeatSession, DueJob, EachHost, Poll
+from celery_crond.store.crontabs import read_relatives
 from celery_crond.store.records import read_pause, read_state, spec_stamp, write_state
 from celery_crond.util.logs import log
 from celery_crond.util.text import describe_error
@@ -25,12 +28,14 @@ class PlannedStep(NamedTuple):
     expected_state: str
     spec_stamp: str
     step: Step
+    each_host: EachHost | None = None
 
 
 class StepPlanner:
     """A job that gets no step is left as it is, and is handed out again after `CLAIM_TTL`."""
 
     def __init__(self, settings: Settings, session: BeatSession, longest_wait: float) -> None:
+        self._app = settings.app
         self._session = session
         self._added = AddedJobReader(settings, session.store.namespace)
         # Steps that like jobs have in common, by what they rest on.
@@ -44,6 +49,8 @@ class StepPlanner:
         for due in poll.due:
             try:
                 planned = self._plan(due, poll, roster)
+                if planned and planned.job.policy.each_host:
+                    planned = planned._replace(each_host=find_each_host(self._app, planned.job))
             except Exception as error:
                 self._log_error(due.name, error)
             else:
@@ -53,8 +60,10 @@ class StepPlanner:
 
     def find_job(self, name: str, spec: str, roster: Roster) -> Job | None:
         """For a run that is open already. An added job that is broken is logged."""
-        if name in roster.jobs or not spec:
-            return roster.jobs.get(name)
+        if name in roster.jobs:
+            return roster.jobs[name]
+        if not spec:
+            return self._find_stand_in(name, roster) if roster.edition else None
         try:
             return self._added.read(name, spec)[0]
         except CrondError as error:
@@ -67,12 +76,23 @@ class StepPlanner:
 
     def answered_steps(self) -> Iterator[PlannedStep]:
         for job, state, last_run_at, wait, error in self.is_due_runner.answers():
+            try:
+                each_host = find_each_host(self._app, job)
+            except Exception as routing_error:
+                self._log_error(job.name, routing_error)
+                continue
             if error:
                 self._log_error(job.name, error)
             else:
                 self._logged_errors.pop(job.name, None)
             step = answered(state, self._session.now(), last_run_at, wait)
-            yield PlannedStep(job, write_state(state), "", step)
+            yield PlannedStep(job, write_state(state), "", step, each_host)
+
+    def _find_stand_in(self, name: str, roster: Roster) -> Job | None:
+        """The open runs of a crontab line that was edited go on with its new version."""
+        relatives = read_relatives(self._session.store, name)
+        heir = next((roster.jobs[other] for other in relatives if other in roster.jobs), None)
+        return heir and replace(heir, name=name)
 
     def _plan(self, due: DueJob, poll: Poll, roster: Roster) -> PlannedStep | None:
         job, stamp = roster.jobs.get(due.name), ""

@@ -167,6 +167,8 @@ class Publisher:
             fast_sender.repeat(template, run, args, kwargs, producer)
             return SendResult(template.times)
         options, times = message.options(run, self._app.tasks.get(job.task), self._clock())
+        if run.ticket.host:
+            options |= message.route_to_host(self._app, run)
         # An eager task runs inside the send, and passes no gate that would set its run.
         eager_ticket = run.ticket if self._app.conf.task_always_eager else None
         with running_as(eager_ticket), fast_sender.learning(run, shape, times, producer):

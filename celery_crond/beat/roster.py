@@ -6,10 +6,12 @@ from collections import deque
 from collections.abc import Iterable, Mapping
 
 from celery_crond.beat.memory import BeatMemory
-from celery_crond.schedule.job import Job
+from celery_crond.schedule.job import Job, list_lines
 from celery_crond.schedule.progress import JobState, begin
 from celery_crond.schedule.timing import TimingKind
+from celery_crond.settings import Settings
 from celery_crond.store.beat_session import BeatSession, NotRegistered, Offer, Poll
+from celery_crond.store.crontabs import name_edition, publish_edition
 from celery_crond.store.records import read_state, write_state
 from celery_crond.util.batches import batches
 from celery_crond.util.fingerprint import digest
@@ -20,20 +22,29 @@ _BATCH = 500
 
 
 class Roster:
-    def __init__(self, jobs: dict[str, Job]) -> None:
-        self.jobs = jobs
-        # Beats whose schedules have the same version share an index in the store, under `id`.
-        self.version = self.id = _version_of(jobs)
-        # By the store's clock; known from the first contact.
-        self.loaded_at = 0
-        self._loaded = time.monotonic()
+    def __init__(self, settings: Settings, jobs: dict[str, Job]) -> None:
+        self._has_crontabs = settings.has_crontabs
         self.states: dict[str, str] = {}
+        self.replace_jobs(jobs)
+        # Why this beat refuses an edit of its crontabs.
+        self.refusal: str | None = None
         # Jobs that the program has added to its scheduler, each with the time of that.
         self._additions: deque[tuple[Job, float]] = deque()
         self._has_grown = False
         self._settled_at = 0
-        self.memory = BeatMemory()
+        self.memory = BeatMemory(settings.app)
         self._is_restoring = False
+
+    def replace_jobs(self, jobs: dict[str, Job]) -> None:
+        """It takes effect with `register`. What it remembers of the jobs that stay is kept."""
+        self.jobs = jobs
+        # Beats whose schedules have the same version share an index in the store, under `id`.
+        self.version = self.id = _version_of(jobs)
+        self.edition = name_edition(list_lines(jobs.values())) if self._has_crontabs else None
+        # By the store's clock; known from the next contact.
+        self.loaded_at = 0
+        self._loaded = time.monotonic()
+        self.states = {name: state for name, state in self.states.items() if name in jobs}
 
     @property
     def has_additions(self) -> bool:
@@ -45,6 +56,9 @@ class Roster:
 
     def register(self, session: BeatSession, history_limit: int) -> bool:
         """Returns whether it had to restore what the store forgot."""
+        if self.edition:
+            # First, so that this beat never seems to have let go of a line that it still has.
+            publish_edition(session.store, list_lines(self.jobs.values()))
         self._join(session, history_limit)
         self.loaded_at = self.loaded_at or _store_time(session, self._loaded)
         restoring = self._is_restoring
@@ -74,7 +88,14 @@ class Roster:
             raise NotRegistered
 
     def _join(self, session: BeatSession, history_limit: int) -> None:
-        joined = session.join(self.id, self.version, len(self.jobs), history_limit)
+        joined = session.join(
+            self.id,
+            self.version,
+            len(self.jobs),
+            history_limit,
+            edition=self.edition,
+            refusal=self.refusal,
+        )
         if joined.has_forgotten and not self._is_restoring:
             self._is_restoring = True
             message = "The store has lost data; carrying on from what this beat remembers"
@@ -90,7 +111,9 @@ class Roster:
         first_states: dict[str, str] = {}
         for batch in batches(jobs, _BATCH):
             offers = [
-                Offer(job.name, job.policy.delay, self._first_state(job, first_states))
+                Offer(
+                    job.name, job.policy.delay, self._first_state(job, first_states), bool(job.line)
+                )
                 for job in batch
             ]
             states, moved_on = session.declare(offers, restoring=self._is_restoring)
@@ -130,7 +153,10 @@ class Roster:
 
 
 def _version_of(jobs: Mapping[str, Job]) -> str:
-    lines = sorted(f"{name}\0{job.timing.text}\0{job.policy.delay}" for name, job in jobs.items())
+    lines = sorted(
+        f"{name}\0{job.timing.text}\0{job.policy.delay}{job.rules.version}"
+        for name, job in jobs.items()
+    )
     return digest("\n".join(lines))
 
 

@@ -24,7 +24,9 @@ from celery_crond.preflight.local import find_local_warnings
 from celery_crond.schedule.job import Job
 from celery_crond.settings import Settings
 from celery_crond.sources.catalog import Catalog, describe_twin
-from celery_crond.sources.configuration import entry_defaults, load_catalog
+from celery_crond.sources.configuration import entry_defaults, load_entries
+from celery_crond.sources.crontab_watch import CrontabWatcher, LoadedCrontabs
+from celery_crond.sources.crontab_zone import ZoneCheck
 from celery_crond.sources.django.ignored_rows import find_ignored_rows
 from celery_crond.store.beat_session import NotRegistered
 from celery_crond.util.logs import log, logger
@@ -62,6 +64,9 @@ class Scheduler(celery.beat.Scheduler):  # type: ignore[misc]
         self._extra_jobs: dict[str, Job] = {}
         # The name of each job, by that name in lower case. It is filled when a job is first added.
         self._spellings: dict[str, str] = {}
+        self._crontabs: CrontabWatcher | None = None
+        # What of those the loop has.
+        self._loaded: LoadedCrontabs | None = None
         self._is_ticking = False
         self._applied: _Applied | None = None
         super().__init__(app, *args, **kwargs)
@@ -84,6 +89,7 @@ class Scheduler(celery.beat.Scheduler):  # type: ignore[misc]
             self.setup_schedule()
         assert self._loop is not None
         loop = self._loop
+        self._follow_crontabs(loop)
         is_watched = not is_stock(self.apply_entry, celery.beat)
         loop.publisher.through = self._through_apply_entry if is_watched else None
         self._is_ticking = True
@@ -103,8 +109,10 @@ class Scheduler(celery.beat.Scheduler):  # type: ignore[misc]
         if self._is_ticking:
             # A signal handler calls this in the middle of a call to Redis. Beat calls it again.
             self._loop.is_stopping = True
-        else:
-            self._loop.stop()
+            return
+        self._loop.stop()
+        if self._crontabs:
+            self._crontabs.stop()
 
     def add(self, **entry: Any) -> Any:
         """Add an entry, which has a `name`, to this beat alone. It takes effect at the next tick.
@@ -149,6 +157,18 @@ class Scheduler(celery.beat.Scheduler):  # type: ignore[misc]
         if self._loop is None:
             return []
         return list({**self._loop.roster.jobs, **self._extra_jobs}.values())
+
+    def _follow_crontabs(self, loop: BeatLoop) -> None:
+        assert self._crontabs and self._loaded
+        before, self._loaded = self._loaded, self._crontabs.loaded
+        if self._loaded.catalog is not before.catalog:
+            jobs, self._spellings = self._loaded.catalog.jobs, {}
+            loop.replace_jobs({**jobs, **self._extra_jobs})
+            known = {line.version for line in before.lines}
+            new_jobs = (job for job in jobs.values() if job.line and job.line.version not in known)
+            log_warnings(find_local_warnings(self.app, new_jobs))
+        if self._loaded.refusal != before.refusal:
+            loop.report_refusal(self._loaded.refusal)
 
     def _finish_batch_on_sigterm(self) -> None:
         """Beat's handler exits on the spot, which loses nothing but leaves runs to send again."""
@@ -215,7 +235,9 @@ class Scheduler(celery.beat.Scheduler):  # type: ignore[misc]
 
     def _load(self, extra_entries: dict[str, Any]) -> None:
         settings = Settings(self.app)
-        catalog = load_catalog(settings, extra_entries).checked()
+        configured = load_entries(settings, extra_entries)
+        crontabs = CrontabWatcher(settings, configured, ZoneCheck.for_scheduling(self.app))
+        catalog = crontabs.loaded.catalog.checked()
         ignored_rows = find_ignored_rows(settings, catalog.jobs)
         if ignored_rows.error:
             raise ConfigError(ignored_rows.error)
@@ -225,9 +247,13 @@ class Scheduler(celery.beat.Scheduler):  # type: ignore[misc]
             log(logging.WARNING, "schedule_notice", "{notice}", notice=notice)
         log_warnings(find_local_warnings(self.app, catalog.jobs.values()))
         if self._loop is None:
-            self._loop = BeatLoop(settings, catalog.jobs, self.max_interval)
+            self._loop = BeatLoop(settings, dict(catalog.jobs), self.max_interval)
         else:
-            self._loop.replace_jobs(catalog.jobs)
+            self._loop.replace_jobs(dict(catalog.jobs))
+        if self._crontabs:
+            self._crontabs.stop()
+        self._crontabs, self._loaded = crontabs, crontabs.loaded
+        crontabs.start("beat")
         try:
             self._loop.register()
         except StoreFormatError:

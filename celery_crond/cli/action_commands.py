@@ -4,8 +4,9 @@ import click
 from rich.progress import Progress
 
 from celery_crond.cli import views
-from celery_crond.cli.common import control, json_option, present
+from celery_crond.cli.common import control, host_option, json_option, present
 from celery_crond.cli.screen import console, say
+from celery_crond.control.reports import SentRun
 
 note_option = click.option("-m", "--note", default="", help="Why, for whoever looks next.")
 
@@ -28,29 +29,35 @@ def resume(job: str, note: str) -> None:
 
 @click.command()
 @click.argument("job")
+@host_option
 @json_option
-def trigger(job: str, as_json: bool) -> None:
+def trigger(job: str, host: str | None, as_json: bool) -> None:
     """Run a job now, beside its schedule."""
-    present(control().trigger(job), as_json, lambda run: say(f"Sent {job} as {run['id']}."))
+    sent = control().trigger(job, host=host)
+    present(sent, as_json, lambda run: say(f"Sent {job} {_name_destination(run)}."))
 
 
 @click.command()
 @click.argument("job")
 @click.argument("slot", required=False)
+@host_option
 @json_option
-def rerun(job: str, slot: str | None, as_json: bool) -> None:
+def rerun(job: str, slot: str | None, host: str | None, as_json: bool) -> None:
     """Run a past slot again: by default, the newest that did not succeed."""
-    sent = control().rerun(job, slot)
-    present(sent, as_json, lambda run: say(f"Sent {job} for {run['slot']} as {run['id']}."))
+    sent = control().rerun(job, slot, host=host)
+    present(
+        sent, as_json, lambda run: say(f"Sent {job} for {run['slot']} {_name_destination(run)}.")
+    )
 
 
 @click.command()
 @click.argument("job")
 @click.option("--all", "drops_waiting", is_flag=True, help="Also drop its runs that wait.")
+@host_option
 @json_option
-def stop(job: str, drops_waiting: bool, as_json: bool) -> None:
+def stop(job: str, drops_waiting: bool, host: str | None, as_json: bool) -> None:
     """Stop a job's running runs."""
-    present(control().stop(job, all=drops_waiting), as_json, views.stop)
+    present(control().stop(job, all=drops_waiting, host=host), as_json, views.stop)
 
 
 @click.command()
@@ -59,8 +66,11 @@ def stop(job: str, drops_waiting: bool, as_json: bool) -> None:
 @click.argument("end", metavar="TO")
 @click.option("--missing", is_flag=True, help="Only the slots that did not succeed.")
 @click.option("--dry-run", is_flag=True, help="List the slots, and send nothing.")
+@host_option
 @json_option
-def backfill(job: str, start: str, end: str, missing: bool, dry_run: bool, as_json: bool) -> None:
+def backfill(
+    job: str, start: str, end: str, missing: bool, dry_run: bool, host: str | None, as_json: bool
+) -> None:
     """Run each slot from FROM to TO, both included."""
     screen = console(stderr=True)
     with Progress(console=screen, transient=True, disable=not screen.is_terminal) as bar:
@@ -73,12 +83,12 @@ def backfill(job: str, start: str, end: str, missing: bool, dry_run: bool, as_js
                 click.echo(f"{done}/{total}", err=True)
 
         runs = control().backfill(
-            job, start, end, missing=missing, dry_run=dry_run, progress=report
+            job, start, end, host=host, missing=missing, dry_run=dry_run, progress=report
         )
 
     def view(_: object) -> None:
         if dry_run and runs:
-            click.echo("\n".join(run["slot"] for run in runs))
+            click.echo("\n".join(f"{run['slot']}{views.on_hosts(run)}" for run in runs))
         say(f"{'Would send' if dry_run else 'Sent'} {len(runs)} run(s) of {job}.")
 
     present(runs, as_json, view)
@@ -104,6 +114,10 @@ def acknowledge() -> None:
     """End the report that the store has lost jobs which were added at run time."""
     lost = control().acknowledge()
     say(f"Acknowledged the loss of {lost} job(s)." if lost else "No loss was being reported.")
+
+
+def _name_destination(run: SentRun) -> str:
+    return f"to {', '.join(run['hosts'])}" if "hosts" in run else f"as {run['id']}"
 
 
 COMMANDS = (pause, resume, trigger, rerun, backfill, stop, unlock, tick, acknowledge)

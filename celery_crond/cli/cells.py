@@ -22,7 +22,7 @@ UNKNOWN_MARK: Piece = ("?", "")
 _STYLES = {outcome: style for outcome, (_, style) in MARKS.items()} | {
     **dict.fromkeys(("overdue", "broken", "DEAD", "error", "refused"), "red"),
     **dict.fromkeys(
-        ("paused", "undeclared", "disabled", "obsolete", "UNKNOWN", "warning"), "yellow"
+        ("paused", "undeclared", "disabled", "standby", "obsolete", "UNKNOWN", "warning"), "yellow"
     ),
     "ALIVE": "green",
 }

@@ -7,12 +7,14 @@ import click
 
 from celery_crond.cli.screen import show_json
 from celery_crond.control.control import Control
+from celery_crond.control.crontabs import report_disputes, report_refusals
 from celery_crond.control.sources import report_lost_jobs, report_sources
 from celery_crond.store.reading import read_broken_names
 from celery_crond.store.sources import read_sources
 
 T = TypeVar("T")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+host_option = click.option("--host", help="Only on this host.")
 
 
 class CommandLineControl(Control):
@@ -25,6 +27,7 @@ class CommandLineControl(Control):
         """Why the list may lack jobs, or have old ones."""
         inventory = self._inventory
         found = [*report_lost_jobs(inventory), *report_sources(inventory)]
+        found += [*report_disputes(inventory), *report_refusals(inventory)]
         warnings = [problem["message"] for problem in found]
         if inventory.settings.sources and not read_sources(inventory.store):
             warnings.append("no beat has read crond_sources yet, so their jobs are not listed")

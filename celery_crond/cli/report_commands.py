@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from celery_crond.cli import run_views, views
-from celery_crond.cli.common import control, json_option, present
+from celery_crond.cli.common import control, host_option, json_option, present
 from celery_crond.cli.screen import say, show_json, show_output
 from celery_crond.control.listing import STATES
 from celery_crond.control.reports import HealthReport
@@ -47,6 +47,7 @@ def show(job: str, as_json: bool) -> None:
 @click.option("--offset", default=0, help="Leave out this many of the newest, for a further page.")
 @click.option("--since", metavar="TIME", help="Only the runs that ended since then, or are open.")
 @click.option("--failed", is_flag=True, help="Only the runs that failed, timed out or were lost.")
+@host_option
 @json_option
 def history(job: str | None, as_json: bool, **filters: Any) -> None:
     """Runs of one job or of all, newest first."""
@@ -58,9 +59,13 @@ def history(job: str | None, as_json: bool, **filters: Any) -> None:
 @click.argument("job")
 @click.argument("slot", required=False)
 @click.option("-f", "--follow", is_flag=True, help="Go on until the run has ended.")
-def logs(job: str, slot: str | None, follow: bool) -> None:
+@host_option
+def logs(job: str, slot: str | None, follow: bool, host: str | None) -> None:
     """A command's output: of the run that is running, or else of the last."""
-    show_output(control().logs(job, slot, follow=True) if follow else [control().logs(job, slot)])
+    if follow:
+        show_output(control().logs(job, slot, host=host, follow=True))
+    else:
+        show_output([control().logs(job, slot, host=host)])
 
 
 @click.command("next")

@@ -73,7 +73,8 @@ def _show_attempts(run: RunReport, *, with_traceback: bool) -> None:
     last = attempts[-1] if attempts else run
     heading = run["error"] or (f"{len(attempts)} attempts" if len(attempts) > 1 else "output")
     say("")
-    say([(f"{run['job']} at {clock(run['slot'])}: ", "bold"), (heading, "")])
+    where = f" on {run['host']}" if run["host"] else ""
+    say([(f"{run['job']} at {clock(run['slot'])}{where}: ", "bold"), (heading, "")])
     for attempt in attempts if len(attempts) > 1 else ():
         cause = attempt["error"] or attempt["reason"]
         when = clock(attempt["started_at"] or attempt["ended_at"])

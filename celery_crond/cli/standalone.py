@@ -1,5 +1,6 @@
 """The `celery-crond` command, for those who have crontabs and no Celery app."""
 
+import math
 import os
 import ssl
 from collections.abc import Callable, Sequence
@@ -11,7 +12,7 @@ from celery import Celery
 
 from celery_crond.cli.plugin import LazyCommands
 from celery_crond.errors import ConfigError
-from celery_crond.util.times import name_zone
+from celery_crond.util.times import SECOND, name_zone, parse_duration
 
 _DEFAULT_NAMESPACE = "crond"
 _CONCURRENCY = "How many jobs `serve` runs at once."
@@ -29,7 +30,7 @@ def _option(name: str, text: str, **more: Any) -> Callable[[Any], Any]:
 @_option("crontab", "A crontab, or a folder of them.", type=click.Path(), multiple=True)
 @_option("system-crontab", "The same, with the user column.", type=click.Path(), multiple=True)
 @_option("namespace", "Keeps fleets on one Redis apart.", default=_DEFAULT_NAMESPACE)
-@_option("timezone", "The zone of lines with no CRON_TZ.", default="UTC", show_default=True)
+@_option("timezone", "The zone of lines with no CRON_TZ. It is UTC if the machine's is.")
 @_option("output", "A file to which commands' output is appended.", type=click.Path())
 @_option("sentinel-master", "The master's name, for a sentinel:// URL.", metavar="NAME")
 @_option("concurrency", _CONCURRENCY, type=click.IntRange(1), default=64, show_default=True)
@@ -43,12 +44,15 @@ def main(ctx: click.Context, /, concurrency: int, **options: Any) -> None:
 
 @main.command()
 @click.option("--concurrency", type=click.IntRange(1), help=_CONCURRENCY)
+@_option("stop-timeout", "How long commands may run on after SIGTERM.", metavar="DURATION")
 @click.pass_context
-def serve(ctx: click.Context, concurrency: int | None) -> None:
+def serve(ctx: click.Context, concurrency: int | None, stop_timeout: str | None) -> None:
     """Run a beat and a worker together. Start it on as many machines as you like."""
     from celery_crond.cli.serve import serve_forever
 
-    ctx.exit(serve_forever(ctx.meta["crond.app"], concurrency or ctx.meta["crond.concurrency"]))
+    concurrency = concurrency or ctx.meta["crond.concurrency"]
+    patience = parse_duration(stop_timeout, "--stop-timeout") / SECOND if stop_timeout else math.inf
+    ctx.exit(serve_forever(ctx.meta["crond.app"], concurrency, patience))
 
 
 def make_app(
@@ -56,7 +60,7 @@ def make_app(
     crontab: Sequence[str],
     system_crontab: Sequence[str],
     namespace: str,
-    timezone: str,
+    timezone: str | None,
     output: str | None,
     sentinel_master: str | None,
 ) -> Any:
@@ -82,7 +86,7 @@ def make_app(
         control_exchange=queue,
         result_expires=None,
         worker_prefetch_multiplier=1,
-        timezone=name_zone(timezone),
+        timezone=name_zone(timezone) if timezone else None,
         crond_namespace=namespace or _DEFAULT_NAMESPACE,
         crond_crontabs=crontab,
         crond_system_crontabs=system_crontab,

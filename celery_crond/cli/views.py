@@ -14,6 +14,7 @@ from celery_crond.cli.cells import (
     two_lines,
 )
 from celery_crond.cli.screen import LINE_BREAK, Cell, Column, Piece, say, show_table
+from celery_crond.control.crontabs import describe_versions
 from celery_crond.control.reports import (
     ComingSlot,
     HostsReport,
@@ -24,10 +25,12 @@ from celery_crond.control.reports import (
     OutageForecast,
     Problem,
     ProcessReport,
+    SentRun,
     SlotRange,
     StopReport,
     warning_of,
 )
+from celery_crond.util.text import printable
 from celery_crond.util.times import SECOND, format_duration
 
 _LONGEST_CAPTION = 60
@@ -45,7 +48,7 @@ def jobs(found: Sequence[JobSummary]) -> None:
     ]
     rows: list[list[Cell]] = [
         [
-            two_lines(job["name"], _caption(job)),
+            _name_job(job),
             two_lines(job["schedule"], job["problem"] or job["description"]),
             two_lines(clock(job["next"]).removesuffix(":00"), job["timezone"]),
             [styled(job["state"])],
@@ -63,6 +66,14 @@ def jobs(found: Sequence[JobSummary]) -> None:
         say("")
         say(legend)
     return None
+
+
+def _name_job(job: JobSummary) -> list[Piece]:
+    pieces = two_lines(job["name"], _caption(job))
+    if command := " ".join((job["command"] or "").split()):
+        is_long = len(command) > _LONGEST_CAPTION
+        pieces += [LINE_BREAK, (command[:_LONGEST_CAPTION] + "…" if is_long else command, "dim")]
+    return pieces
 
 
 def _caption(job: JobSummary) -> str:
@@ -88,6 +99,8 @@ def job(found: JobDetails) -> None:
         "group": found["group"],
         "last 7 days": _add_up(found["hours"]),
         **{name: _spell(value) for name, value in (found["definition"] or {}).items()},
+        "hosts": None if found["hosts"] is None else ", ".join(found["hosts"]) or "none",
+        "versions": describe_versions(found["versions"]) if found["versions"] else None,
         "held by": f"{name_holder(lock['holder'])} ({lock['verdict']}: {lock['reason']})"
         if lock
         else None,
@@ -105,11 +118,15 @@ def _add_up(hours: Sequence[HourReport]) -> str:
 
 def stop(found: StopReport) -> None:
     for run in found["stopping"]:
-        say(f"Stopping {run['job']} for {run['slot']}.")
+        say(f"Stopping {run['job']} for {run['slot']}{on_hosts(run)}.")
     for run in found["cannot_stop"]:
         say(f"{run['job']} for {run['slot']} goes on: its worker has release 0.1.0.")
     if found["dropped"]:
         say(f"Dropped {found['dropped']} waiting run(s).")
+
+
+def on_hosts(run: SentRun) -> str:
+    return printable(f" on {', '.join(run['hosts'])}") if "hosts" in run else ""
 
 
 def coming(found: Sequence[ComingSlot]) -> None:

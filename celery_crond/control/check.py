@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
+from celery_crond.control.crontabs import report_disputes, report_refusals
 from celery_crond.control.inventory import Inventory
 from celery_crond.control.reports import CheckReport, Problem, error_of, warning_of
 from celery_crond.control.second_load import load_in_new_process, timings_of
@@ -75,6 +76,9 @@ def _check_store(inventory: Inventory, jobs: dict[str, Job]) -> Iterator[Problem
     if len({beat["version"] for beat in beats}) > 1:
         who = ", ".join(f"{b['host']} pid {b['pid']} ({b['version'][:6]})" for b in beats)
         yield warning_of("beats_disagree", f"the beats disagree on the schedule: {who}")
+    yield from report_disputes(inventory)
+    yield from report_refusals(inventory)
+    yield from _check_hosts(inventory, jobs.values())
     if notice := store.connection.address.notice:
         yield warning_of("store_has_no_failover", notice)
     if (policy := read_eviction_policy(store.connection)) not in (None, "noeviction"):
@@ -96,6 +100,17 @@ def _check_store(inventory: Inventory, jobs: dict[str, Job]) -> Iterator[Problem
             yield warning_of(
                 "redbeat_entries", f"RedBeat has {count} entries left in Redis; {cure}"
             )
+
+
+def _check_hosts(inventory: Inventory, jobs: Iterable[Job]) -> Iterator[Problem]:
+    without_host = []
+    for job in jobs:
+        with suppress(Exception):  # The check of its route says why it has no queue.
+            if job.policy.each_host and not inventory.find_hosts(job):
+                without_host.append(job.name)
+    if without_host:
+        cause = f"no host has a worker for its queue in the namespace {inventory.store.namespace!r}"
+        yield _warn(JobWarning("no_host", f"it has each_host, and {cause}", without_host))
 
 
 def _check_stored_messages(app: Any, jobs: Iterable[Job]) -> Iterator[Problem]:

@@ -106,6 +106,7 @@ class Control:
         offset: int = 0,
         since: When | None = None,
         failed: bool = False,
+        host: str | None = None,
     ) -> builtins.list[RunReport]:
         """Return runs, newest first: open ones, finished ones, and ranges of slots not sent.
 
@@ -118,27 +119,34 @@ class Control:
             offset: Leave out this many of the newest, to get a further page.
             since: Only the runs that ended at this time or later, and those that are open.
             failed: Only the runs that failed, timed out or were lost.
+            host: Only the runs that were started on this host, or were meant for it.
         """
-        return runs.history(self._inventory, name, limit, offset, since, failed)
+        return runs.history(self._inventory, name, limit, offset, since, failed, host)
 
     @overload
     def logs(
-        self, name: str, slot: When | None = None, *, follow: Literal[False] = False
+        self,
+        name: str,
+        slot: When | None = None,
+        *,
+        host: str | None = None,
+        follow: Literal[False] = False,
     ) -> str: ...
 
     @overload
     def logs(
-        self, name: str, slot: When | None = None, *, follow: Literal[True]
+        self, name: str, slot: When | None = None, *, host: str | None = None, follow: Literal[True]
     ) -> Iterator[str]: ...
 
     def logs(
-        self, name: str, slot: When | None = None, *, follow: bool = False
+        self, name: str, slot: When | None = None, *, host: str | None = None, follow: bool = False
     ) -> str | Iterator[str]:
         """Return the end of a shell job's output: of the run that is running, or else of the last.
 
         Args:
             name: The job.
             slot: That of the run, in place of the newest.
+            host: That of the run. With `each_host`, the default is the output of each, by name.
             follow: Return an iterator that gives the output as it comes, until the run has ended.
                 It waits for a run that is sent and has not started.
 
@@ -146,8 +154,8 @@ class Control:
             CrondError: It is no shell job, or no such run has started.
         """
         if follow:
-            return output.follow_output(self._inventory, name, slot)
-        return output.read_output(self._inventory, name, slot)
+            return output.follow_output(self._inventory, name, slot, host)
+        return output.read_output(self._inventory, name, slot, host)
 
     def next(
         self,
@@ -222,7 +230,8 @@ class Control:
 
         Args:
             jobs: Also fail on a job that is broken, or whose runs are not starting or are always
-                skipped, on a dead lock, on a source that fails, and on jobs that the store lost.
+                skipped, on a dead lock, on a source that fails, on a refused edit of a crontab, and
+                on jobs that the store lost.
             local: Count only the beats on this host.
             within: How lately a beat must have been at work.
             overdue: With `jobs`, how long a slot may wait to start.
@@ -266,29 +275,34 @@ class Control:
         """
         return pausing.set_pause(self._inventory, name, note, resume=True)
 
-    def trigger(self, name: str) -> SentRun:
+    def trigger(self, name: str, *, host: str | None = None) -> SentRun:
         """Send one run of a job now, even if it is paused. The job's checkpoint does not move.
+
+        Args:
+            name: The job.
+            host: With `each_host`, the one host that is to run it, in place of all.
 
         Raises:
             BrokerError: The broker did not take the message.
         """
-        return sending.trigger(self._inventory, name)
+        return sending.trigger(self._inventory, name, host)
 
-    def rerun(self, name: str, slot: When | None = None) -> SentRun:
+    def rerun(self, name: str, slot: When | None = None, *, host: str | None = None) -> SentRun:
         """Send a past slot again, as a new run whose `scheduled_at` is that slot.
 
         Args:
             name: The job.
             slot: One of its slots, whether or not that succeeded. The default is the newest that
-                did not.
+                did not, which with `each_host` goes only to the hosts on which it did not.
+            host: With `each_host`, the one host that is to run it.
 
         Raises:
             CrondError: There is no such slot, or its run has not ended yet.
             BrokerError: The broker did not take the message.
         """
-        return sending.rerun(self._inventory, name, slot)
+        return sending.rerun(self._inventory, name, slot, host)
 
-    def stop(self, name: str, *, all: bool = False) -> StopReport:
+    def stop(self, name: str, *, all: bool = False, host: str | None = None) -> StopReport:
         """Stop a job's running runs as a timeout would, within 3 s. It does not wait for that.
 
         They end as `stopped`, and are not retried. The job's later slots are still sent.
@@ -296,6 +310,7 @@ class Control:
         Args:
             name: The job.
             all: Also drop its runs that wait: for a worker, for their turn, or for a retry.
+            host: Only the runs on this host.
 
         Returns:
             The runs that are `stopping`, and how many were `dropped`.
@@ -303,7 +318,7 @@ class Control:
         Raises:
             CrondError: There is nothing to stop.
         """
-        return stopping.stop(self._inventory, name, drops_waiting=all)
+        return stopping.stop(self._inventory, name, host, drops_waiting=all)
 
     def backfill(
         self,
@@ -311,6 +326,7 @@ class Control:
         start: When,
         end: When,
         *,
+        host: str | None = None,
         missing: bool = False,
         dry_run: bool = False,
         progress: Callable[[int, int], object] | None = None,
@@ -323,6 +339,7 @@ class Control:
             name: The job.
             start: The first instant of the range, which may have up to 100,000 slots.
             end: Its last instant. A bare date includes that day.
+            host: With `each_host`, the one host that is to run them, in place of all.
             missing: Send only the slots that did not succeed, and have no open run.
             dry_run: Return the slots, and send nothing.
             progress: Called after each run with how many are sent, and how many there are.
@@ -332,7 +349,14 @@ class Control:
             BrokerError: The broker did not take a message. The error says how far it got.
         """
         return sending.backfill(
-            self._inventory, name, start, end, missing=missing, dry_run=dry_run, progress=progress
+            self._inventory,
+            name,
+            start,
+            end,
+            host=host,
+            missing=missing,
+            dry_run=dry_run,
+            progress=progress,
         )
 
     def unlock(self, name: str, *, force: bool = False) -> ReleasedLock:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from celery_crond.control.inventory import Inventory
 from celery_crond.errors import ConfigError
 from celery_crond.runs.outcomes import Outcome, Reason
-from celery_crond.runs.ticket import slot_of_key
+from celery_crond.runs.ticket import host_of_key, slot_of_key
 from celery_crond.schedule.planner import previous_slot
 from celery_crond.schedule.slots import Slots
 from celery_crond.settings import LONGEST_HISTORY
@@ -26,23 +26,32 @@ class _Unsuccessful(NamedTuple):
 
 
 class Coverage:
-    def __init__(self, inventory: Inventory, name: str) -> None:
+    def __init__(self, inventory: Inventory, name: str, host: str = "") -> None:
+        """With `host`, the runs that are for other hosts do not count."""
+
+        def counts(key: str) -> bool:
+            return not host or host_of_key(key) in ("", host)
+
         # Open runs first: one that ends between the two readings is then found in history.
-        self.open = set(map(slot_of_key, read_open_keys(inventory.store, name)))
+        self.open = set(map(slot_of_key, filter(counts, read_open_keys(inventory.store, name))))
         known = inventory.find(name, LONGEST_HISTORY, open_runs=1)
         stored, self._name, self._zone = known.stored, name, known.zone
-        self.open.update(slot_of_key(run["key"]) for run in stored.open)  # One may be new.
+        # One may be new.
+        self.open.update(slot_of_key(run["key"]) for run in stored.open if counts(run["key"]))
         # Later slots are still for a beat to send.
         self._checkpoint = stored.state.checkpoint if stored.state else NEVER
         self._forgotten_successes = _find_forgotten_successes(stored)
         self._succeeded: set[int] = set()
         self._unsuccessful: list[_Unsuccessful] = []
         for record in (*stored.history, *stored.older_failures):
+            if not counts(record["key"]):
+                continue
             slot = slot_of_key(record["key"])
             if record["outcome"] == Outcome.SUCCEEDED or record.get("has_succeeded_since"):
                 self._succeeded.add(slot)
             if record["outcome"] != Outcome.SUCCEEDED:
-                is_first_run = record["key"] == str(slot) and not record.get("is_dropped")
+                is_claimed = record["key"].partition("@")[0] == str(slot)
+                is_first_run = is_claimed and not record.get("is_dropped")
                 was_excluded = record.get("reason") == Reason.EXCLUDED
                 self._unsuccessful.append(
                     _Unsuccessful(slot, record.get("last", slot), is_first_run, was_excluded)

@@ -2,6 +2,7 @@
 
 import socket
 
+from celery_crond.control.crontabs import report_refusals
 from celery_crond.control.holdup import find_holdup
 from celery_crond.control.inventory import Inventory
 from celery_crond.control.jobs import RECENT, summarise
@@ -12,7 +13,7 @@ from celery_crond.locks.verdict import Verdict
 from celery_crond.store.reading import read_overview
 from celery_crond.util.times import format_duration, whole_seconds
 
-_AT_REST = ("paused", "undeclared", "disabled")
+_AT_REST = ("paused", "undeclared", "disabled", "standby", "replaced")
 
 
 def check_beats(inventory: Inventory, within: int, *, local: bool) -> list[Problem]:
@@ -33,6 +34,7 @@ def check_beats(inventory: Inventory, within: int, *, local: bool) -> list[Probl
 
 def check_jobs(inventory: Inventory, overdue_after: int, most_skips: int) -> list[Problem]:
     found, now = [*report_lost_jobs(inventory), *report_sources(inventory)], inventory.now()
+    found += [error_of(each["code"], each["message"]) for each in report_refusals(inventory)]
     for known in inventory.read(inventory.names(), RECENT, brief=True):
         job = summarise(known, now, overdue_after)
         if job["state"] == "broken":

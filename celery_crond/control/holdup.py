@@ -17,6 +17,7 @@ class HoldupKind(StrEnum):
     OVERDUE = "job_overdue"
     WAITING = "job_waiting"
     CLOCK_SET_BACK = "clock_set_back"
+    NO_HOST = "no_host"
 
 
 class Holdup(NamedTuple):
@@ -33,6 +34,8 @@ def find_holdup(known: KnownJob, now: int, patience: int) -> Holdup | None:
         return Holdup(HoldupKind.CLOCK_SET_BACK, f"{cause}, and nothing runs until then")
     if _waited_for_beat_or_worker(known, now) > patience:
         return Holdup(HoldupKind.OVERDUE, f"has a slot that has not started in over {span}")
+    if stored.history and stored.history[0].get("reason") == Reason.NO_HOST and not stored.open:
+        return Holdup(HoldupKind.NO_HOST, "had no host for its last slot")
     if _has_line_stood_still(stored, now - patience):
         cause = f"has runs that wait, and none has started in over {span}"
         return Holdup(HoldupKind.WAITING, f"{cause}: {_explain_wait(stored.open)}")

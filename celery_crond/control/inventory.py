@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from weakref import WeakSet
 
 from celery_crond.errors import CrondError, UnknownJob
+from celery_crond.preflight.routes import find_queue_of_hosts
 from celery_crond.schedule.entries import Defaults
 from celery_crond.schedule.job import Job, Policy
 from celery_crond.schedule.timing import Timing, read_timing
@@ -13,6 +14,7 @@ from celery_crond.settings import Settings
 from celery_crond.sources.added import AddedJobReader
 from celery_crond.sources.catalog import Catalog
 from celery_crond.sources.configuration import entry_defaults, load_catalog
+from celery_crond.store.hosts import read_hosts
 from celery_crond.store.reading import StoredJob, read_job_names, read_jobs, read_overview
 from celery_crond.store.store import Store
 from celery_crond.util.suggest import suggest
@@ -45,6 +47,11 @@ class KnownJob(NamedTuple):
     def is_broken(self) -> bool:
         """A stored entry that this process can't read may be fine for a beat, which has its key."""
         return self.problem is not None and (bool(self.stored.broken) or not self.stored.state)
+
+    @property
+    def is_out_of_force(self) -> bool:
+        """Whether it is a crontab line of which a version with another name runs."""
+        return self.stored.name_in_force not in (None, self.name)
 
     @property
     def is_enabled(self) -> bool:
@@ -119,6 +126,10 @@ class Inventory:
             cause = known.problem or "this configuration does not declare it"
             raise UnknownJob(f"{name!r:.200} can't be used from here: {cause}")
         return known.job, known
+
+    def find_hosts(self, job: Job) -> dict[str, int]:
+        """Since when each host that serves the job's queue has done so."""
+        return read_hosts(self.store, find_queue_of_hosts(self.settings.app, job))
 
     def _read_added(self, stored: StoredJob) -> KnownJob:
         source = stored.group.name if stored.group and stored.group.is_source else "added"

@@ -1,9 +1,11 @@
 """Jobs as an operator sees them."""
 
 import shlex
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import cast
 
+from celery_crond.control.crontabs import find_disputed_lines, index_by_job
 from celery_crond.control.holdup import find_holdup
 from celery_crond.control.inventory import Inventory, KnownJob
 from celery_crond.control.locks import list_locks
@@ -16,12 +18,13 @@ from celery_crond.control.reports import (
     LockReport,
     PauseReport,
     TimingEditReport,
+    VersionReport,
 )
 from celery_crond.control.runs import describe_run, newest_first
 from celery_crond.control.timing_text import describe_timing
 from celery_crond.runs.states import RunState
 from celery_crond.runs.ticket import run_id
-from celery_crond.schedule.actions import Command
+from celery_crond.schedule.actions import Call, Command
 from celery_crond.schedule.job import Job
 from celery_crond.schedule.timing import TimingKind, read_timing
 from celery_crond.store.records import TimingEdit, read_hourly_counts
@@ -32,18 +35,22 @@ from celery_crond.util.times import DAY, HOUR, MINUTE, NEVER, SECOND, to_iso, to
 RECENT = 10
 OVERDUE = MINUTE
 _COUNTED = 7 * DAY
+_WITHOUT_SLOTS = (TimingKind.REBOOT, TimingKind.NO_SLOT)
 
 
 def show_job(inventory: Inventory, name: str) -> JobDetails:
     known, store = inventory.find(name, inventory.settings.history_limit), inventory.store
     now, stored = inventory.now(), known.stored
     records = newest_first(stored)[:RECENT]
+    versions = index_by_job(find_disputed_lines(inventory)).get(name, [])
+    job = known.job
     return {
-        **summarise(known, now, OVERDUE),
+        **summarise(known, now, OVERDUE, versions),
         "definition": _define(known.job) if known.job else None,
         "checkpoint": to_iso(stored.state.checkpoint, known.zone) if stored.state else None,
         "last_edit": _describe_edit(stored.edit, known.zone) if stored.edit else None,
         "lock": _find_lock(inventory, known),
+        "hosts": list(inventory.find_hosts(job)) if job and job.policy.each_host else None,
         "runs": [describe_run(known, record, store.namespace, now) for record in records],
         "hours": _count_by_hour(known, now),
     }
@@ -58,7 +65,9 @@ def _count_by_hour(known: KnownJob, now: int) -> list[HourReport]:
     return [{"hour": to_iso(hour, known.zone), "counts": by_hour[hour]} for hour in sorted(by_hour)]
 
 
-def summarise(known: KnownJob, now: int, overdue_after: int) -> JobSummary:
+def summarise(
+    known: KnownJob, now: int, overdue_after: int, versions: Sequence[VersionReport] = ()
+) -> JobSummary:
     stored, zone = known.stored, known.zone
     written = in_words = None
     if known.timing:
@@ -68,11 +77,13 @@ def summarise(known: KnownJob, now: int, overdue_after: int) -> JobSummary:
         since = to_iso(stored.pause.since, zone)
         pause = {"since": since, "note": stored.pause.note, "by": stored.pause.by}
     next_slot = _next_slot(known, now)
-    is_overdue = not pause and find_holdup(known, now, overdue_after) is not None
+    is_at_rest = pause or known.is_out_of_force
+    is_overdue = not is_at_rest and find_holdup(known, now, overdue_after) is not None
     status: JobStatus = "paused" if pause else _find_status(known, next_slot, is_overdue)
     return {
         "name": known.name,
         "kind": known.job.kind if known.job else None,
+        "command": _spell_command(known.job.action) if known.job else None,
         "source": known.source,
         "group": stored.group.name if stored.group and not stored.group.is_source else None,
         "about": known.job.description if known.job else None,
@@ -81,7 +92,7 @@ def summarise(known: KnownJob, now: int, overdue_after: int) -> JobSummary:
         "schedule": written,
         "description": in_words,
         "timezone": zone,
-        "next": None if pause or next_slot == NEVER else to_iso_if_any(next_slot, zone),
+        "next": None if is_at_rest or next_slot == NEVER else to_iso_if_any(next_slot, zone),
         "state": status,
         "overdue": is_overdue and status != "undeclared",
         "pause": pause,
@@ -91,6 +102,7 @@ def summarise(known: KnownJob, now: int, overdue_after: int) -> JobSummary:
         "open_runs": stored.open_count,
         "skipped_in_a_row": stored.stats.get("busy_streak", 0),
         "last_success": to_iso_if_any(stored.stats.get("succeeded_at"), zone),
+        "versions": list(versions),
     }
 
 
@@ -98,17 +110,19 @@ def _find_status(known: KnownJob, next_slot: int | None, is_overdue: bool) -> Jo
     stored, timing = known.stored, known.timing
     if known.is_broken:
         return "broken"
-    if known.source == "store" and not stored.is_declared:
+    if known.source == "store" and not (stored.is_declared or known.is_out_of_force):
         return "undeclared"
     if any(run.get("state") == RunState.RUNNING for run in stored.open):
         return "running"
+    if known.is_out_of_force:
+        return "standby" if stored.is_declared else "replaced"
     if is_overdue:
         return "overdue"
     if not known.is_enabled:
         return "disabled"
     if stored.state is None:
         return "new"
-    if next_slot == NEVER and timing and timing.kind != TimingKind.REBOOT:
+    if next_slot == NEVER and timing and timing.kind not in _WITHOUT_SLOTS:
         return "done"
     return "scheduled"
 
@@ -154,6 +168,12 @@ def _next_slot(known: KnownJob, now: int) -> int | None:
     return None
 
 
+def _spell_command(action: Command | Call | None) -> str | None:
+    if not isinstance(action, Command):
+        return None
+    return redact(shlex.join(action.argv) if action.script is None else action.script)
+
+
 def _define(job: Job) -> JobDefinition:
     """The values of arguments, of the environment and of the input are left out or masked."""
     action, policy, rules = job.action, job.policy, job.rules
@@ -163,7 +183,8 @@ def _define(job: Job) -> JobDefinition:
         call = [*map(repr, job.args), *(f"{name}={value!r}" for name, value in job.kwargs.items())]
         found["arguments"] = redact(", ".join(call))[:500] or None
     elif isinstance(action, Command):
-        found["shell"] = redact(shlex.join(action.argv) if action.script is None else action.script)
+        found["shell"] = _spell_command(action)
+        found["line"] = job.line and job.line.where
         found |= {"user": action.user, "cwd": action.cwd, "output": action.output}
         found["env"] = sorted(action.env) or None
     else:
@@ -179,6 +200,7 @@ def _define(job: Job) -> JobDefinition:
         found |= {"retries": rules.retries, "retry_delay": rules.retry_delay / SECOND}
     queue = job.options.get("queue")
     found["queue"] = getattr(queue, "name", queue)
+    found["each_host"] = policy.each_host or None
     found["exclude"] = policy.exclusions and list(policy.exclusions.written)
     found["catch_up"] = policy.catch_up
     found["catch_up_window"] = policy.window and policy.window / SECOND

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import get_args
 
+from celery_crond.control.crontabs import find_disputed_lines, index_by_job
 from celery_crond.control.inventory import Inventory
 from celery_crond.control.jobs import OVERDUE, RECENT, summarise
 from celery_crond.control.reports import JobStatus, JobSummary
@@ -45,9 +46,10 @@ def list_jobs(
     if tag is None and state is None:
         names, offset = names[offset:][:limit], 0
 
-    now = inventory.now()
+    now, versions = inventory.now(), index_by_job(find_disputed_lines(inventory))
     jobs: Iterable[JobSummary] = (
-        summarise(known, now, OVERDUE) for known in inventory.read(names, RECENT, brief=True)
+        summarise(known, now, OVERDUE, versions.get(known.name, ()))
+        for known in inventory.read(names, RECENT, brief=True)
     )
     if tag is not None:
         jobs = (job for job in jobs if tag in job["tags"])

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 
 from celery_crond.control.forecast import read_span
 from celery_crond.control.inventory import Inventory
+from celery_crond.control.runs import host_of
 from celery_crond.errors import CrondError
+from celery_crond.preflight.job_warning import name_some
 from celery_crond.runs.outcomes import Outcome
 from celery_crond.runs.states import RunState
-from celery_crond.runs.ticket import slot_of_key
+from celery_crond.runs.ticket import host_of_key, slot_of_key
 from celery_crond.settings import LONGEST_HISTORY
 from celery_crond.store.reading import RunSnapshot, read_run
 from celery_crond.store.records import RunRecord
@@ -19,21 +21,37 @@ _MOST_OPEN_RUNS = 1000
 _LEFT_OUT = "\n[… output left out …]\n"
 
 
-def read_output(inventory: Inventory, name: str, slot: object) -> str:
-    key = _find_run(inventory, name, slot, may_be_waiting=False)
-    snapshot = read_run(inventory.store, name, key)
+def read_output(inventory: Inventory, name: str, slot: object, host: str | None) -> str:
+    keys = _find_runs(inventory, name, slot, host, may_be_waiting=False)
+    outputs = {host: _read_output(inventory.store, name, key) for host, key in keys.items()}
+    if len(outputs) == 1:
+        return "".join(outputs.values())
+    return "".join(f"[… {host} …]\n{text.rstrip()}\n" for host, text in sorted(outputs.items()))
+
+
+def follow_output(inventory: Inventory, name: str, slot: object, host: str | None) -> Iterator[str]:
+    """Not a generator itself, so that a wrong name raises at the call."""
+    keys = _find_runs(inventory, name, slot, host, may_be_waiting=True)
+    if len(keys) > 1:
+        raise CrondError(f"{name!r} runs on {name_some(sorted(keys))}; pick one with --host")
+    (key,) = keys.values()
+    return _follow(inventory.store, name, key)
+
+
+def _read_output(store: Store, job: str, key: str) -> str:
+    snapshot = read_run(store, job, key)
     if snapshot.record is None or _is_running(snapshot.record):
         return snapshot.output
     return "".join(_ended_outputs(snapshot.record)[-1:])
 
 
-def follow_output(inventory: Inventory, name: str, slot: object) -> Iterator[str]:
-    """Not a generator itself, so that a wrong name raises at the call."""
-    return _follow(inventory.store, name, _find_run(inventory, name, slot, may_be_waiting=True))
+def _find_runs(
+    inventory: Inventory, name: str, slot: object, host: str | None, *, may_be_waiting: bool
+) -> dict[str, str]:
+    """The key of the run that is running, or else of the next to start, or else of the last.
 
-
-def _find_run(inventory: Inventory, name: str, slot: object, *, may_be_waiting: bool) -> str:
-    """The key of the run that is running, or else of the next to start, or else of the last."""
+    With `each_host`, that is one key for each host that has a run of the same slot, by host.
+    """
     known = inventory.find(name, LONGEST_HISTORY, open_runs=_MOST_OPEN_RUNS)
     if known.job and known.job.kind != "shell":
         raise CrondError(
@@ -46,10 +64,12 @@ def _find_run(inventory: Inventory, name: str, slot: object, *, may_be_waiting: 
     if slot is not None:
         first, last = read_span(slot, known.zone, inventory.now())
         candidates = [run for run in candidates if first <= slot_of_key(run["key"]) <= last]
-    if not candidates:
-        where = "" if slot is None else " at that slot"
+    keys = [run["key"] for run in candidates if not host or host_of(run) == host]
+    if not keys:
+        where = ("" if slot is None else " at that slot") + (f" on {host!r}" if host else "")
         raise CrondError(f"history has no run of {name!r}{where} that started")
-    return candidates[0]["key"]
+    of_that_slot = [key for key in keys if slot_of_key(key) == slot_of_key(keys[0])]
+    return {host_of_key(key): key for key in reversed(of_that_slot)}
 
 
 def _follow(store: Store, job: str, key: str) -> Iterator[str]:

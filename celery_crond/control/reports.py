@@ -3,7 +3,7 @@
 A time is ISO 8601 text, in the job's zone or else in UTC. A span is seconds.
 """
 
-from typing import Literal, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from celery_crond.locks.verdict import JudgementSummary
 from celery_crond.runs.ending import HolderSummary
@@ -11,7 +11,17 @@ from celery_crond.schedule.job import JobKind
 from celery_crond.schedule.spec import CatchUp
 
 JobStatus = Literal[
-    "paused", "broken", "undeclared", "running", "overdue", "disabled", "new", "done", "scheduled"
+    "paused",
+    "broken",
+    "undeclared",
+    "running",
+    "standby",
+    "replaced",
+    "overdue",
+    "disabled",
+    "new",
+    "done",
+    "scheduled",
 ]
 ImportResult = Literal["added", "changed", "placed", "unchanged", "obsolete", "refused"]
 
@@ -58,8 +68,10 @@ class RunReport(AttemptReport):
 class SentRun(TypedDict):
     job: str
     slot: str
-    # None in a dry run.
+    # None in a dry run, and if it stands for the runs of several hosts.
     id: str | None
+    # Only for a job with `each_host`: those that it is for.
+    hosts: NotRequired[list[str]]
 
 
 class StopReport(TypedDict):
@@ -95,9 +107,24 @@ class PauseReport(TypedDict):
     by: str
 
 
+class VersionReport(TypedDict):
+    """One version of a crontab line."""
+
+    job: str
+    # A digest of the line, its options and the settings above it.
+    version: str
+    in_force: bool
+    # The beats and workers that have it, each as "HOST pid PID".
+    hosts: list[str]
+    # Its file and its number, if this app's own crontabs have it.
+    line: str | None
+
+
 class JobSummary(TypedDict):
     name: str
     kind: JobKind | None
+    # Of a shell job, with secrets masked.
+    command: str | None
     # "config", "added", or the name of a source. "store" is a job that the store knows, and that
     # this app neither declares nor can read there.
     source: str
@@ -124,6 +151,8 @@ class JobSummary(TypedDict):
     open_runs: int
     skipped_in_a_row: int
     last_success: str | None
+    # Empty unless hosts disagree on its crontab line. The one in force is first.
+    versions: list[VersionReport]
 
 
 class JobDefinition(TypedDict, total=False):
@@ -142,6 +171,9 @@ class JobDefinition(TypedDict, total=False):
     retries: int
     retry_delay: float
     queue: str
+    each_host: bool
+    # Its file and its number, for a crontab line.
+    line: str
     exclude: list[str]
     catch_up: CatchUp
     catch_up_window: float
@@ -170,6 +202,8 @@ class JobDetails(JobSummary):
     checkpoint: str | None
     last_edit: TimingEditReport | None
     lock: LockReport | None
+    # With `each_host`, those that would run a slot now.
+    hosts: list[str] | None
     runs: list[RunReport]
     # Those of the last seven days in which something ended, oldest first.
     hours: list[HourReport]

@@ -1,14 +1,14 @@
 """Runs as an operator sees them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from celery_crond.control.forecast import read_time
 from celery_crond.control.inventory import Inventory, KnownJob
-from celery_crond.control.reports import AttemptReport, RunReport
+from celery_crond.control.reports import AttemptReport, RunReport, SentRun
 from celery_crond.errors import ConfigError
 from celery_crond.runs.outcomes import Outcome, Reason
 from celery_crond.runs.states import RunState
-from celery_crond.runs.ticket import Ticket
+from celery_crond.runs.ticket import Ticket, host_of_key, slot_of_key
 from celery_crond.settings import LONGEST_HISTORY
 from celery_crond.store.reading import StoredJob, read_last_failures, read_overview
 from celery_crond.store.records import AttemptRecord, RunRecord
@@ -25,7 +25,13 @@ _REASONS_OF_STATES: dict[str, Reason] = {
 
 
 def history(
-    inventory: Inventory, name: str | None, limit: int, offset: int, since: object, failed: bool
+    inventory: Inventory,
+    name: str | None,
+    limit: int,
+    offset: int,
+    since: object,
+    failed: bool,
+    host: str | None,
 ) -> list[RunReport]:
     if type(limit) is not int or not 1 <= limit <= LONGEST_HISTORY:
         raise ConfigError(f"the limit must be from 1 to {LONGEST_HISTORY}")
@@ -33,19 +39,22 @@ def history(
         raise ConfigError(f"the offset must be from 0 to {LONGEST_HISTORY}")
     wanted, now = offset + limit, inventory.now()
     # A filter has to look past the runs that it leaves out.
-    depth = LONGEST_HISTORY if failed or since is not None else wanted
-    one_job = None if name is None else inventory.find(name, depth, open_runs=wanted)
+    depth = LONGEST_HISTORY if failed or since is not None or host else wanted
+    open_runs = depth if host else wanted
+    one_job = None if name is None else inventory.find(name, depth, open_runs=open_runs)
     zone = one_job.zone if one_job else inventory.defaults.zone or "UTC"
     earliest = -NEVER if since is None else read_time(since, "since", zone, now)
 
     def fits(record: RunRecord) -> bool:
-        return record.get("ended", now) >= earliest and (
-            not failed or record["outcome"] in _FAILURES
+        return (
+            record.get("ended", now) >= earliest
+            and (not failed or record["outcome"] in _FAILURES)
+            and (not host or host_of(record) == host)
         )
 
     found: list[tuple[KnownJob, RunRecord]] = []
     batches = (
-        [(NEVER, [one_job])] if one_job else _read_candidates(inventory, wanted, depth, failed)
+        [(NEVER, [one_job])] if one_job else _read_candidates(inventory, open_runs, depth, failed)
     )
     for newest_possible, jobs in batches:
         is_full = len(found) == wanted and _position(found[-1][1])[0] > newest_possible
@@ -96,6 +105,7 @@ def describe_run(known: KnownJob, record: RunRecord, namespace: str, now: int) -
         "slots": slots,
         "id": None if slots > 1 else ticket.id,
         **_describe_attempt(record, zone),
+        "host": host_of(record),
         "cause": ticket.cause,
         "sent_at": to_iso_if_any(record.get("sent"), zone),
         "delay": None if delay is None else delay / SECOND,
@@ -106,6 +116,21 @@ def describe_run(known: KnownJob, record: RunRecord, namespace: str, now: int) -
         "verdict": record.get("verdict"),
         "holder": record.get("holder"),
     }
+
+
+def describe_sent(tickets: Sequence[Ticket]) -> SentRun:
+    """The run of one slot, or with `each_host` its runs."""
+    first = tickets[0]
+    run_id = first.id if len(tickets) == 1 else None
+    sent: SentRun = {"job": first.job, "slot": to_iso(first.slot, first.zone), "id": run_id}
+    if first.host:
+        sent["hosts"] = [ticket.host for ticket in tickets]
+    return sent
+
+
+def host_of(record: RunRecord) -> str | None:
+    """The host that the run is for, or else the one that it was started on."""
+    return host_of_key(record["key"]) or record.get("host")
 
 
 def _describe_attempt(record: AttemptRecord, zone: str) -> AttemptReport:
@@ -138,6 +163,6 @@ def with_outcome(run: RunRecord, is_pending: bool = False) -> RunRecord:
 
 
 def _position(record: RunRecord) -> tuple[int, int, str]:
-    """By time, and then by slot: of two keys, the one with the longer number is later."""
+    """By time, and then by slot."""
     at = record.get("sent") or record.get("started") or record.get("ended", 0)
-    return at, len(record["key"].partition("-")[0]), record["key"]
+    return at, slot_of_key(record["key"]), record["key"]

@@ -1,6 +1,7 @@
 """Sends runs on an operator's word: `trigger`, `rerun`, `backfill` and `tick`."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from itertools import islice
 
 from celery_crond.beat.loop import BeatLoop
@@ -9,8 +10,11 @@ from celery_crond.control.coverage import Coverage
 from celery_crond.control.forecast import MOST_SLOTS, read_span, read_time, slots_of
 from celery_crond.control.inventory import Inventory
 from celery_crond.control.reports import SentRun
+from celery_crond.control.runs import describe_sent
 from celery_crond.errors import ConfigError, CrondError
+from celery_crond.preflight.job_warning import name_some
 from celery_crond.runs.states import Cause
+from celery_crond.runs.ticket import Ticket
 from celery_crond.schedule.job import Job
 from celery_crond.schedule.slots import Slots, walk
 from celery_crond.schedule.timing import TimingKind
@@ -23,30 +27,57 @@ _LONGEST_IS_DUE_WAIT = 1.0
 _MOST_SUGGESTED = 3
 
 
-def trigger(inventory: Inventory, name: str) -> SentRun:
+def trigger(inventory: Inventory, name: str, host: str | None) -> SentRun:
     job, _ = inventory.find_defined(name)
-    now = inventory.now()
-    slot = whole_seconds(now)
-    return _send_one(inventory, job, slot, Cause.TRIGGER)
+    hosts = _pick_hosts(inventory, job, host)
+    return _send_slot(inventory, job, whole_seconds(inventory.now()), Cause.TRIGGER, hosts)
 
 
-def rerun(inventory: Inventory, name: str, when: object) -> SentRun:
+def rerun(inventory: Inventory, name: str, when: object, host: str | None) -> SentRun:
     job, known = inventory.find_defined(name)
-    now, coverage = inventory.now(), Coverage(inventory, name)
+    now, hosts = inventory.now(), _pick_hosts(inventory, job, host)
     has_calendar = job.timing.kind not in (TimingKind.IS_DUE, TimingKind.REBOOT)
     slots = slots_of(job, known, now) if has_calendar else None
     if when is None:
-        wanted_slots = slots and job.policy.without_excluded(slots)
-        if (slot := coverage.find_newest_missing(wanted_slots)) is None:
-            raise CrondError(f"history has no slot of {name!r} that did not succeed; name a slot")
-        return _send_one(inventory, job, slot, Cause.RERUN)
+        return _rerun_newest_missing(inventory, job, slots, hosts)
 
+    coverage = Coverage(inventory, name, host or "")
     slot = _match_slot(job, slots, coverage, *read_span(when, job.zone, now))
     if slot > now:
         raise ConfigError(f"{to_iso(slot, job.zone)} is still to come; `trigger` runs a job now")
     if slot in coverage.open:
         raise CrondError(f"the run of {name!r} for {to_iso(slot, job.zone)} has not ended yet")
-    return _send_one(inventory, job, slot, Cause.RERUN)
+    return _send_slot(inventory, job, slot, Cause.RERUN, hosts)
+
+
+def _rerun_newest_missing(
+    inventory: Inventory, job: Job, slots: Slots | None, hosts: Iterable[str]
+) -> SentRun:
+    """With `each_host`, only on the hosts on which that slot did not succeed."""
+    wanted_slots = slots and job.policy.without_excluded(slots)
+    hosts_by_slot = defaultdict(list)
+    for host in hosts:
+        slot = Coverage(inventory, job.name, host).find_newest_missing(wanted_slots)
+        if slot is not None:
+            hosts_by_slot[slot].append(host)
+    if not hosts_by_slot:
+        raise CrondError(f"history has no slot of {job.name!r} that did not succeed; name a slot")
+    newest = max(hosts_by_slot)
+    return _send_slot(inventory, job, newest, Cause.RERUN, hosts_by_slot[newest])
+
+
+def _pick_hosts(inventory: Inventory, job: Job, wanted: str | None) -> dict[str, int]:
+    """Those that get a run, each with when it joined. A job for any host has one, with no name."""
+    if not job.policy.each_host:
+        if wanted:
+            raise ConfigError(f"{job.name!r} has no each_host, so no host can be picked for it")
+        return {"": -NEVER}
+    if not (hosts := inventory.find_hosts(job)):
+        raise CrondError(f"{job.name!r} has each_host, and no host has a worker for its queue")
+    if wanted and wanted not in hosts:
+        known = name_some([*hosts])
+        raise CrondError(f"{wanted!r:.80} has no worker for {job.name!r}; its hosts are {known}")
+    return {wanted: hosts[wanted]} if wanted else hosts
 
 
 def _match_slot(job: Job, slots: Slots | None, coverage: Coverage, first: int, last: int) -> int:
@@ -66,9 +97,17 @@ def _match_slot(job: Job, slots: Slots | None, coverage: Coverage, first: int, l
     raise ConfigError(f"{job.name!r} has no slot at {to_iso(first, job.zone)}{hint}")
 
 
-def _send_one(inventory: Inventory, job: Job, slot: int, cause: Cause) -> SentRun:
-    (ticket,) = send_runs(inventory.settings, inventory.store, job, [slot], cause)
-    return {"job": job.name, "slot": to_iso(slot, job.zone), "id": ticket.id}
+def _send_slot(
+    inventory: Inventory, job: Job, slot: int, cause: Cause, hosts: Iterable[str]
+) -> SentRun:
+    settings, store = inventory.settings, inventory.store
+    return describe_sent(
+        [
+            ticket
+            for host in hosts
+            for ticket in send_runs(settings, store, job, [slot], cause, host)
+        ]
+    )
 
 
 def backfill(
@@ -77,6 +116,7 @@ def backfill(
     start: object,
     end: object,
     *,
+    host: str | None,
     missing: bool,
     dry_run: bool,
     progress: Callable[[int, int], object] | None,
@@ -91,19 +131,42 @@ def backfill(
     if all_slots.count(first - 1, last, MOST_SLOTS + 1) > MOST_SLOTS:
         raise ConfigError(f"{name!r} has more than {MOST_SLOTS} slots in that range")
     slots = list(walk(all_slots, first - 1, last))
-    if missing:
-        slots = Coverage(inventory, name).find_missing(slots)
-    if dry_run:
-        return [{"job": name, "slot": to_iso(slot, job.zone), "id": None} for slot in slots]
-    sent: list[SentRun] = []
+    slots_by_host = {
+        each: _find_missing(Coverage(inventory, name, each), slots, since) if missing else slots
+        for each, since in _pick_hosts(inventory, job, host).items()
+    }
+    if not dry_run:
+        return _send_backfill(inventory, job, slots_by_host, progress)
+    return [
+        {**describe_sent([Ticket("", name, slot, job.zone, host=each)]), "id": None}
+        for each, own_slots in slots_by_host.items()
+        for slot in own_slots
+    ]
+
+
+def _find_missing(coverage: Coverage, slots: list[int], joined_at: int) -> list[int]:
+    """A host does not miss the slots from before it joined, unless a record says that it did."""
+    recorded = set(coverage.find_recorded(-NEVER, joined_at))
+    return coverage.find_missing([slot for slot in slots if slot >= joined_at or slot in recorded])
+
+
+def _send_backfill(
+    inventory: Inventory,
+    job: Job,
+    slots_by_host: dict[str, list[int]],
+    progress: Callable[[int, int], object] | None,
+) -> list[SentRun]:
+    settings, store = inventory.settings, inventory.store
+    sent, total = list[SentRun](), sum(map(len, slots_by_host.values()))
     try:
-        for ticket in send_runs(inventory.settings, inventory.store, job, slots, Cause.BACKFILL):
-            sent.append({"job": name, "slot": to_iso(ticket.slot, job.zone), "id": ticket.id})
-            if progress:
-                progress(len(sent), len(slots))
+        for host, slots in slots_by_host.items():
+            for ticket in send_runs(settings, store, job, slots, Cause.BACKFILL, host):
+                sent.append(describe_sent([ticket]))
+                if progress:
+                    progress(len(sent), total)
     except CrondError as error:
         reached = f"the last is {sent[-1]['slot']}" if sent else "none"
-        raise type(error)(f"{error} ({len(sent)} of {len(slots)} sent: {reached})") from None
+        raise type(error)(f"{error} ({len(sent)} of {total} sent: {reached})") from None
     return sent
 
 

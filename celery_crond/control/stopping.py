@@ -7,14 +7,16 @@ from contextlib import suppress
 
 from celery_crond.control.inventory import Inventory
 from celery_crond.control.reports import SentRun, StopReport
+from celery_crond.control.runs import describe_sent, host_of
 from celery_crond.errors import CrondError
 from celery_crond.runs.ending import Ending, Stop
 from celery_crond.runs.outcomes import Outcome, Reason
-from celery_crond.runs.ticket import Ticket
+from celery_crond.runs.ticket import Ticket, host_of_key
 from celery_crond.store.admin import drop_runs, stop_runs
 from celery_crond.store.reading import read_open_keys
 from celery_crond.util.logs import log
-from celery_crond.util.times import to_iso
+
+_MOST_LOOKED_AT = 1000
 
 
 def name_operator() -> str:
@@ -23,14 +25,19 @@ def name_operator() -> str:
     return socket.gethostname()
 
 
-def stop(inventory: Inventory, name: str, *, drops_waiting: bool) -> StopReport:
-    store, zone, by = inventory.store, inventory.find(name).zone, name_operator()
+def stop(inventory: Inventory, name: str, host: str | None, *, drops_waiting: bool) -> StopReport:
+    known = inventory.find(name, open_runs=_MOST_LOOKED_AT if host else None)
+    store, zone, by = inventory.store, known.zone, name_operator()
     keys, dropped = read_open_keys(store, name), 0
+    if host:
+        started_there = {run["key"] for run in known.stored.open if host_of(run) == host}
+        keys = [key for key in keys if host_of_key(key) == host or key in started_there]
     if drops_waiting:  # First, so that no waiting run takes a stopped one's place.
         dropped = drop_runs(store, name, keys, Ending(Outcome.STOPPED, Reason.OPERATOR, by=by))
     stopped, deaf = stop_runs(store, name, keys, Stop(Reason.OPERATOR, by))
     if not (stopped or dropped):
-        raise CrondError(_explain_refusal(name, len(keys), len(deaf), drops_waiting))
+        job = f"{name!r} on {host!r}" if host else repr(name)
+        raise CrondError(_explain_refusal(job, len(keys), len(deaf), drops_waiting))
     template = "Asked {runs} run(s) of {job} to stop, and dropped {dropped}"
     log(
         logging.INFO,
@@ -43,8 +50,7 @@ def stop(inventory: Inventory, name: str, *, drops_waiting: bool) -> StopReport:
     )
 
     def describe(key: str) -> SentRun:
-        ticket = Ticket.from_key(store.namespace, name, key, zone)
-        return {"job": name, "slot": to_iso(ticket.slot, zone), "id": ticket.id}
+        return describe_sent([Ticket.from_key(store.namespace, name, key, zone)])
 
     return {
         "stopping": [describe(key) for key in stopped],
@@ -53,9 +59,9 @@ def stop(inventory: Inventory, name: str, *, drops_waiting: bool) -> StopReport:
     }
 
 
-def _explain_refusal(name: str, open_runs: int, deaf: int, drops_waiting: bool) -> str:
+def _explain_refusal(job: str, open_runs: int, deaf: int, drops_waiting: bool) -> str:
     if deaf:
-        return f"{name!r} is running on a worker of release 0.1.0, which can't stop it"
+        return f"{job} is running on a worker of release 0.1.0, which can't stop it"
     if open_runs and not drops_waiting:
-        return f"no run of {name!r} is running; {open_runs} wait, and --all drops those"
-    return f"no run of {name!r} is running{' or waiting' if drops_waiting else ''}"
+        return f"no run of {job} is running; {open_runs} wait, and --all drops those"
+    return f"no run of {job} is running{' or waiting' if drops_waiting else ''}"

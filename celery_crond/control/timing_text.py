@@ -51,6 +51,8 @@ def _describe(text: str, zone_name: str) -> tuple[str, str]:
         written, words = "once", f"Once, at {to_iso(int(rule), zone_name)}"
     elif kind == TimingKind.REBOOT:
         written, words = "@reboot", "Once per boot on each host"
+    elif kind == TimingKind.NO_SLOT:
+        written, words = "@never", "Only by hand"
     else:
         written = rule.partition(":")[0]
         words = (

@@ -5,9 +5,11 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from celery.beat import BeatLazyFunc
+from kombu.common import Broadcast
 
 from celery_crond.adapters.sending import has_router_function
 from celery_crond.broker.queues import name_lane
+from celery_crond.errors import ConfigError
 from celery_crond.preflight.job_warning import JobWarning
 from celery_crond.schedule.job import Job
 from celery_crond.schedule.timing import TimingKind
@@ -42,6 +44,8 @@ def route_jobs(app: Any, jobs: Iterable[Job]) -> Routes:
         try:
             if routes_by_function or route not in known_queues:
                 known_queues[route] = find_route(app, job).queue
+            if job.policy.each_host:
+                find_queue_of_hosts(app, job)
         except Exception as error:
             failures[describe_error(error)].append(job.name)
         else:
@@ -53,6 +57,18 @@ def route_jobs(app: Any, jobs: Iterable[Job]) -> Routes:
 
 def has_lazy_argument(job: Job) -> bool:
     return any(isinstance(value, BeatLazyFunc) for value in (*job.args, *job.kwargs.values()))
+
+
+def find_queue_of_hosts(app: Any, job: Job) -> str:
+    """The queue whose hosts run a job with `each_host`. Raises ConfigError if it has none."""
+    name, queues = find_route(app, job).queue, app.amqp.queues
+    queue = queues.aliases.get(name or "") or queues.get(name)
+    if name is None or isinstance(queue, Broadcast):
+        raise ConfigError(
+            "each_host needs a queue by which to find the hosts, "
+            "and the job is routed by exchange or to a broadcast queue"
+        )
+    return str(queue.name) if queue else name
 
 
 def find_route(app: Any, job: Job) -> Route:

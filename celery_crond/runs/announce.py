@@ -17,7 +17,7 @@ _LOGGED_FIELDS = ("pid", "exit_code", "signal", "verdict", "holder", "error", "b
 
 def sent(ticket: Ticket) -> None:
     if logger.isEnabledFor(logging.INFO):  # A beat sends thousands a second.
-        log(logging.INFO, "run_sent", "Sent {job} for {slot}", **ticket.log_fields())
+        log(logging.INFO, "run_sent", f"Sent {_name_run(ticket)}", **ticket.log_fields())
     _send_signal(signals.run_sent, ticket)
 
 
@@ -32,7 +32,7 @@ def ended(ticket: Ticket, ending: Ending, exception: BaseException | None = None
     details = {
         name: value for name, value in ending.to_json_data().items() if name in _LOGGED_FIELDS
     }
-    template = "The run of {job} for {slot}: {outcome}"
+    template = f"The run of {_name_run(ticket)}: {{outcome}}"
     if ending.reason:
         template += " ({reason})"
     if ending.by:
@@ -81,6 +81,11 @@ def passed_over(last: Ticket, gap: Gap) -> None:
         slots=gap.slots,
     )
     _send_signal(signals.run_skipped, last, **result)
+
+
+def _name_run(ticket: Ticket) -> str:
+    """A template for the ticket's `log_fields`."""
+    return "{job} for {slot} on {host}" if ticket.host else "{job} for {slot}"
 
 
 def _send_signal(signal: Any, ticket: Ticket, **details: object) -> None:

@@ -40,6 +40,7 @@ class Reason(StrEnum):
     RETRYING = "retrying"
     REPLACING = "replacing"
     JOB_UNKNOWN = "job_unknown"
+    OTHER_VERSION = "other_version"
 
     # Of a run that `succeeded`. An eager run can also have `failed`.
     IGNORED = "ignored"
@@ -89,3 +90,6 @@ class Reason(StrEnum):
     LIMIT = "limit"
     WINDOW = "window"
     TOO_LATE = "too_late"
+    # With `each_host`. A run whose host goes between two attempts is `lost`.
+    HOST_GONE = "host_gone"
+    NO_HOST = "no_host"

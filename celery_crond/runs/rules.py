@@ -24,6 +24,8 @@ class RunRules(NamedTuple):
     timeout: int | None = None
     # Tells messages apart whose entries differ in their own headers.
     headers_digest: str = ""
+    # Of a crontab line, as its sender has it.
+    version: str = ""
 
 
 NO_RULES = RunRules()

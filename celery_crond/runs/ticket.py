@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, NamedTuple, Self
+from urllib.parse import quote, unquote
 
 from celery_crond.runs.rules import NO_RULES, RunRules, read_rules, write_rules
 from celery_crond.runs.states import Cause
@@ -34,11 +35,19 @@ class Ticket(NamedTuple):
     hops: int = 0
     # When the store handed the run out, if this is not its first message.
     sent_at: int | None = None
+    # The one that must run it, for a job with `each_host`.
+    host: str = ""
 
     @property
     def key(self) -> str:
         """Names the run among the runs of its job."""
-        return f"{self.slot}-{self.suffix}" if self.suffix else str(self.slot)
+        key = f"{self.slot}-{self.suffix}" if self.suffix else str(self.slot)
+        return f"{key}@{write_host(self.host)}" if self.host else key
+
+    @property
+    def line(self) -> str:
+        """Names the runs that it takes turns with, as `store/lua/shared/runs.lua` does."""
+        return f"{self.job}\0@{write_host(self.host)}" if self.host else self.job
 
     @property
     def path(self) -> list[str]:
@@ -67,7 +76,8 @@ class Ticket(NamedTuple):
         return self.slot + self.jitter
 
     def log_fields(self) -> dict[str, str]:
-        return {"job": self.job, "slot": to_iso(self.slot), "run_id": self.id}
+        fields = {"job": self.job, "slot": to_iso(self.slot), "run_id": self.id}
+        return fields | {"host": self.host} if self.host else fields
 
     def to_headers(self) -> dict[str, str]:
         flags = _LATE_FLAG if self.late else ""
@@ -84,6 +94,8 @@ class Ticket(NamedTuple):
             headers["crond_rules"] = write_rules(self.rules)
         if self.sent_at is not None:
             headers |= {HOPS_HEADER: str(self.hops), "crond_sent_at": str(self.sent_at)}
+        if self.host:
+            headers["crond_host"] = self.host
         return headers
 
     @classmethod
@@ -106,18 +118,33 @@ class Ticket(NamedTuple):
             rules=read_rules(headers["crond_rules"]) if "crond_rules" in headers else NO_RULES,
             hops=int(headers.get(HOPS_HEADER, 0)),
             sent_at=int(headers["crond_sent_at"]) if "crond_sent_at" in headers else None,
+            host=str(headers.get("crond_host", "")),
         )
 
     @classmethod
     def from_key(cls, namespace: str, job: str, key: str, zone: str) -> Self:
         """As much of a ticket as the store keeps."""
-        suffix = key.removeprefix("-").partition("-")[2]
-        return cls(namespace, job, slot_of_key(key), zone, suffix=suffix)
+        suffix = key.partition("@")[0].removeprefix("-").partition("-")[2]
+        return cls(namespace, job, slot_of_key(key), zone, suffix=suffix, host=host_of_key(key))
 
 
 def slot_of_key(key: str) -> int:
-    slot = int(key.removeprefix("-").partition("-")[0])
+    slot = int(key.partition("@")[0].removeprefix("-").partition("-")[0])
     return -slot if key.startswith("-") else slot
+
+
+def host_of_key(key: str) -> str:
+    """Empty unless the run is for one host."""
+    return read_host(key.partition("@")[2])
+
+
+def write_host(host: str) -> str:
+    """A host's name as a part of a key or of a queue's name, with no blank and no `@`."""
+    return quote(host, safe="")
+
+
+def read_host(text: str) -> str:
+    return unquote(text)
 
 
 def key_suffix(cause: Cause, nonce: str) -> str:

@@ -77,7 +77,7 @@ def _unhash(item: str, field: Field, job_name: str) -> str:
     # A hashed day must exist in every month.
     low, high = field.low, 28 if field is MONTH_DAYS else field.high
     if hashed[1]:
-        low, high = _number(hashed[1], field), _number(hashed[2], field)
+        low, high = read_number(hashed[1], field), read_number(hashed[2], field)
     if high < low:
         raise ConfigError(f"{field.name}: the range in {item!r} runs backwards")
     seed = int(digest(f"{field.name}:{job_name}"), 16)
@@ -100,11 +100,11 @@ def day_terms(text: str, field: Field) -> tuple[str, ...]:
         if field is MONTH_DAYS and item in ("l", "lw"):
             special.append(item)
         elif field is MONTH_DAYS and (near := re.fullmatch(r"(\d+)w", item)):
-            special.append(f"{_number(near[1], field)}w")
+            special.append(f"{read_number(near[1], field)}w")
         elif field is WEEK_DAYS and (last := re.fullmatch(r"l(\w+)|(\w+)l", item)):
-            special.append(f"l{_number(last[1] or last[2], field) % 7}")
+            special.append(f"l{read_number(last[1] or last[2], field) % 7}")
         elif field is WEEK_DAYS and (nth := re.fullmatch(r"(\w+)#([1-5])", item)):
-            special.append(f"{_number(nth[1], field) % 7}#{nth[2]}")
+            special.append(f"{read_number(nth[1], field) % 7}#{nth[2]}")
         else:
             plain.append(item)
     if plain:
@@ -118,9 +118,9 @@ def _expand(item: str, field: Field) -> list[int]:
     parsed = _RANGE.fullmatch(item)
     if not parsed:
         raise ConfigError(f"{field.name}: can't read {item!r}")
-    first = _number(parsed[1], field) if parsed[1] else field.low
+    first = read_number(parsed[1], field) if parsed[1] else field.low
     if parsed[2]:
-        last = _number(parsed[2], field)
+        last = read_number(parsed[2], field)
     elif parsed[1] and not parsed[3]:
         last = first
     else:  # `*`, or a start with a step, goes on to the field's end.
@@ -131,7 +131,7 @@ def _expand(item: str, field: Field) -> list[int]:
     return [(value - field.low) % field.size + field.low for value in steps]
 
 
-def _number(word: str, field: Field) -> int:
+def read_number(word: str, field: Field) -> int:
     for value, name in enumerate(field.names.split(), field.low):
         if word in (name, name[:3]):
             return value

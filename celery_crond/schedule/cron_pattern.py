@@ -15,6 +15,10 @@ from celery_crond.schedule.wall_clock import WALL_DAY, to_date, to_day
 _MONTHS_SEARCHED = 41 * 12
 
 
+class NeverComes(ConfigError):
+    """The expression is well formed, and no date matches it."""
+
+
 class CronPattern:
     __slots__ = (
         "_both_days",
@@ -89,7 +93,7 @@ def _first_day_from(
         for found in sorted(by_date & by_weekday if both_days else by_date | by_weekday):
             if ahead or found >= start.day:
                 return to_day(date(year, month + 1, found))
-    raise ConfigError("that date never comes")
+    raise NeverComes("that date never comes")
 
 
 @lru_cache(maxsize=16_384)

@@ -57,6 +57,7 @@ _MOVED_KEYS = _SCHEDULING_KEYS | {
     "retries",
     "retry_delay",
     "enabled",
+    "each_host",
     "description",
     "tags",
 }
@@ -109,7 +110,7 @@ def read_entry(name: object, entry: object, defaults: Defaults) -> Job:
     last_run_at = entry.get("last_run_at")
     job = Job(
         name=name,
-        timing=timing if _is_enabled(entry) else timing.disabled(),
+        timing=timing if _read_flag(entry, "enabled", default=True) else timing.disabled(),
         zone=zone,
         policy=_read_policy(name, entry, timing, zone, defaults),
         task=str(task),
@@ -189,11 +190,11 @@ def _read_timing(name: str, entry: Mapping[str, Any], app_zone: str | None) -> t
     return timing, timing.zone or zone or "UTC"
 
 
-def _is_enabled(entry: Mapping[str, Any]) -> bool:
-    enabled = entry.get("enabled", True)
-    if enabled not in (True, False):
-        raise ConfigError(f"enabled must be True or False, not {enabled!r:.80}")
-    return bool(enabled)
+def _read_flag(entry: Mapping[str, Any], key: str, *, default: bool) -> bool:
+    value = entry.get(key, default)
+    if value not in (True, False):
+        raise ConfigError(f"{key} must be True or False, not {value!r:.80}")
+    return bool(value)
 
 
 def _last_run(value: object) -> int:
@@ -221,6 +222,6 @@ def _read_policy(
     jitter = entry.get("jitter")
     span = 0 if jitter is None else parse_duration(jitter, "jitter")
     delay = int(digest(name), 16) % span if span else 0
-    return _shared_policy(
-        catch_up, window, limit, delay, read_exclusions(entry.get("exclude"), zone)
-    )
+    exclusions = read_exclusions(entry.get("exclude"), zone)
+    each_host = _read_flag(entry, "each_host", default=False)
+    return _shared_policy(catch_up, window, limit, delay, exclusions, each_host)

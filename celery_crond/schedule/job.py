@@ -1,11 +1,12 @@
 """A checked schedule entry."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from celery_crond.runs.rules import NO_RULES, RunRules
 from celery_crond.schedule.actions import Call, Command
+from celery_crond.schedule.crontab.identity import CrontabLine
 from celery_crond.schedule.exclusions import Excluding, Exclusions
 from celery_crond.schedule.slots import Slots
 from celery_crond.schedule.spec import CatchUp
@@ -27,6 +28,8 @@ class Policy(NamedTuple):
     # The job's jitter: how long after its slot a run is due.
     delay: int = 0
     exclusions: Exclusions | None = None
+    # Whether a slot has a run for each host.
+    each_host: bool = False
 
     def without_excluded(self, slots: Slots) -> Slots:
         return Excluding(slots, self.exclusions) if self.exclusions else slots
@@ -52,6 +55,8 @@ class Job:
     description: str | None = None
     tags: tuple[str, ...] = ()
     is_added: bool = False
+    # If it comes from a crontab.
+    line: CrontabLine | None = None
 
     @property
     def schedule(self) -> Any:
@@ -83,3 +88,7 @@ class Job:
         if self.action is None:
             return "task"
         return "shell" if isinstance(self.action, Command) else "call"
+
+
+def list_lines(jobs: Iterable[Job]) -> list[CrontabLine]:
+    return [job.line for job in jobs if job.line]

@@ -16,6 +16,8 @@ CLAIM_TTL = 3 * SECOND
 STARVED = 5 * SECOND
 RECHECK = SECOND
 MOST_PER_CLAIM = 100
+# Of a job with `each_host`, whose every slot is many runs.
+MOST_PER_CLAIM_FOR_HOSTS = 10
 
 
 class JobState(NamedTuple):
@@ -116,8 +118,9 @@ def _claim(
         if slots.after(checkpoint) <= skip_until:
             paused = (find_gap(slots, checkpoint, skip_until, Reason.PAUSED),)
             checkpoint = paused[0].last
+    most = MOST_PER_CLAIM_FOR_HOSTS if job.policy.each_host else MOST_PER_CLAIM
     send, gaps, checkpoint, upcoming = plan(
-        slots, job.policy, checkpoint, now, until=until, most=MOST_PER_CLAIM
+        slots, job.policy, checkpoint, now, until=until, most=most
     )
     state = JobState(
         checkpoint, upcoming, state.anchor, state.timing, send, now + CLAIM_TTL if send else 0

@@ -11,6 +11,7 @@ from celery_crond.adapters.schedules import RUNTIME_ATTRIBUTES, field_as_written
 from celery_crond.errors import ConfigError
 from celery_crond.schedule import cron_fields as fields
 from celery_crond.schedule.cron import Cron
+from celery_crond.schedule.crontab.time_fields import NO_SLOT
 from celery_crond.schedule.rule import check_rule
 from celery_crond.schedule.rule_text import is_rule, normalise_rule
 from celery_crond.schedule.solar import import_ephem, write_solar
@@ -59,6 +60,8 @@ def read_schedule(
         words = value.lower().split(None, 1)
         if words == ["@reboot"]:
             return make_timing(TimingKind.REBOOT, None, None, "", "")
+        if words == [NO_SLOT]:
+            return make_timing(TimingKind.NO_SLOT, None, None, "", "")
         if words[:1] == ["every"]:
             return _interval("".join(words[1:]), zone, start, end, relative)
         if is_rule(value):

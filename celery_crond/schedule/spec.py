@@ -37,6 +37,7 @@ class JobSpec(ShellOptions, total=False):
         timezone: The zone of cron text, a rule and `exclude`. The default is the app's.
         enabled: If False, the job is known and runs only by hand. Enabling it starts from now.
         exclude: Days with no run: dates, "2027-12-24/2027-12-31", or "holidays:DE-BY".
+        each_host: If True, each slot runs once on every host that has a worker for the job's queue.
         description: Text for people.
         tags: Words by which `list` filters.
         catch_up: Which missed slots are sent after an outage: the "latest" (the default), "all"
@@ -73,6 +74,7 @@ class JobSpec(ShellOptions, total=False):
     relative: bool
     timezone: str | tzinfo
     enabled: bool
+    each_host: bool
     exclude: Sequence[date | str] | date | str
     description: str
     tags: Sequence[str]

@@ -33,6 +33,8 @@ class TimingKind(StrEnum):
     SOLAR = "solar"
     ONCE = "once"
     REBOOT = "reboot"
+    # It has no slot, and runs only by hand.
+    NO_SLOT = "never"
     # A user's object with `next_after`.
     TRIGGER = "trigger"
     # A Celery schedule whose slots can't be worked out, so beat asks its `is_due`.

@@ -9,6 +9,7 @@ from typing import Any
 from kombu.utils import json as tagged_json
 
 from celery_crond.errors import ConfigError, CrondError
+from celery_crond.schedule.crontab.time_fields import NO_SLOT
 from celery_crond.schedule.entries import read_entry
 from celery_crond.schedule.job import Job
 from celery_crond.schedule.read_schedule import make_crontab, make_solar
@@ -141,6 +142,8 @@ def _write_schedule(job: Job) -> object:
         return {"crontab": rule}
     if kind == TimingKind.SOLAR:
         return {"solar": rule}
+    if kind == TimingKind.NO_SLOT:
+        return NO_SLOT
     if kind == TimingKind.RRULE:
         return f"RRULE:{rule}"
     return rule if kind == TimingKind.CRON else timedelta(milliseconds=int(rule))

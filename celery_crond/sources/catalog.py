@@ -27,7 +27,10 @@ class Catalog:
         try:
             job = read_entry(name, entry, defaults)
             if twin := self.find_twin(name):
-                raise ConfigError(describe_twin(twin))
+                is_same = twin == name
+                raise ConfigError(
+                    f"another job is named {name!r}" if is_same else describe_twin(twin)
+                )
         except Exception as error:  # A custom trigger may raise anything.
             cause = error if isinstance(error, ConfigError) else describe_error(error)
             where = where or f"{name!r:.200}"

@@ -10,7 +10,9 @@ from celery_crond.errors import ScheduleError
 from celery_crond.schedule.entries import Defaults
 from celery_crond.settings import Settings
 from celery_crond.sources.catalog import Catalog
-from celery_crond.sources.crontab_files import add_crontabs
+from celery_crond.sources.crontab_files import read_crontab_files
+from celery_crond.sources.crontab_jobs import with_crontabs
+from celery_crond.sources.crontab_zone import ZoneCheck
 from celery_crond.sources.django import configuration as django
 from celery_crond.sources.message_check import MessageCheck
 from celery_crond.util.times import SECOND, name_zone
@@ -19,13 +21,20 @@ from celery_crond.util.times import SECOND, name_zone
 CLEANUP_JOB = "celery.backend_cleanup"
 
 
-def load_catalog(
+def load_catalog(settings: Settings) -> Catalog:
+    """The jobs that can be read. Call `checked()` on it to insist that all can."""
+    app, configured = settings.app, load_entries(settings)
+    files = read_crontab_files(settings)
+    return with_crontabs(configured, files, entry_defaults(app), ZoneCheck.for_scheduling(app))
+
+
+def load_entries(
     settings: Settings,
     extra_entries: Mapping[str, Any] | None = None,
     *,
     only_actions: bool = False,
 ) -> Catalog:
-    """The jobs that can be read. Call `checked()` on it to insist that all can."""
+    """The jobs of `beat_schedule` alone."""
     catalog, defaults = Catalog(), entry_defaults(settings.app)
     entries = settings.app.conf.beat_schedule or {}
     if not isinstance(entries, Mapping):
@@ -41,7 +50,6 @@ def load_catalog(
             if isinstance(entry, Mapping) and entry.get("task") is None
         }
     catalog.add_all(entries, defaults)
-    add_crontabs(catalog, settings, defaults)
     return catalog
 
 

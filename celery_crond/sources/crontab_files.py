@@ -1,17 +1,13 @@
-"""Reads the crontab files and folders that the settings name."""
+"""Finds and reads the crontab files that the settings name."""
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from celery_crond.errors import ConfigError
-from celery_crond.schedule.actions import Command
-from celery_crond.schedule.crontab import CrontabLine, number_twins, read_crontab
-from celery_crond.schedule.entries import Defaults
 from celery_crond.settings import Settings
-from celery_crond.sources.catalog import Catalog
-from celery_crond.util.text import printable
 
 LARGEST_CRONTAB = 10 * 1024 * 1024
 
@@ -19,45 +15,62 @@ LARGEST_CRONTAB = 10 * 1024 * 1024
 _CRONTAB_NAME = re.compile(r"[\w-]+")
 
 
-def add_crontabs(catalog: Catalog, settings: Settings, defaults: Defaults) -> None:
-    lines: list[CrontabLine] = []
-    known_problems = len(catalog.problems)
-    for paths, has_users in ((settings.crontabs, False), (settings.system_crontabs, True)):
-        for path, text in _read_files(paths, catalog):
-            parsed = read_crontab(text, path, has_users=has_users)
-            lines += parsed.lines
-            catalog.problems += [printable(f"{at}: {cause}") for at, cause in parsed.problems]
-            if parsed.wants_mail:
-                notice = "MAILTO sends no mail; a command's output goes to its run's record"
-                catalog.notices.append(f"{path}: {notice}")
-    for line in number_twins(lines):
-        job = catalog.add(line.name, line.entry, defaults, line.where)
-        if job and isinstance(job.action, Command):
-            job.action = replace(job.action, starts_at_home=True)
-    catalog.problems[known_problems:] = sorted(catalog.problems[known_problems:], key=_by_line)
+class CrontabFile(NamedTuple):
+    path: str
+    # The file or the folder that the settings name.
+    root: str
+    has_users: bool
+    text: str = ""
+    # Why it can't be read.
+    error: str | None = None
+    is_ignored: bool = False
 
 
-def _by_line(problem: str) -> str:
-    """Pads the number in `path:12: cause`, so that line 9 sorts before line 12."""
-    return re.sub(r":(\d+): ", lambda number: number[1].zfill(9), problem, count=1)
+def read_crontab_files(settings: Settings) -> list[CrontabFile]:
+    return [_read(file) for file in _find_files(settings)]
 
 
-def _read_files(paths: list[str], catalog: Catalog) -> Iterator[tuple[str, str]]:
-    queue, seen = [Path(path).expanduser() for path in paths], set()
-    for path in queue:
-        try:
-            if path.is_dir():
-                for file in sorted(filter(Path.is_file, path.iterdir())):
-                    if _CRONTAB_NAME.fullmatch(file.name):
-                        queue.append(file)
-                    elif not file.name.startswith("."):
-                        notice = "ignored, as in cron.d: only letters, digits, - and _ make a name"
-                        catalog.notices.append(f"{file}: {notice}")
-            elif path.resolve() not in seen:
-                seen.add(path.resolve())
-                yield str(path), _read_text(path)
-        except (OSError, ConfigError) as error:
-            catalog.problems.append(printable(f"{path}: {getattr(error, 'strerror', error)}"))
+def stat_crontab_files(settings: Settings) -> list[object]:
+    """A value that changes when a file is edited, replaced, added or removed. It follows links."""
+    marks: list[object] = []
+    for file in _find_files(settings):
+        if not file.is_ignored:
+            marks.append(file)
+            with suppress(OSError):
+                stat = Path(file.path).stat()
+                marks.append((stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
+    return marks
+
+
+def _find_files(settings: Settings) -> Iterator[CrontabFile]:
+    seen = set()
+    for roots, has_users in ((settings.crontabs, False), (settings.system_crontabs, True)):
+        for root in (Path(root).expanduser() for root in roots):
+            try:
+                for path, is_ignored in _list_root(root):
+                    if is_ignored or path.resolve() not in seen:
+                        yield CrontabFile(str(path), str(root), has_users, is_ignored=is_ignored)
+                    if not is_ignored:
+                        seen.add(path.resolve())
+            except OSError as error:
+                yield CrontabFile(str(root), str(root), has_users, error=error.strerror)
+
+
+def _list_root(root: Path) -> list[tuple[Path, bool]]:
+    """Its files, each with whether cron would ignore it."""
+    if not root.is_dir():
+        return [(root, False)]
+    files = sorted(path for path in root.iterdir() if path.is_file() and path.name[0] != ".")
+    return [(path, not _CRONTAB_NAME.fullmatch(path.name)) for path in files]
+
+
+def _read(file: CrontabFile) -> CrontabFile:
+    if file.is_ignored or file.error:
+        return file
+    try:
+        return file._replace(text=_read_text(Path(file.path)))
+    except (OSError, ConfigError) as error:
+        return file._replace(error=str(getattr(error, "strerror", error)))
 
 
 def _read_text(path: Path) -> str:

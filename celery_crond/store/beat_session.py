@@ -8,10 +8,12 @@ import os
 import secrets
 import socket
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypedDict
 
 from celery_crond.runs.ending import Ending
+from celery_crond.runs.outcomes import Reason
 from celery_crond.runs.ticket import Ticket
 from celery_crond.schedule.progress import CLAIM_TTL, Step
 from celery_crond.store.line import Parking, ReleasedRun
@@ -71,6 +73,7 @@ class Offer(NamedTuple):
     name: str
     delay: int
     state: str
+    is_crontab_line: bool = False
 
 
 class Declared(NamedTuple):
@@ -80,6 +83,22 @@ class Declared(NamedTuple):
     moved_on: dict[str, int]
 
 
+class EachHost(TypedDict):
+    """A slot gets a run for each host that served the queue `delay` after it."""
+
+    queue: str
+    delay: int
+
+
+class ClaimTerms(TypedDict, total=False):
+    """What only some jobs tell the store with a claim."""
+
+    parking: Parking
+    # Of a crontab line. The claim is refused unless that is in force.
+    version: str
+    each_host: EachHost
+
+
 class Claim(NamedTuple):
     """A step, which applies only if the job's state and spec are still those that it rests on."""
 
@@ -87,18 +106,21 @@ class Claim(NamedTuple):
     expected_state: str
     step: Step
     spec_stamp: str = ""
-    parking: Parking = Parking.NEVER
+    terms: ClaimTerms | None = None
 
 
 class ClaimResult(NamedTuple):
     """A job is given by its index among the claims, and a run by that and its slot."""
 
-    # Jobs that another beat has moved first.
+    # Jobs that another beat has moved first, or of which another version is in force.
     refused: frozenset[int]
     # Runs that need no sending, because they are parked or a worker has had them already.
     withheld: frozenset[tuple[int, int]]
     # Runs that were claimed earlier, and that the catch-up policy has now given up.
     dropped: frozenset[tuple[int, int]]
+    # Of jobs with `each_host`: the keys of the runs to send, and of those that are missed and why.
+    host_runs: dict[int, list[str]]
+    missed: list[tuple[int, str, Reason]]
 
 
 class MessageTimes(TypedDict, total=False):
@@ -145,8 +167,21 @@ class BeatSession:
         """The store's time. It errs early, so that nothing is sent before its slot."""
         return self._seen + int((time.monotonic() - self._seen_at) * SECOND)
 
-    def join(self, roster: str, version: str, job_count: int, history_limit: int) -> Joined:
+    def join(
+        self,
+        roster: str,
+        version: str,
+        job_count: int,
+        history_limit: int,
+        *,
+        edition: str | None = None,
+        refusal: str | None = None,
+    ) -> Joined:
         record = {"roster": roster, "version": version, "jobs": job_count}
+        if edition:
+            record["edition"] = edition
+        if refusal:
+            record["refusal"] = refusal
         record |= {"host": socket.gethostname(), "pid": os.getpid(), "sources": self._sources}
         reply = self._run(
             "beat/join",
@@ -168,9 +203,9 @@ class BeatSession:
         reply = self._run("beat/restore", added=states, pauses=(), pauses_known_at=0)
         return dict(reply["moved_on"])
 
-    def reopen(self, job: str, slots: Sequence[int]) -> None:
+    def reopen(self, job: str, slots: Sequence[int], each_host: EachHost | None = None) -> None:
         """Has the store account for runs that it claimed and then forgot."""
-        self._run("beat/reopen", job=job, keys=[str(slot) for slot in slots])
+        self._run("beat/reopen", job=job, slots=[str(slot) for slot in slots], each_host=each_host)
 
     def restore_pauses(self, pauses: Sequence[tuple[str, str | None]], known_at: int) -> None:
         """None is no pause. One that has changed in the store since `known_at` stays."""
@@ -209,19 +244,24 @@ class BeatSession:
         # Like jobs share a step, which is sent once. Lua counts from 1.
         step_numbers: dict[int, int] = {}
         steps, rows = [], []
-        for name, expected_state, step, spec_stamp, parking in claims:
+        for name, expected_state, step, spec_stamp, terms in claims:
             if id(step) not in step_numbers:
                 steps.append(_write_step(step))
                 step_numbers[id(step)] = len(steps)
             row = (name, expected_state, step_numbers[id(step)], spec_stamp)
-            rows.append(row if parking is Parking.NEVER else (*row, parking))
+            rows.append((*row, terms) if terms else row)
         reply = self._run(
             "beat/claim", added=are_added, steps=steps, jobs=rows, report_to=self._report_to
         )
+        host_runs = defaultdict(list)
+        for number, key in reply["host_runs"]:
+            host_runs[number - 1].append(key)
         return ClaimResult(
             refused=frozenset(number - 1 for number in reply["refused"]),
             withheld=frozenset((number - 1, int(slot)) for number, slot in reply["withheld"]),
             dropped=frozenset((number - 1, int(slot)) for number, slot in reply["dropped"]),
+            host_runs=dict(host_runs),
+            missed=[(number - 1, key, Reason(reason)) for number, key, reason in reply["closed"]],
         )
 
     def confirm(

@@ -62,6 +62,8 @@ class StoredJob(NamedTuple):
     group: Group | None
     # Why its source's entry can't be used.
     broken: str | None
+    # For a crontab line, the name under which its version in force runs.
+    name_in_force: str | None
 
 
 class RunSnapshot(NamedTuple):
@@ -118,7 +120,7 @@ def read_jobs(
 
 def _read_job(name: str, row: Sequence[Any]) -> StoredJob:
     state, spec, pause, stats, edit, open_runs, history, is_declared, open_count = row[:9]
-    failures, owner, broken = row[9:]
+    failures, owner, broken, name_in_force = row[9:]
     return StoredJob(
         name=name,
         state=read_state(state) if state else None,
@@ -133,6 +135,7 @@ def _read_job(name: str, row: Sequence[Any]) -> StoredJob:
         older_failures=_read_entries(failures),
         group=Group.from_key(owner) if owner else None,
         broken=broken or None,
+        name_in_force=name_in_force or None,
     )
 
 

@@ -18,6 +18,7 @@ _SELF_CONTAINED_KINDS = {
     TimingKind.SOLAR,
     TimingKind.ONCE,
     TimingKind.REBOOT,
+    TimingKind.NO_SLOT,
 }
 
 
@@ -145,6 +146,20 @@ class BeatRecord(TypedDict):
     jobs: int
     # Set once it has polled.
     ready: NotRequired[bool]
+    # Of its crontabs, if it has any: a digest of their lines, and why it refuses an edit.
+    edition: NotRequired[str]
+    refusal: NotRequired[str]
+
+
+class WorkerRecord(TypedDict):
+    """A worker as it last checked in."""
+
+    host: str
+    pid: int
+    seen: int
+    # As a beat's.
+    edition: NotRequired[str]
+    refusal: NotRequired[str]
 
 
 class Marker(TypedDict):

@@ -69,6 +69,7 @@ class Arrival(NamedTuple):
     abandoned_tokens: Sequence[str] = ()
     # The key of a broadcast run that this worker's own copy stands for.
     replaces: str | None = None
+    is_crontab_line: bool = False
 
 
 class GateDecision(StrEnum):
@@ -95,6 +96,8 @@ class Admission(NamedTuple):
     waiting_since: int | None = None
     # Whether a beat is running, which would send it again if it were parked.
     has_beat: bool = False
+    # The lock that it takes in place of its job's, while another version of its line has runs.
+    family_lock: str | None = None
 
 
 class Finished(NamedTuple):
@@ -129,10 +132,19 @@ class NonceStatus(StrEnum):
 
 
 def open_runs(
-    store: Store, job: str, keys: Sequence[str], parking: Parking = Parking.NEVER, leaders: int = 1
+    store: Store,
+    job: str,
+    keys: Sequence[str],
+    parking: Parking = Parking.NEVER,
+    leaders: int = 1,
+    queue: str | None = None,
 ) -> OpenedRuns:
-    """Opens runs that no beat claims. The first `leaders` are never parked."""
-    return OpenedRuns(**store.run("run/open", job=job, keys=keys, parking=parking, leaders=leaders))
+    """Opens runs that no beat claims. The first `leaders` are never parked.
+
+    `queue` is the job's, if all of the runs are for one of its hosts.
+    """
+    reply = store.run("run/open", job=job, keys=keys, parking=parking, leaders=leaders, queue=queue)
+    return OpenedRuns(**reply)
 
 
 def admit(

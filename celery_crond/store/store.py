@@ -83,7 +83,8 @@ class Store:
 def _load(script: str) -> tuple[str, str]:
     folder = files(__package__) / "lua"
     body = (folder / f"{script}.lua").read_text()
-    uses = re.search(r"^-- Uses: (.*)", body, re.MULTILINE)
-    parts = ["prelude", *(uses[1].split(", ") if uses else ())]
+    # The list goes on in the next line after a comma.
+    uses = re.search(r"^-- Uses: ((?:.*,\n)*.*)", body, re.MULTILINE)
+    parts = ["prelude", *re.findall(r"\w+", uses[1] if uses else "")]
     source = "".join((folder / "shared" / f"{part}.lua").read_text() for part in parts) + body
     return source, hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()

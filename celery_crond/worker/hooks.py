@@ -3,12 +3,12 @@
 import logging
 import os
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from celery import Task, current_task, shared_task, signals
 from celery.exceptions import WorkerLostError
 
-from celery_crond.adapters.apps import hide_settings
+from celery_crond.adapters.apps import hide_settings, resolve_current_app
 from celery_crond.adapters.requests import add_notes, call_before_termination, request_dict_of
 from celery_crond.adapters.tracer import (
     Tracer,
@@ -27,6 +27,9 @@ from celery_crond.util.logs import log
 from celery_crond.util.pool_process import join_parent_worker, note_shutdown, share_shutdown_flag
 from celery_crond.worker.gate.headers import expose_headers, has_ticket, read_ticket
 from celery_crond.worker.marks import wrappers_of
+
+if TYPE_CHECKING:
+    from celery_crond.sources.crontab_watch import CrontabWatcher
 
 _worker_pid = 0
 
@@ -95,7 +98,7 @@ def _on_worker_init(sender: Any, **_: Any) -> None:
     # For a pool whose processes are spawned, and so import only what the app names.
     sender.app.conf.include = tuple({*sender.app.conf.include, __name__})
     try:
-        Settings(sender.app)
+        _find_crontabs(sender.app)  # Checks the settings, and reads the files before a pool forks.
         _check_gate(sender.app)
     except ConfigError as error:
         sys.exit(f"celery-crond: {error}")  # Celery would swallow any other exception.
@@ -113,12 +116,22 @@ def _check_gate(app: Any) -> None:
 def _on_process_init(**_: Any) -> None:
     if os.getpid() != _worker_pid:  # The solo pool sends this signal too.
         join_parent_worker()
+        if crontabs := _find_crontabs(resolve_current_app()):
+            crontabs.start(role=None)  # The main process logs for all.
+
+
+def _find_crontabs(app: Any) -> "CrontabWatcher | None":
+    if not Settings(app).has_crontabs:
+        return None
+    from celery_crond.worker.jobs.declared import crontabs_of
+
+    return crontabs_of(app)
 
 
 def _on_worker_ready(sender: Any, **_: Any) -> None:
     from celery_crond.worker.startup import prepare_worker
 
-    prepare_worker(sender.app, sender.timer)
+    prepare_worker(sender)
 
 
 def _on_shutting_down(**_: Any) -> None:

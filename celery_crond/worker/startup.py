@@ -4,6 +4,8 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
+from celery import signals
+from celery.concurrency import prefork
 from celery.worker.control import inspect_command
 
 from celery_crond.errors import ConfigError, KeeperError, StoreError
@@ -16,30 +18,54 @@ from celery_crond.store.reading import read_overview
 from celery_crond.util.logs import log
 from celery_crond.util.platforms import IS_POSIX
 from celery_crond.util.tokens import new_token
-from celery_crond.worker.jobs.declared import declared_jobs
+from celery_crond.worker.jobs.declared import crontabs_of, list_catalogs
+from celery_crond.worker.jobs.orphans import reap_orphans_if_first_process
 from celery_crond.worker.jobs.reboot import start_reboot_jobs
 from celery_crond.worker.keeper.journal import TrackedResource, journal, log_keeper_failure
 from celery_crond.worker.keeper.protocol import MarkerResource, Phase, StoreRef
 from celery_crond.worker.marks import uses_store
+from celery_crond.worker.presence import Presence
 
 _KEEPER_CHECK_INTERVAL = 0.5
+_BUILT_IN_TASKS = ("celery.", "celery_crond.")
 
 
-def prepare_worker(app: Any, timer: Any) -> None:
+def prepare_worker(consumer: Any) -> None:
+    app, timer = consumer.app, consumer.timer
     context = AppContext.of(app)
     # Tells a survey that this worker can be asked about its gate.
     setattr(app.tasks[SHELL_TASK], GATE_COMMAND, True)
     _check_store(context)
+    _start_presence(consumer, context)
     if not IS_POSIX:
         return
     # A pool process can't replace a keeper while its task holds the GIL.
     timer.call_repeatedly(_KEEPER_CHECK_INTERVAL, _look_after_keepers)
+    reap_orphans_if_first_process(runs_other_tasks=_runs_other_tasks(consumer))
     has_jobs = _has_shell_or_call_jobs(app, context)
     if has_jobs:
         _load_jobs(app)
     has_locks = any(uses_store(task.run) for task in app.tasks.values())
     if has_jobs or (has_locks and not context.has_file_locker):
         _start_keeper(context)
+
+
+def _start_presence(consumer: Any, context: AppContext) -> None:
+    crontabs = crontabs_of(consumer.app) if context.settings.has_crontabs else None
+    if crontabs:
+        crontabs.start("worker")
+    if context.registry:
+        presence = Presence(consumer, context.registry, crontabs)
+        presence.start()
+        signals.worker_shutdown.connect(lambda **_: presence.stop(), weak=False)
+
+
+def _runs_other_tasks(consumer: Any) -> bool:
+    """Whether this process runs any code but that of shell jobs."""
+    if isinstance(consumer.pool, prefork.TaskPool):
+        return False
+    has_tasks = any(not name.startswith(_BUILT_IN_TASKS) for name in consumer.app.tasks)
+    return has_tasks or bool(consumer.app.conf.beat_schedule)
 
 
 def _check_store(context: AppContext) -> None:
@@ -67,14 +93,14 @@ def _describe_gate(state: Any, namespace: str) -> dict[str, object]:
 def _has_shell_or_call_jobs(app: Any, context: AppContext) -> bool:
     entries = (app.conf.beat_schedule or {}).values()
     has_entries = any(isinstance(e, Mapping) and (e.get("shell") or e.get("call")) for e in entries)
-    return bool(has_entries or context.settings.crontabs or context.settings.system_crontabs)
+    return bool(has_entries or context.settings.has_crontabs)
 
 
 def _load_jobs(app: Any) -> None:
-    catalog = declared_jobs(app)
-    for problem in catalog.problems:
+    entries, lines = list_catalogs(app)
+    for problem in (*entries.problems, *lines.problems):
         log(logging.ERROR, "job_error", "This worker can't run {error}", error=problem)
-    enabled = (job for job in catalog.jobs.values() if job.timing.is_enabled)
+    enabled = (job for job in (entries.jobs | lines.jobs).values() if job.timing.is_enabled)
     if at_boot := [job for job in enabled if job.timing.kind == TimingKind.REBOOT]:
         start_reboot_jobs(app, at_boot)
 

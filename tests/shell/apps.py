@@ -33,9 +33,9 @@ def give_a_job_a_function_object(app):
 
 
 def give_up_on_unknown_jobs_soon(app):
-    from celery_crond.worker.jobs import perform
+    from celery_crond.worker.jobs import versions
 
-    perform.UNKNOWN_JOB_PATIENCE = 0.5
+    versions.UNKNOWN_JOB_PATIENCE = 0.5
 
 
 def pretend_a_reboot(app):

@@ -17,6 +17,7 @@ from kombu.common import Broadcast
 from celery_crond.adapters.requests import notes_on
 from celery_crond.adapters.trace_results import ignored_result, raised_exception, returned_value
 from celery_crond.adapters.tracer import Tracer
+from celery_crond.broker.host_queues import is_host_queue, make_host_queue_known
 from celery_crond.broker.queues import name_lane
 from celery_crond.errors import ConfigError, JobRefused
 from celery_crond.locks.app_context import AppContext
@@ -57,6 +58,8 @@ def run_behind_gate(
         with running_as(ticket):
             return trace(task_id, args, kwargs, request)
 
+    if ticket.host:
+        _keep_to_own_queue(task.app, message, ticket.host)
     arrival, model = _describe_arrival(task, message, ticket)
     if arrival.replaces:
         # Each worker is meant to run it, so each copy becomes a run of its own.
@@ -84,6 +87,13 @@ def run_behind_gate(
     return ignored_result()
 
 
+def _keep_to_own_queue(app: Any, message: Any, host: str) -> None:
+    """For the run's further messages. A pool's process was forked before its host had a queue."""
+    queue = (message.delivery_info or {}).get("routing_key") or ""
+    if is_host_queue(queue, host):
+        make_host_queue_known(app, queue)
+
+
 def _describe_arrival(
     task: Any, message: Any, ticket: Ticket
 ) -> tuple[Arrival, MessageModel | None]:
@@ -101,6 +111,7 @@ def _describe_arrival(
         late=ticket.late,
         sent_at=ticket.sent_at,
         replaces=ticket.key if is_broadcast else None,
+        is_crontab_line=bool(ticket.rules.version),
     )
     return arrival, model
 

@@ -5,13 +5,12 @@ import math
 import os
 import signal
 import subprocess
-import tempfile
 import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from typing import Any, TypedDict
+from typing import TypedDict
 
 from celery_crond.errors import (
     CommandExited,
@@ -30,8 +29,10 @@ from celery_crond.util.logs import log
 from celery_crond.util.times import SECOND, format_duration
 from celery_crond.util.tokens import new_token
 from celery_crond.worker.gate.attempt import active_attempt
+from celery_crond.worker.jobs.command_input import Input
 from celery_crond.worker.jobs.command_setup import spawn_options
 from celery_crond.worker.jobs.output import Output
+from celery_crond.worker.jobs.side_processes import start_watcher
 from celery_crond.worker.keeper.journal import TrackedResource, journal
 from celery_crond.worker.keeper.processes import ProcessTree
 from celery_crond.worker.keeper.protocol import STOP_GRACE, CommandResource, Phase
@@ -41,12 +42,11 @@ from celery_crond.worker.stopping.watchdog import watchdog
 
 GRACE = STOP_GRACE
 _POLL = 0.05
-# Gets the command's group, and kills it if its input ends without a second line. It needs no
-# Python, so it acts even when the worker and its keeper are killed together.
-_WATCHER = 'trap "" HUP INT QUIT TERM; read group || exit; read over || kill -s KILL -- "-$group"'
 
-# Set when running commands are to be stopped, as their worker is shutting down.
-shutdown = threading.Event()
+# `serve` sets the first when it is to start nothing new, and the second to stop what is running.
+draining, shutdown = threading.Event(), threading.Event()
+# The pids of the commands whose exit codes this process waits for.
+running_leaders: set[int] = set()
 
 
 class CommandResult(TypedDict):
@@ -126,6 +126,7 @@ class _RunningCommand:
                 stop_reason = Reason.TIMEOUT if time.monotonic() >= deadline else Reason.SHUTDOWN
                 self._stop(GRACE)
                 return stop_reason
+            self._input.feed()
             self.output.drain(_POLL)
         return None
 
@@ -137,16 +138,7 @@ class _RunningCommand:
         self.output = Output(command.output or self._settings.output, [key] if key else [], show)
         cleanup.callback(self.output.close)
         with held_descriptors() as file_locks:
-            self._watcher = subprocess.Popen(
-                ["/bin/sh", "-c", _WATCHER],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                bufsize=0,
-                env={},
-                pass_fds=file_locks,
-                start_new_session=True,
-            )
+            self._watcher = start_watcher(file_locks)
         cleanup.enter_context(self._watcher)
         lock_tokens = [lock.token for lock in locks_held()]
         resource = TrackedResource(
@@ -155,16 +147,27 @@ class _RunningCommand:
         journal.put(resource, Phase.ACTIVE)
         cleanup.callback(journal.remove, resource)
         watchdog.wake()
-        with _standard_input(command.stdin) as stdin, _default_signals():
+        self._input = Input(command.stdin)
+        cleanup.callback(self._input.close)
+        if "user" in options:
+            # Or the command could not open /dev/stdout and /dev/stdin.
+            for pipe in (self.output.writer, *self._input.pipe):
+                with suppress(OSError):
+                    os.fchown(pipe, options["user"], options["group"])
+        self._input.feed()
+        with _default_signals():
             self.process = subprocess.Popen(
                 command.argv,
-                stdin=stdin,
+                stdin=self._input.reader,
                 stdout=self.output.writer,
                 stderr=self.output.writer,
                 start_new_session=True,
                 **options,
             )
             self._tell_watcher(self.process.pid)
+        running_leaders.add(self.process.pid)
+        cleanup.callback(running_leaders.discard, self.process.pid)
+        self._input.close_reader()
         journal.put(resource, Phase.ACTIVE, self.process.pid)
         self.output.close_writer()
 
@@ -183,17 +186,6 @@ class _RunningCommand:
         while tree.send(signal.SIGKILL):
             time.sleep(0.005)
         self.process.wait()
-
-
-@contextmanager
-def _standard_input(text: str | None) -> Iterator[Any]:
-    if text is None:
-        yield subprocess.DEVNULL
-        return
-    with tempfile.TemporaryFile() as file:
-        file.write(os.fsencode(text))
-        file.seek(0)
-        yield file
 
 
 @contextmanager

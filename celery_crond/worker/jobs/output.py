@@ -3,20 +3,18 @@
 import logging
 import os
 import selectors
-import subprocess
 import time
 from collections.abc import Sequence
 
 from celery_crond.util.logs import log
 from celery_crond.util.text import mask_output
 from celery_crond.worker.jobs.live_output import LiveOutput, Show
+from celery_crond.worker.jobs.side_processes import collect_drains, start_drain
 
 TAIL = 8 * 1024
 _CHUNK = 64 * 1024
 # A pipe holds no more than this, so the rest is from what the command left running.
 _LAST_CHUNKS = 16
-
-_drains: list[subprocess.Popen[bytes]] = []
 
 
 class Output:
@@ -54,21 +52,10 @@ class Output:
                 break
         if self._live:
             self._live.close()
-        _drains[:] = [drain for drain in _drains if drain.poll() is None]
+        collect_drains()
         try:
             if not self._is_over:
-                # What runs on in the background would die of SIGPIPE when it next writes.
-                os.set_blocking(self._reader, True)
-                sink = subprocess.DEVNULL if self._file is None else self._file
-                _drains.append(
-                    subprocess.Popen(
-                        ["cat"],
-                        stdin=self._reader,
-                        stdout=sink,
-                        stderr=sink,
-                        start_new_session=True,
-                    )
-                )
+                start_drain(self._reader, self._file)
         finally:
             for descriptor in (self._reader, self._file):
                 if descriptor is not None:

@@ -6,7 +6,7 @@ import pkgutil
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
-from typing import Any, NoReturn
+from typing import Any
 
 from celery_crond.errors import ConfigError, JobRefused, KeeperError, StoreError
 from celery_crond.locks.app_context import AppContext
@@ -25,16 +25,12 @@ from celery_crond.util.times import SECOND, to_iso
 from celery_crond.util.tokens import new_token
 from celery_crond.worker.gate.attempt import active_attempt
 from celery_crond.worker.gate.requeue import backoff, put_back
-from celery_crond.worker.jobs.command import CommandResult, run_command, shutdown
-from celery_crond.worker.jobs.declared import declared_jobs, find_declared
+from celery_crond.worker.jobs.command import CommandResult, draining, run_command
+from celery_crond.worker.jobs.versions import find_own_job
 from celery_crond.worker.keeper.journal import journal
 from celery_crond.worker.locking.run_locked import run_task_locked
 from celery_crond.worker.stopping.shield import call_stoppably
 from celery_crond.worker.stopping.timeout import TimeLimit
-
-# A job that this worker does not know is requeued for this many seconds, in case of a deploy.
-UNKNOWN_JOB_PATIENCE = 600.0
-UNKNOWN_SINCE_HEADER = "crond_unknown_since"
 
 
 def run_job(task: Any, args: Sequence[Any], kwargs: Mapping[str, Any], kind: JobKind) -> Any:
@@ -44,15 +40,15 @@ def run_job(task: Any, args: Sequence[Any], kwargs: Mapping[str, Any], kind: Job
             return _run_signed(task, ticket, kwargs["command"])
         if args or kwargs or ticket is None:
             raise JobRefused("a message may only name a declared job, or carry a signed command")
-        job = find_declared(task.app, ticket.job)
-        if job is None or job.kind != kind:
-            _await_deploy(task, ticket)
+        job = find_own_job(task, ticket, kind)
     except JobRefused as refusal:
         fields = {"job": ticket and ticket.job, "run_id": task.request.id, "error": str(refusal)}
         log(logging.ERROR, "job_refused", "Refused the message {run_id}: {error}", **fields)
         raise
     assert job.action is not None
-    return _perform(task, ticket.job, job.action, ticket, lambda: None)
+    attempt = active_attempt.get()
+    family_lock = attempt.admission.family_lock if attempt else None
+    return _perform(task, family_lock or ticket.job, job.action, ticket, lambda: None)
 
 
 def execute_command(
@@ -106,13 +102,13 @@ def _run_signed(task: Any, ticket: Ticket | None, envelope: object) -> Any:
 
 def _perform(
     task: Any,
-    name: str,
+    lock_name: str,
     action: Command | Call,
     ticket: Ticket | None,
     before_body: Callable[[], None],
 ) -> Any:
-    if shutdown.is_set():
-        put_back(task, active_attempt.get(), 0, Reason.SHUTDOWN)
+    if draining.is_set():
+        put_back(task, active_attempt.get(), backoff(task.request), Reason.SHUTDOWN)
 
     def body() -> Any:
         before_body()
@@ -125,7 +121,7 @@ def _perform(
 
     if action.lock is None:
         return body()
-    return run_task_locked(task, action.lock.name or name, action.lock, body)
+    return run_task_locked(task, action.lock.name or lock_name, action.lock, body)
 
 
 def call_function(action: Call, run: Run) -> object:
@@ -137,21 +133,3 @@ def call_function(action: Call, run: Run) -> object:
         result.close()
         raise ConfigError("call needs a plain function: an async one or a generator runs later")
     return result
-
-
-def _await_deploy(task: Any, ticket: Ticket) -> NoReturn:
-    since = float((task.request.headers or {}).get(UNKNOWN_SINCE_HEADER, time.time()))
-    problems = "".join(f"; {problem}" for problem in declared_jobs(task.app).problems[:3])
-    cause = f"this worker's configuration does not declare the job {ticket.job!r}{problems}"
-    if time.time() - since > UNKNOWN_JOB_PATIENCE or task.request.is_eager:
-        raise JobRefused(cause)
-    if UNKNOWN_SINCE_HEADER not in task.request.headers:
-        log(
-            logging.WARNING,
-            "job_unknown",
-            "Requeued, as {error}",
-            **ticket.log_fields(),
-            error=cause,
-        )
-    headers = {UNKNOWN_SINCE_HEADER: since}
-    put_back(task, active_attempt.get(), backoff(task.request), Reason.JOB_UNKNOWN, headers)

@@ -38,6 +38,8 @@ def run_task_locked(task: Any, name: str, options: LockOptions, body: Callable[[
     attempt = attempt_of(task)
     if attempt and attempt.entry_lock == name:
         return body()  # Its entry and its decorator name the same lock.
+    if attempt and attempt.ticket.host:
+        name = f"{name}@{attempt.ticket.host}"
     return _LockedTask(task, attempt, name, options).run(body)
 
 

@@ -1,5 +1,5 @@
 -- Closes open runs that are not running. Their messages are dropped when they arrive.
--- Uses: history, runs, recovery, locks, waiters, line
+-- Uses: history, runs, recovery, parking, locks, waiters, line
 -- Input: job; keys, the oldest slot first; ending; only_parked, to leave those with a message;
 --   has_more, if another call follows.
 -- Reply: how many it closed.
@@ -20,9 +20,10 @@ local function record_unstarted(key, run)
   add_to_history(job, entry, load_stats(job), 1)
 end
 
-local dropped = 0
+local dropped, own_lines = 0, {}
 for _, key in ipairs(input.keys) do
   local run = load_run(job, key)
+  own_lines[line_of(job, key)] = true
   if run and run.state ~= RUNNING and (run.state == PARKED or not input.only_parked) then
     dropped = dropped + 1
     if run.attempts then
@@ -36,5 +37,5 @@ for _, key in ipairs(input.keys) do
   end
 end
 -- Otherwise the runs that the next call is to drop could start in the meantime.
-if input.has_more then halt_line(job) end
+for line in pairs(input.has_more and own_lines or {}) do halt_line(line) end
 return reply(dropped)

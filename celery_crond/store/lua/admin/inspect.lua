@@ -1,11 +1,11 @@
 -- Reads what is kept about some jobs.
--- Uses: beats, states
+-- Uses: beats, states, families
 -- Input: jobs; runs, how many of each job's newest runs; open_runs, the same for those that are
 --   open; brief, for their outcomes alone.
 -- Reply: for each job [state, spec, pause, stats, edit, open, history, whether a live beat declares
---   it, the number of open runs, older failures, owner, why it is broken]; false for what is
---   missing. `open` is a flat list of key and run, and has the oldest too. The reply stops short
---   once it has read a megabyte.
+--   it, the number of open runs, older failures, owner, why it is broken, the name in force in its
+--   family]; false for what is missing. `open` is a flat list of key and run, and has the oldest
+--   too. The reply stops short once it has read a megabyte.
 local OLDEST_OPEN = 3
 local columns, rows, live, room = {}, {}, live_rosters(), 1000000
 for i, hash in ipairs({'jobs', 'specs', 'paused', 'stats', 'edits', 'owners', 'broken'}) do
@@ -41,9 +41,11 @@ for i, job in ipairs(input.jobs) do
       })
     end
   end
+  local family = load_family(job)
   rows[i] = {
     columns[1][i], columns[2][i], columns[3][i], columns[4][i], columns[5][i],
     open, history, is_configured(job, live), open_count, failures, columns[6][i], columns[7][i],
+    family and family.name or false,
   }
   if room < 0 then break end
 end

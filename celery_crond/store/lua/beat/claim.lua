@@ -1,16 +1,20 @@
 -- Moves jobs on by compare-and-set, opens their runs, and records the slots that are passed over.
--- Uses: beats, states, history, runs, recovery, locks, waiters, line, added
+-- Uses: beats, registry, states, history, runs, parking, added, serving, host_runs, families,
+--   takeover
 -- Input: beat, epoch, seen; added (which index); steps, each {state, wake, slots, gaps, resend,
 --   edit}; jobs, each [name, the state that was read, number of its step, its spec's stamp, and
---   its `Parking`]; report_to, a source that is told of the runs.
--- Reply: rejoin; or now, refused (numbers of the jobs that another beat moved first), and
---   withheld and dropped ([number, slot] of runs that need no sending, or are given up).
+--   the `ClaimTerms` of store/beat_session.py]; report_to, a source that is told of the runs.
+-- Reply: rejoin; or now; refused, the numbers of the jobs that another beat moved first or that are
+--   on standby; withheld and dropped, each [number, slot] of a run that needs no sending or is
+--   given up. With `each_host` there are host_runs, each [number, key] of a run to send, and
+--   closed, each [number, key, reason] of one that is missed.
 local beat = load_own_beat()
 if not beat then return reply({rejoin = true}) end
 save_own_beat(beat)
 
 local names, states, opened, watched, active, wakes = {}, {}, {}, {}, {}, {'XX'}
-local result = {now = now, refused = {}, withheld = {}, dropped = {}}
+local result = {now = now, refused = {}, withheld = {}, dropped = {}, host_runs = {}, closed = {}}
+local NO_TERMS, MOST_OPENED_AT_ONCE = {}, 2000
 for i, job in ipairs(input.jobs) do names[i] = job[1] end
 local stored = call_with('HMGET', jobs, names)
 local stored_specs = input.added and call_with('HMGET', specs, names)
@@ -18,6 +22,12 @@ local pauses = call('EXISTS', base .. 'paused') == 1 and call_with('HMGET', base
 local has_strays = call('EXISTS', strays) == 1
 local sent_run = '{"state":"' .. SENT .. '","sent":' .. now .. '}'
 local now_text, check_at = tostring(now), tostring(now + host_ttl)
+
+local function write_opened_runs()
+  call_with('HSET', runs, opened)
+  call_with('ZADD', watch, watched)
+  opened, watched = {}, {}
+end
 
 -- A gap that continues the newest entry extends it, so that a long pause stays one line.
 local function record_gap(job, gap, before)
@@ -33,32 +43,86 @@ end
 
 local function pass_over(i, job, step)
   for _, shared in ipairs(step.gaps) do
-    local gap = copy(shared)
     if not step.resend then
-      record_gap(job, gap, read_state(stored[i]))
-    elseif close_if_unstarted(job, gap.key, gap) then
-      table.insert(result.dropped, {i, gap.key})
+      record_gap(job, copy(shared), read_state(stored[i]))
+    else
+      for _, key in ipairs(find_claimed_keys(job, shared.key)) do
+        if close_if_unstarted(job, key, copy(shared)) then
+          table.insert(result.dropped, {i, shared.key})
+        end
+      end
     end
   end
 end
 
+-- Returns whether the beat is to send the run.
+local function open_run(job, key, is_resend, is_parked)
+  if has_strays and call('ZSCORE', strays, stray_mark(job, key, 0)) then return false end
+  if is_resend then
+    local run = load_run(job, key)
+    return run ~= nil and not has_reached_gate(run)
+  end
+  if is_parked then
+    open_in_line(job, key)
+    return false
+  end
+  if #opened >= MOST_OPENED_AT_ONCE then write_opened_runs() end
+  append(opened, run_field(job, key), sent_run)
+  append(watched, check_at, run_field(job, key))
+  index_open_run(job, key)
+  return true
+end
+
 -- Of runs that go one at a time, only the first is sent. Its worker makes the next from it.
-local function open_runs(i, job, step, parking)
-  local parks_the_rest = not step.resend and may_park_unsent(job, parking)
+local function open_runs(i, job, step, parks_the_rest)
   for number, slot in ipairs(step.slots) do
-    local field = run_field(job, slot)
-    local run = step.resend and load_run(job, slot)
-    local has_arrived = step.resend and (not run or has_reached_gate(run))
-    if has_arrived or has_strays and call('ZSCORE', strays, stray_mark(job, slot, 0)) then
+    if not open_run(job, slot, step.resend, parks_the_rest and number > 1) then
       table.insert(result.withheld, {i, slot})
-    elseif parks_the_rest and number > 1 then
-      open_in_line(job, slot)
-      table.insert(result.withheld, {i, slot})
-    elseif not step.resend then
-      append(opened, field, sent_run)
-      append(watched, check_at, field)
-      call_on_job_key('ZADD', base .. 'open:' .. job, slot, slot)
     end
+  end
+end
+
+local function record_absences(i, job, slot, present, gone, slot_before)
+  for _, key in ipairs(gone) do
+    close_run(job, key, {}, {outcome = 'missed', reason = 'host_gone'})
+    table.insert(result.closed, {i, key, 'host_gone'})
+  end
+  if #present + #gone == 0 then
+    local gap = {key = slot, last = tonumber(slot), slots = 1}
+    gap.outcome, gap.reason = 'missed', 'no_host'
+    record_gap(job, gap, {checkpoint = slot_before, next = gap.last})
+    table.insert(result.closed, {i, slot, 'no_host'})
+  end
+end
+
+local function open_host_runs(i, job, step, parks_the_rest, each_host)
+  local queue_hosts, has_leader = load_hosts(each_host.queue), {}
+  local slot_before = (read_state(stored[i]) or {}).checkpoint
+  note_hosts(job, each_host.queue, #queue_hosts)
+  for _, slot in ipairs(step.slots) do
+    local keys, gone = find_host_keys(queue_hosts, slot, each_host.delay)
+    if step.resend then
+      keys = find_claimed_keys(job, slot)
+    else
+      record_absences(i, job, slot, keys, gone, slot_before)
+    end
+    for _, key in ipairs(keys) do
+      local line = line_of(job, key)
+      if open_run(job, key, step.resend, parks_the_rest and has_leader[line]) then
+        has_leader[line] = true
+        table.insert(result.host_runs, {i, key})
+      end
+    end
+    slot_before = tonumber(slot)
+  end
+end
+
+local function open_slots(i, job, step, terms)
+  local parks_the_rest = may_park_unsent(job, terms.parking)
+  if terms.each_host then
+    open_host_runs(i, job, step, parks_the_rest, terms.each_host)
+  else
+    open_runs(i, job, step, parks_the_rest)
   end
   append(active, now_text, job)
   if input.report_to and not step.resend then
@@ -83,16 +147,17 @@ local function forget_finished_pause(job, pause, step)
 end
 
 for i, job in ipairs(input.jobs) do
-  local name, expected_state, step_number, spec_stamp, parking = unpack(job)
-  local step = input.steps[step_number]
+  local name, expected_state, step_number, spec_stamp = unpack(job)
+  local step, terms = input.steps[step_number], job[5] or NO_TERMS
+  local standby_until = terms.version and await_force(name, terms.version)
   local is_retimed = stored_specs and has_spec_changed(stored_specs[i], spec_stamp)
-  if (stored[i] or '') ~= expected_state or is_retimed then
+  if (stored[i] or '') ~= expected_state or is_retimed or standby_until then
     table.insert(result.refused, i)
-    append(wakes, now_text, name)
+    append(wakes, standby_until or now_text, name)
   else
     if step.state ~= expected_state then append(states, name, step.state) end
     if step.gaps then pass_over(i, name, step) end
-    if step.slots then open_runs(i, name, step, parking) end
+    if step.slots then open_slots(i, name, step, terms) end
     if step.edit then note_edit(name, step) end
     if pauses then forget_finished_pause(name, parse(pauses[i]), step) end
     if input.added and step.is_last then
@@ -102,8 +167,7 @@ for i, job in ipairs(input.jobs) do
   end
 end
 call_with('HSET', jobs, states)
-call_with('HSET', runs, opened)
-call_with('ZADD', watch, watched)
+write_opened_runs()
 call_with('ZADD', base .. 'active', active)
 if #wakes > 1 then
   call_with('ZADD', base .. 'due:' .. (input.added and 'added' or beat.roster), wakes)

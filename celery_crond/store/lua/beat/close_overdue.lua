@@ -1,5 +1,6 @@
 -- Ends the attempts whose worker is gone, and names the runs whose message may be.
--- Uses: registry, states, history, runs, recovery, locks, waiters, line, attempts
+-- Uses: registry, states, history, runs, recovery, parking, locks, waiters, line, attempts,
+--   serving, host_runs
 -- Input: limit; is_standing, false for a single pass, before which a silence is no outage.
 -- Reply: now; closed, each [job, key, outcome, reason]; late, each [job, key, run]; more.
 local EXPIRY_SLACK = 2000
@@ -18,8 +19,14 @@ end
 
 local function check_queued(job, key, run)
   local state = read_state(call('HGET', jobs, job))
-  local is_pending = state and (' ' .. state.pending .. ' '):find(' ' .. key .. ' ', 1, true)
+  local hostless_key = ' ' .. key:match('^[^@]*') .. ' '
+  local is_pending = state and (' ' .. state.pending .. ' '):find(hostless_key, 1, true)
   if is_pending or run.unconfirmed then return now + host_ttl end  -- A beat will send it again.
+  local ending = close_if_host_is_gone(job, key, run)
+  if ending then
+    table.insert(closed, {job, key, ending.outcome, ending.reason})
+    return nil
+  end
   if run.expires and now >= run.expires + EXPIRY_SLACK then
     give_up(job, key, run, {outcome = 'expired', reason = 'expired'})
     table.insert(closed, {job, key, 'expired', 'expired'})

@@ -1,7 +1,7 @@
 -- Adds jobs to the beat's roster, and gives a state to those that have none.
 -- Uses: beats, states
--- Input: beat, epoch, seen; jobs, each [name, delay, state]; restoring, when the states come from
---   the beat's memory and win if they are further on.
+-- Input: beat, epoch, seen; jobs, each an `Offer` of store/beat_session.py; restoring, when the
+--   states come from the beat's memory and win if they are further on.
 -- Reply: now, states (those that stay as they were, else false) and moved_on (each [name, the
 --   checkpoint that it had]); or rejoin.
 local beat = load_own_beat()
@@ -13,7 +13,7 @@ local wakes = {'LT'}
 for i, job in ipairs(input.jobs) do names[i] = job[1] end
 local stored = call_with('HMGET', jobs, names)
 for i, job in ipairs(input.jobs) do
-  local name, delay, offered_text = unpack(job)
+  local name, delay, offered_text, is_crontab_line = unpack(job)
   local offered, state = read_state(offered_text), read_state(stored[i])
   local is_behind = input.restoring and state and state.timing == offered.timing
     and state.checkpoint <= offered.checkpoint
@@ -23,7 +23,8 @@ for i, job in ipairs(input.jobs) do
     state, stored[i] = offered, false
   end
   append(timings, name, offered.timing)
-  append(wakes, first_wake(state, offered.timing, delay), name)
+  -- A crontab line may have to take over from another version.
+  append(wakes, is_crontab_line and now or first_wake(state, offered.timing, delay), name)
 end
 call_with('HSET', jobs, states)
 call_with('HSET', base .. 'declared:' .. beat.roster, timings)

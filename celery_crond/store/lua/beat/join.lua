@@ -15,6 +15,11 @@ if not epoch or (forgot and epoch == input.epoch) then
   call('HSET', meta, 'epoch', epoch, 'epoch_since', now)
 end
 call('HSET', meta, 'history_limit', input.history_limit)
+-- A timing that it had until now counts as declared until now.
+local former = parse(call('HGET', beats, input.beat))
+if former then
+  input.record.switched = former.roster ~= input.record.roster and now or former.switched
+end
 save_own_beat(input.record)
 
 -- No beat can bring these back, so the loss is reported until an operator acknowledges it.

@@ -1,10 +1,11 @@
 -- A beat's heartbeat. Hands it jobs that are due, and hides them from other beats for claim_ttl.
--- Uses: beats, registry, states, recovery, added
+-- Uses: beats, registry, states, recovery, added, families
 -- Input: beat, epoch, seen, limit, claim_ttl; is_standing, false for a single pass.
 -- Reply: rejoin; or now, wake, earliest, names, states, specs, paused, contested, settled, peers,
 --   rivals_seen, pauses_at, has_overdue, has_parked, is_on_hold, added_count, abandoned_source.
 local beat = load_own_beat()
 if not beat then return reply({rejoin = true}) end
+if beat.edition and not keep_edition(beat.edition) then return reply({rejoin = true}) end
 note_contact()
 local is_held = is_on_hold()
 local limit = is_held and 0 or input.limit
@@ -21,6 +22,7 @@ for id, peer in pairs(known_beats) do
   if id ~= input.beat then
     if is_live(peer) and peer.ready then table.insert(result.peers, id) end
     if (peer.busy_until or 0) > now then result.settled = false end
+    result.rivals_seen = math.max(result.rivals_seen, peer.switched or 0)
     if peer.roster ~= beat.roster then
       result.rivals_seen = math.max(result.rivals_seen, peer.seen)
       rivals[peer.roster] = rivals[peer.roster] or is_live(peer) or nil

@@ -1,6 +1,6 @@
 -- Deletes all that is kept about jobs that running beats have not declared for a day, and about
 -- added jobs whose last slot is that long ago.
--- Uses: states, history, runs, added
+-- Uses: states, history, runs, added, families
 -- Input: limit.
 -- Reply: retired, more.
 local undeclared = base .. 'undeclared'
@@ -38,6 +38,7 @@ for _, name in ipairs(names) do
     if call('HEXISTS', specs, name) == 1 then drop_spec(name) end
     for _, hash in ipairs({'jobs', 'stats', 'edits', 'removed'}) do call('HDEL', base .. hash, name) end
     if call('HDEL', base .. 'paused', name) == 1 then note_pauses_changed() end
+    leave_family(name)
     call('ZREM', base .. 'active', name)
     call('ZREM', due_added, name)
     call('ZREM', lines, name)

@@ -1,5 +1,5 @@
 -- Acts on runs whose messages are late, unless they have moved on since the beat looked.
--- Uses: registry, states, history, runs, recovery, locks, waiters, line, attempts
+-- Uses: registry, states, history, runs, recovery, parking, locks, waiters, line, attempts
 -- Input: runs, each with job, key, state and since, as the beat saw them, and one of: resend;
 --   ending, with may_retry; look_again_in.
 -- Reply: the numbers of the runs that are sent again or closed.

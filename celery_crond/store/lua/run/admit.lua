@@ -1,5 +1,6 @@
 -- The gate: lets each attempt of a run start once, and in its turn.
--- Uses: registry, states, history, runs, recovery, locks, waiters, line, attempts
+-- Uses: registry, states, history, runs, recovery, parking, locks, waiters, line, attempts,
+--   families
 -- Input: delivery and arrival, a `Delivery` and an `Arrival` of store/runs.py; worker, pid.
 -- Reply: decision; with 'admit' also the other fields of an `Admission`.
 --
@@ -114,9 +115,11 @@ if run.takes_turns and run.token ~= delivery.token and is_behind(job, key, run) 
 end
 
 begin_attempt(delivery, run, input.worker, input.pid)
+local turn = load_last_turn(job, key, stats)
 return reply({
   decision = ADMIT, countdown = run.countdown, waiting_since = run.waiting_since,
   is_retry = run.attempted ~= nil or delivery.retries > 0,
-  ended_at = stats.ended_key ~= key and stats.ended_at or 0,
+  ended_at = turn.ended_key ~= key and turn.ended_at or 0,
+  family_lock = arrival.is_crontab_line and find_family_lock(job) or nil,
   has_beat = now - (tonumber(call('HGET', meta, 'standing_at')) or 0) < BEAT_SILENCE,
 })

@@ -1,10 +1,11 @@
 -- Records how an attempt ended, and moves its job's line on. Safe to repeat, and to call late.
--- Uses: registry, states, history, runs, recovery, locks, waiters, line, attempts
+-- Uses: registry, states, history, runs, recovery, parking, locks, waiters, line, attempts
 -- Input: delivery; ending or next, an `Ending` or a `NextAttempt` of runs/ending.py; worker, pid;
 --   shape, if the caller can send messages of that shape.
 -- Reply: is_retried; stop, if the run was closed as stopped; released, a run to send.
 local delivery, ending = input.delivery, input.ending
 local job, key = delivery.job, delivery.key
+local line = line_of(job, key)
 -- A process that died may have done so before the gate admitted it.
 local is_admitted = not (ending and ending.died or input.next and input.next.is_withdrawal)
 
@@ -44,13 +45,13 @@ end
 -- The caller makes the next message from its own, so the two must be alike. A run that was parked
 -- before it had a message is like the one ahead of it. Beats send all others.
 local function release_next()
-  local next_key, next_run = find_next(job, ending ~= nil)
+  local next_key, next_run = find_next(line, ending ~= nil)
   if not next_key or not input.shape or (next_run.shape or input.shape) ~= input.shape then
     return nil
   end
   if has_expired(next_run) or is_in_doubt(next_run) then return nil end
   local released = release_run(job, next_key, next_run)
-  find_next(job)
+  find_next(line)
   return released
 end
 
@@ -60,5 +61,5 @@ if run then
   result.is_retried = ending ~= nil and not record
   result.stop = record and record.outcome == 'stopped' and run.stop or nil
 end
-if call('ZSCORE', lines, job) then result.released = release_next() end
+if call('ZSCORE', lines, line) then result.released = release_next() end
 return reply(result)

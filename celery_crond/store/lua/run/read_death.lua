@@ -1,5 +1,5 @@
 -- What the death of an attempt's process means for its run. It changes nothing.
--- Uses: registry, states, history, runs, recovery, locks, waiters, line, attempts
+-- Uses: registry, states, history, runs, recovery, parking, locks, waiters, line, attempts
 -- Input: job, key, attempt.
 -- Reply: is_recorded, which is false until the keeper has told the store; ending, with outcome,
 --   reason and by, unless the run goes on.

@@ -1,5 +1,5 @@
 -- A keeper's answer to a roll call: the attempts that its worker has run lately, or still runs.
--- Uses: registry, states, history, runs, recovery, locks, waiters, line, attempts
+-- Uses: registry, states, history, runs, recovery, parking, locks, waiters, line, attempts
 -- Input: worker; roll_call; attempts, each with delivery and pid, and with ending or next if it is
 --   over.
 local MORE_TIME = 1000

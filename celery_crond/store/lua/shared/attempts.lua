@@ -65,7 +65,7 @@ local function retry_later(job, key, run, ending, was_lost)
   run.error, run.was_lost = ending.error, was_lost
   run.expires, run.waiting_since, run.stays_in_broker = nil, nil, nil
   park_until(job, key, run, now + delay)
-  call('ZADD', lines, 'XX', now, job)
+  call('ZADD', lines, 'XX', now, line_of(job, key))
 end
 
 -- A process that was killed could not hand in its command's output, but may have shown some.
@@ -111,7 +111,7 @@ local function await_next_attempt(job, key, run, next_attempt)
   if next_attempt.has_same_number then run.attempt = run.attempt - 1 end
   if next_attempt.is_withdrawal then run.started, run.host, run.pid = nil, nil, nil end
   save_run(job, key, run, math.min(run.due + host_ttl, run.expires or NEVER))
-  call('ZADD', lines, 'XX', now, job)
+  call('ZADD', lines, 'XX', now, line_of(job, key))
 end
 
 -- `result` has `ending` or `next`. Returns the run's record, if this closed it.

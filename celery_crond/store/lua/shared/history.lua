@@ -1,8 +1,10 @@
 -- A job's finished runs, and the figures that outlast them.
 local MOST_SEARCHED, HOUR, HOURS_COUNTED = 200, 3600000, 7 * 24 + 1
 local IS_FAILURE = {failed = true, timed_out = true, lost = true}
+local MOST_KEPT_FOR_HOSTS = 2000
 
 local function slot_of(key) return tonumber(key:match('^%-?%d+')) end
+local function host_of(key) return key:match('@(.*)$') end
 
 -- Replaces a job's own key if it has the wrong type: one damaged job must not stop a batch.
 local function call_on_job_key(command, key, ...)
@@ -71,9 +73,11 @@ local function keep_what_matters(job, text, stats, limit)
     note_forgotten_success(stats, slot, limit)
     for _, failure_text in ipairs(call_on_job_key('ZRANGEBYSCORE', failures, slot, slot)) do
       local failure = parse(failure_text) or {}
-      failure.has_succeeded_since = true
-      call('ZREM', failures, failure_text)
-      call('ZADD', failures, slot, cjson.encode(failure))
+      if host_of(failure.key or '') == host_of(entry.key) then
+        failure.has_succeeded_since = true
+        call('ZREM', failures, failure_text)
+        call('ZADD', failures, slot, cjson.encode(failure))
+      end
     end
   end
 end
@@ -82,6 +86,8 @@ end
 local function add_to_history(job, entry, stats, new_slots)
   local history = base .. 'history:' .. job
   local limit = tonumber(call('HGET', meta, 'history_limit')) or 50
+  -- With `each_host`, it is each host that has that many.
+  limit = math.max(math.min(limit * (stats.hosts or 1), MOST_KEPT_FOR_HOSTS), limit)
   entry.ended = entry.ended or now
   for _ = limit + 1, call_on_job_key('LPUSH', history, cjson.encode(entry)) do
     keep_what_matters(job, call('RPOP', history), stats, limit)

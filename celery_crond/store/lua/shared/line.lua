@@ -1,61 +1,25 @@
--- Parked runs. They have no message: the store hands each out to be sent when it may start.
---
--- A run that waits for a retry is in `to_send` until it is due. Any other is in its job's line,
--- of which only the first is ever looked at. `lines` says when a beat should look next.
+-- When a parked run may leave its line, of which only the first is ever looked at. `lines` says
+-- when a beat should look next.
 local MOST_LOOKED_AT, CONFIRM_WITHIN = 20, 3000
 local SOONEST_LOOK, LATEST_LOOK = 1000, 5000
 local LONGEST_HALT = 10000
 
--- A run that waits only for the lock goes before those that take turns, such as a long backfill.
-local function place_of(key, run)
-  return run.takes_turns and slot_of(key) or slot_of(key) - NEVER
-end
-
-local function park(job, key, run)
-  run.state, run.was_parked = PARKED, true
-  run.started, run.host, run.pid, run.unconfirmed = nil, nil, nil, nil
-  save_run(job, key, run)
-  unqueue(job, key)
-end
-
-local function join_line(job, key, run)
-  run.due, run.reason, run.parked_at = nil, nil, run.parked_at or now
-  park(job, key, run)
-  call('ZADD', base .. 'line:' .. job, place_of(key, run), key)
-  call('ZADD', lines, now, job)
-end
-
--- `parking` is a `Parking` of store/line.py.
-local function may_park_unsent(job, parking)
-  return parking == 'always' or parking == 'if_locked' and load_stats(job).takes_turns
-end
-
-local function open_in_line(job, key)
-  join_line(job, key, {sent = now, takes_turns = true, waits_its_turn = true})
-end
-
-local function park_until(job, key, run, due)
-  run.due, run.reason, run.parked_at = due, 'retrying', nil
-  park(job, key, run)
-  call('ZADD', to_send, due, run_field(job, key))
-end
-
-local function first_in_line(job)
-  local line = base .. 'line:' .. job
+local function first_in_line(line)
+  local parked = base .. 'line:' .. line
   while true do
-    local key = call_on_job_key('ZRANGE', line, 0, 0)[1]
-    local run = key and load_run(job, key)
+    local key = call_on_job_key('ZRANGE', parked, 0, 0)[1]
+    local run = key and load_run(job_of(line), key)
     if not key or run and run.state == PARKED then return key, run end
-    call('ZREM', line, key)  -- Release 0.1.0 starts and closes runs without taking them out.
+    call('ZREM', parked, key)  -- Release 0.1.0 starts and closes runs without taking them out.
   end
 end
 
 -- The line stands still until its first run is closed, or for a moment if that never happens.
-local function halt_line(job)
-  local key, run = first_in_line(job)
+local function halt_line(line)
+  local key, run = first_in_line(line)
   if key then
     run.halted_at = now
-    update_run(job, key, run)
+    update_run(job_of(line), key, run)
   end
 end
 
@@ -71,12 +35,12 @@ local function holds_up_later_runs(run)
   return run.state == RUNNING or (run.due or run.sent) >= lost_at
 end
 
--- Whether an earlier run of the job has to go first.
+-- Whether an earlier run of its line has to go first.
 local function is_behind(job, key, run)
-  local place = place_of(key, run)
-  local first_key, first = first_in_line(job)
+  local place, line = place_of(key, run), line_of(job, key)
+  local first_key, first = first_in_line(line)
   if first_key and place_of(first_key, first) < place then return true end
-  local open, before = base .. 'open:' .. job, '(' .. place
+  local open, before = base .. 'open:' .. line, '(' .. place
   for _, other_key in ipairs(
     call_on_job_key('ZREVRANGEBYSCORE', open, before, '-inf', 'LIMIT', 0, MOST_LOOKED_AT)
   ) do
@@ -86,31 +50,31 @@ local function is_behind(job, key, run)
   return false
 end
 
-local function can_have_lock(job, run, look_at)
-  local waiter = 'job ' .. job
+local function can_have_lock(line, run, look_at)
+  local waiter = 'job ' .. line
   keep_place(run.lock, waiter, run.waiting_since, look_at)
   local lock = read_lock(call('HGET', locks, run.lock))
   if lock and lock.expires > now then return false end
   local first = first_waiter(run.lock) or waiter
-  local other_job = first ~= waiter and first:match('^job (.*)$')
-  if other_job then call('ZADD', lines, 'XX', now, other_job) end
+  local other_line = first ~= waiter and first:match('^job (.*)$')
+  if other_line then call('ZADD', lines, 'XX', now, other_line) end
   return first == waiter
 end
 
--- The first in the job's line, if it may start now. It also notes when a beat should look again.
+-- The first in the line, if it may start now. It also notes when a beat should look again.
 -- `has_run_ended` says that the lock was just released, for a lock that the store can't watch.
-local function find_next(job, has_run_ended)
-  local key, run = first_in_line(job)
+local function find_next(line, has_run_ended)
+  local job, key, run = job_of(line), first_in_line(line)
   if not key then
-    call('ZREM', lines, job)
+    call('ZREM', lines, line)
     return nil
   end
   local waited = now - run.parked_at
   local look_at = now + math.min(math.max(math.floor(waited / 60), SOONEST_LOOK), LATEST_LOOK)
   local is_early = not has_run_ended and (run.not_before or 0) > now
   local may_start = not is_early and not is_halted(run) and not is_on_hold()
-    and not is_behind(job, key, run) and (not run.lock or can_have_lock(job, run, look_at))
-  call('ZADD', lines, may_start and now or is_early and run.not_before or look_at, job)
+    and not is_behind(job, key, run) and (not run.lock or can_have_lock(line, run, look_at))
+  call('ZADD', lines, may_start and now or is_early and run.not_before or look_at, line)
   if may_start then return key, run end
 end
 

@@ -11,6 +11,22 @@ local function split_run_field(field)
   return job, key
 end
 
+-- Runs take turns within a line. A job has one, and with `each_host` one for each host.
+local function line_of(job, key)
+  local host = host_of(key)
+  return host and job .. '\0@' .. host or job
+end
+local function job_of(line) return line:match('^(.*)%z@[^@]*$') or line end
+
+-- The keys of the open runs that a beat claimed for the slot: its own, or one for each host.
+local function find_claimed_keys(job, slot)
+  local found = {}
+  for _, key in ipairs(call_on_job_key('ZRANGEBYSCORE', base .. 'open:' .. job, slot, slot)) do
+    if key:match('^[^@]*') == slot then table.insert(found, key) end
+  end
+  return found
+end
+
 -- `strays` marks the tries that must not start, and that no checkpoint vouches for.
 local function stray_mark(job, key, retries) return retries .. ' ' .. run_field(job, key) end
 local function mark_stray(job, key, retries)
@@ -27,14 +43,19 @@ end
 
 -- Takes a run out of the indexes of what is still to be sent.
 local function unqueue(job, key)
-  call_on_job_key('ZREM', base .. 'line:' .. job, key)
+  call_on_job_key('ZREM', base .. 'line:' .. line_of(job, key), key)
   call('ZREM', to_send, run_field(job, key))
+end
+
+local function index_open_run(job, key)
+  call_on_job_key('ZADD', base .. 'open:' .. job, slot_of(key), key)
+  if host_of(key) then call('ZADD', base .. 'open:' .. line_of(job, key), slot_of(key), key) end
 end
 
 -- Without `check_at` the run has no message and no worker, so there is nothing to check on.
 local function save_run(job, key, run, check_at)
   update_run(job, key, run)
-  call_on_job_key('ZADD', base .. 'open:' .. job, slot_of(key), key)
+  index_open_run(job, key)
   call('ZADD', base .. 'active', now, job)
   if check_at then
     call('ZADD', watch, check_at, run_field(job, key))
@@ -46,9 +67,10 @@ end
 local function drop_run(job, key)
   call('HDEL', runs, run_field(job, key))
   call_on_job_key('ZREM', base .. 'open:' .. job, key)
+  if host_of(key) then call('ZREM', base .. 'open:' .. line_of(job, key), key) end
   call('ZREM', watch, run_field(job, key))
   unqueue(job, key)
-  call('ZADD', lines, 'XX', now, job)  -- Its job's line may move now.
+  call('ZADD', lines, 'XX', now, line_of(job, key))  -- Its line may move now.
 end
 
 -- `ending` has the outcome, and becomes the history's entry.
@@ -67,6 +89,17 @@ local function close_run(job, key, run, ending, stats)
     stats.busy_streak = nil
   end
   add_to_history(job, ending, stats, run.counted_as == ending.outcome and 0 or 1)
+end
+
+-- The record that says when the line's last real run ended: `ended_at` and `ended_key`.
+local function load_last_turn(job, key, stats)
+  if not host_of(key) then return stats end
+  return parse(call('GET', base .. 'turn:' .. line_of(job, key))) or {}
+end
+
+local function save_last_turn(job, key, turn)
+  if not host_of(key) then return save_stats(job, turn) end
+  call('SET', base .. 'turn:' .. line_of(job, key), cjson.encode(turn), 'PX', DAY)
 end
 
 -- Once the run is closed, none of its messages starts it, wherever those are.

@@ -1,0 +1,37 @@
+-- The runs of a job with `each_host`. The key of each ends with '@' and its host.
+
+-- Workers begin to take messages from their host's own queue once their queue is in `host_queues`.
+local function note_hosts(job, queue, count)
+  call('SADD', host_queues, queue)
+  local stats = load_stats(job)
+  if stats.host_queue ~= queue or count > (stats.hosts or 0) then
+    stats.host_queue, stats.hosts = queue, math.max(count, stats.hosts or 0)
+    save_stats(job, stats)
+  end
+end
+
+-- Closes a run that is not running, if its host has gone. Returns its record if so.
+local function close_if_host_is_gone(job, key, run)
+  local name = host_of(key)
+  local queue = name and load_stats(job).host_queue
+  if not queue then return nil end
+  local host = parse(call('HGET', hosts_key(queue), name))
+  if host and is_present(host) then return nil end
+  local ending = {outcome = run.attempted and 'lost' or 'missed', reason = 'host_gone'}
+  run.started, run.pid = nil, nil
+  close_for_good(job, key, run, ending)
+  return ending
+end
+
+-- Gives the keys of the slot's runs on the hosts that are there, and on those that have gone since.
+local function find_host_keys(queue_hosts, slot, delay)
+  local due, present, gone = tonumber(slot) + delay, {}, {}
+  for _, host in ipairs(queue_hosts) do
+    if host.since <= due and host.is_present then
+      table.insert(present, slot .. '@' .. host.name)
+    elseif host.since <= due and due < host.seen + host.host_ttl then
+      table.insert(gone, slot .. '@' .. host.name)
+    end
+  end
+  return present, gone
+end
