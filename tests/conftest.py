@@ -5,6 +5,8 @@ from tests.support.fleet import Fleet
 # These folders start first, so that none of their long tests is left to run alone at the end.
 FIRST = (
     "tests/project/",
+    "tests/crontabs/",
+    "tests/each_host/",
     "tests/sources/",
     "tests/locks/",
     "tests/chaos/",

@@ -3,7 +3,8 @@
 import json
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 import click
@@ -70,17 +71,37 @@ def show_output(pieces: Iterable[str]) -> None:
         stream.write("\n")
 
 
-def show_table(columns: Sequence[Column], rows: Sequence[Sequence[Cell]]) -> None:
+def show_table(
+    columns: Sequence[Column], rows: Sequence[Sequence[Cell]], footnotes: Sequence[str | None] = ()
+) -> None:
+    """A row's footnote has a line of its own below it, across all columns."""
     screen = console()
+    below = {row: _footnote(text, screen.width) for row, text in enumerate(footnotes) if text}
     if len(rows) > _MOST_LAID_OUT:
-        return screen.print(Segments(_lines(columns, rows, screen.width)), crop=False)
+        return screen.print(Segments(_lines(columns, rows, screen.width, below)), crop=False)
     has_titles = any(column.title for column in columns)
     table = Table(box=None, pad_edge=False, show_header=has_titles, header_style="bold")
     for title, width, wraps in columns:
         table.add_column(title, max_width=width or None, no_wrap=not wraps, overflow="fold")
-    for row in rows:
-        table.add_row(*map(_text, row))
-    return screen.print(table)
+    for number, row in enumerate(rows):
+        table.add_row(*map(_text, row), style=Style(meta={"row": number}))
+    segments = []
+    for row_number, lines in groupby(screen.render_lines(table, pad=False), _find_row_number):
+        segments += [segment for line in lines for segment in (*line, Segment.line())]
+        segments += below.get(row_number, ())
+    return screen.print(Segments(segments))
+
+
+def _find_row_number(line: Sequence[Segment]) -> int:
+    """That of the titles is -1."""
+    style = line[0].style if line else None
+    return int(style.meta.get("row", -1)) if style else -1
+
+
+def _footnote(text: str, width: int) -> list[Segment]:
+    line = Text(f"  {printable(text)}")
+    line.truncate(width, overflow="ellipsis")
+    return [Segment(line.plain, Style(dim=True)), Segment.line()]
 
 
 def _pieces(cell: Cell) -> list[Piece]:
@@ -92,7 +113,12 @@ def _text(cell: Cell) -> Text:
     return Text.assemble(*_pieces(cell))
 
 
-def _lines(columns: Sequence[Column], rows: Sequence[Sequence[Cell]], width: int) -> list[Segment]:
+def _lines(
+    columns: Sequence[Column],
+    rows: Sequence[Sequence[Cell]],
+    width: int,
+    below: Mapping[int, list[Segment]],
+) -> list[Segment]:
     """A long table: each row's first line alone, and nothing is cut."""
     cells = [[[(column.title, "bold")] for column in columns]]
     for row in rows:
@@ -104,7 +130,7 @@ def _lines(columns: Sequence[Column], rows: Sequence[Sequence[Cell]], width: int
         for at, column in enumerate(columns)
     ]
     segments = []
-    for pieces_of_row, size in zip(cells, sizes, strict=True):
+    for number, (pieces_of_row, size) in enumerate(zip(cells, sizes, strict=True), -1):
         used = start = 0
         for cell, length, room in zip(pieces_of_row, size, widths, strict=True):
             gap = max(start - used, 1 if used else 0)
@@ -118,5 +144,5 @@ def _lines(columns: Sequence[Column], rows: Sequence[Sequence[Cell]], width: int
             if length:
                 used += gap + length
             start += room + 2
-        segments.append(Segment("\n"))
+        segments += [Segment("\n"), *below.get(number, ())]
     return segments

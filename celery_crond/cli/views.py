@@ -48,7 +48,7 @@ def jobs(found: Sequence[JobSummary]) -> None:
     ]
     rows: list[list[Cell]] = [
         [
-            _name_job(job),
+            two_lines(job["name"], _caption(job)),
             two_lines(job["schedule"], job["problem"] or job["description"]),
             two_lines(clock(job["next"]).removesuffix(":00"), job["timezone"]),
             [styled(job["state"])],
@@ -56,7 +56,8 @@ def jobs(found: Sequence[JobSummary]) -> None:
         ]
         for job in found
     ]
-    show_table(columns, rows)
+    commands = [job["command"] and f"$ {' '.join(job['command'].split())}" for job in found]
+    show_table(columns, rows, footnotes=commands)
     seen = {outcome for job in found for outcome in job["recent"]}
     legend: list[Piece] = []
     for outcome, mark in MARKS.items():
@@ -66,14 +67,6 @@ def jobs(found: Sequence[JobSummary]) -> None:
         say("")
         say(legend)
     return None
-
-
-def _name_job(job: JobSummary) -> list[Piece]:
-    pieces = two_lines(job["name"], _caption(job))
-    if command := " ".join((job["command"] or "").split()):
-        is_long = len(command) > _LONGEST_CAPTION
-        pieces += [LINE_BREAK, (command[:_LONGEST_CAPTION] + "…" if is_long else command, "dim")]
-    return pieces
 
 
 def _caption(job: JobSummary) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from celery import signals
-from celery.concurrency import prefork
+from celery.concurrency import get_implementation
 from celery.worker.control import inspect_command
 
 from celery_crond.errors import ConfigError, KeeperError, StoreError
@@ -62,7 +62,7 @@ def _start_presence(consumer: Any, context: AppContext) -> None:
 
 def _runs_other_tasks(consumer: Any) -> bool:
     """Whether this process runs any code but that of shell jobs."""
-    if isinstance(consumer.pool, prefork.TaskPool):
+    if isinstance(consumer.pool, get_implementation("prefork")):
         return False
     has_tasks = any(not name.startswith(_BUILT_IN_TASKS) for name in consumer.app.tasks)
     return has_tasks or bool(consumer.app.conf.beat_schedule)

@@ -11,17 +11,16 @@ from celery_crond import current_run, locked
 from celery_crond.runs.current import active_ticket
 from celery_crond.runs.ticket import Ticket
 from celery_crond.worker.gate import admission
+from tests.support.hosts import take_host_name
 from tests.support.tasks import STEADY_CONSUMER, log_events, make_app, note, work
 from tests.support.wrong_clock import shift_clock
 
-from .jobs import HISTORY, HOST_TTL, LEASE, jobs_of
+from .jobs import HISTORY, HOST_TTL, LEASE, schedule_of
 
 env = os.environ
 app = make_app("chaos", env["BROKER"])
 app.conf.update(
-    beat_schedule={
-        name: job.entry() for name, job in jobs_of(int(env["VERSION"]), int(env["COPIES"])).items()
-    },
+    beat_schedule=schedule_of(int(env["VERSION"]), int(env["COPIES"])),
     broker_transport_options={"visibility_timeout": 10},
     worker_consumer=STEADY_CONSUMER,
     crond_redis_url=env["STORE"],
@@ -31,6 +30,7 @@ app.conf.update(
 )
 log_events(env["FLEET"])
 logging.getLogger("celery_crond").setLevel(logging.WARNING)
+take_host_name()
 shift_clock(float(env.get("SHIFT", 0)))
 for ready in (signals.beat_init, signals.worker_ready):
     ready.connect(lambda **_: note("ready"), weak=False)
@@ -58,6 +58,11 @@ def flaky():
         tried.touch()
         raise OSError("not yet")
     note("done")
+
+
+@app.task(name="local")
+def local():
+    work("sleep", 0.04, host=env["HOST"])
 
 
 @app.task(name="slow")

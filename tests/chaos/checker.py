@@ -8,6 +8,8 @@ What a fault may excuse; nothing else is excused:
 - A store that went back to a snapshot: the same, but a second start only if a worker was struck
   too, and so could not tell the store what it had run.
 - A frozen worker: a second holder beside a frozen one whose lease ran out. The fence covers that.
+- A host that was struck, or cut off, for long enough to count as gone: its runs of a job with
+  `each_host` are missed, and it gets none until it is back.
 - A run recorded as lost: a fault, during that run, of a kind that `MAY_LOSE` lists for its reason.
   Never for a job with retries, and never because its message was dropped.
 """
@@ -17,7 +19,7 @@ from datetime import datetime
 from itertools import pairwise
 from typing import NamedTuple
 
-from .jobs import EDITED_OFFSETS, HISTORY, LEASE
+from .jobs import EDITED_OFFSETS, HISTORY, HOST_TTL, LEASE
 from .world import WORKERS
 
 _KILLS = {"kill", "lose_host", "kill_pool_process"}
@@ -33,6 +35,7 @@ _CUTS = {
 }
 # In seconds. A run that is sent before the store has noticed a loss counts as from before it.
 _NOTICED_WITHIN = 2
+_CHECKS_IN_WITHIN = 2
 # Kinds of fault on a worker, and faults on a server, that can cost a run.
 MAY_LOSE = {
     "worker_died": (_KILLS, set()),
@@ -135,6 +138,10 @@ class Checker:
 
     def _check_slot(self, name, job, slot, record):
         where, starts = f"{name} {slot} {record}", self._starts[name].get(slot)
+        is_absent = record is None or record.get("reason") in ("host_gone", "no_host")
+        if job.host and is_absent and not starts and self._was_away(job.host, slot, record):
+            self.excused["a host was away"] += 1
+            return None
         if record is None:
             violation = "ran without a record" if starts else "missing without a reason"
             return self._judge(violation, where, self._was_forgotten(name, slot))
@@ -162,6 +169,13 @@ class Checker:
                 self._judge("lost without a cause", where, None)
         return None
 
+    def _was_away(self, host, slot, record):
+        """A host is gone after `HOST_TTL`. Only the slots from then on may have no record."""
+        due = slot / 1000
+        until = record["ended"] / 1000 if record else due - HOST_TTL / 2
+        away = [fault for fault in self._struck if fault.target in (host, "store")]
+        return any(fault.start <= until for fault in away if fault.end + _CHECKS_IN_WITHIN >= due)
+
     def _could_be_lost(self, reason, begun, ended):
         # A command whose host is lost can die a moment before its worker does.
         kinds, servers = MAY_LOSE.get(reason, (_KILLS, set()) if reason == "signal" else ((), ()))
@@ -177,7 +191,9 @@ class Checker:
             rejoined = min((since for since in self._epochs if since >= at * 1000 - 50), default=0)
             # A job that only the other version declares has no beat to remember it.
             rejoined = self._until if name.startswith("only-in") else rejoined
-            if (name, slot) in open_runs or checkpoints.get(name, 0) < slot <= rejoined:
+            if (name, slot) in open_runs or checkpoints.get(
+                name.partition("@")[0], 0
+            ) < slot <= rejoined:
                 return "snapshot" if snapshot_at else "emptied store"
         return None
 
@@ -234,4 +250,6 @@ def _read_ledger(world):
         at = note.setdefault("at", at)
         seconds = datetime.fromisoformat(note["iso"]).timestamp() if "iso" in note else note["slot"]
         note["slot"] = round(seconds * 1000)
+        if "host" in note:
+            note["job"] += f"@{note.pop('host')}"
     return notes

@@ -88,9 +88,9 @@ def go_back(world, name, size):
 
 def drop_messages(world, name, size):
     """Takes its share of the messages, as a worker that then forgets them would."""
-    deadline = time.monotonic() + 0.3 + size
+    deadline, queues = time.monotonic() + 0.3 + size, [f"celery@{WORKERS[0]}", "celery"]
     while time.monotonic() < deadline:
-        world.dropped += world.broker.client.brpop("celery", 0.1) is not None
+        world.dropped += world.broker.client.brpop(queues, 0.1) is not None
 
 
 def stop_runs(world, job, size):

@@ -16,11 +16,11 @@ from tests.support.fleet import SCHEDULER, Fleet, keeper_home, send_to_all
 from tests.support.store import key
 from tests.support.waiting import wait_for
 
-from .jobs import jobs_of
+from .jobs import HOSTS, jobs_of, name_of
 
 # Each write reaches the kernel before its reply, so a killed server loses nothing.
 DURABLE = ("--appendonly", "yes", "--appendfsync", "no", "--auto-aof-rewrite-min-size", "4mb")
-BEATS, WORKERS = ("beat-0", "beat-1", "beat-2"), ("worker-0", "worker-1")
+BEATS, WORKERS = ("beat-0", "beat-1", "beat-2"), HOSTS
 PATIENCE = 90
 
 
@@ -62,7 +62,7 @@ class World(Fleet):
         given = {"module": "tests.chaos.app", "wait": False, **env}
         if name in WORKERS:
             pool = "prefork" if name == WORKERS[0] else "threads"
-            process = self.worker(pool=pool, size=3, BROKER=self.broker.url, **given)
+            process = self.worker(pool=pool, size=3, BROKER=self.broker.url, HOST=name, **given)
         else:
             scheduler = "celery.beat.Scheduler" if self.mode == "stock" else SCHEDULER
             process = self.beat(scheduler=scheduler, BROKER=self.to_broker[name].url, **given)
@@ -137,7 +137,7 @@ class World(Fleet):
 
     def open_runs(self, client=None):
         fields = (client or self.store.client).hkeys(key("runs", "chaos"))
-        return {(job, int(slot)) for slot, job in (field.decode().split() for field in fields)}
+        return {name_of(job, run) for run, job in (field.decode().split() for field in fields)}
 
     def read_records(self):
         with self.reading, suppress(redis.RedisError):
@@ -154,10 +154,13 @@ class World(Fleet):
     def _read_histories(self, client):
         pipeline = client.pipeline(transaction=False)
         for name in self.jobs:
-            pipeline.lrange(key(f"history:{name}", "chaos"), 0, -1)
+            pipeline.lrange(key(f"history:{name.partition('@')[0]}", "chaos"), 0, -1)
         for name, texts in zip(self.jobs, pipeline.execute(), strict=True):
             for entry in json.loads(b"[%b]" % b",".join(reversed(texts))):
-                run = name, int(entry["key"])
+                owner, slot = name_of(name.partition("@")[0], entry["key"])
+                if "@" in owner and owner != name:
+                    continue  # It is another host's.
+                run = name, slot
                 self.records[name][run[1]] = entry
                 # A record that a worker restores after a loss of data has no earlier attempts.
                 lost = sum(attempt["outcome"] == "lost" for attempt in entry.get("attempts", ()))

@@ -186,7 +186,7 @@ def test_a_broadcast_run_starts_once_on_each_worker(fleet):
     assert {note["pid"] for note in fleet.ledger.read("start")} == workers
 
 
-def test_the_gate_makes_two_calls_for_a_run_and_a_worker_without_runs_pays_nothing(fleet):
+def test_the_gate_makes_two_calls_for_a_run_and_a_worker_without_runs_only_checks_in(fleet):
     store = fleet.another_redis()
     proxy, requests = fleet.proxy(store), []
     fleet.configure(module="counted", crond_redis_url=proxy.url, crond_namespace="shop")
@@ -195,7 +195,9 @@ def test_the_gate_makes_two_calls_for_a_run_and_a_worker_without_runs_pays_nothi
     fleet.worker(module="counted", size=1)
     app.send_task("work")
     fleet.wait_for_note("end")
-    assert (requests, fleet.keepers()) == ([], [])
+    scripts = [request for request in requests if b"EVAL" in request]
+    assert [script for script in scripts if b'"is_expected":false' not in script] == []
+    assert (store.client.keys(), fleet.keepers()) == ([], [])
     for name in ("warm-up", "counted"):
         send(fleet, name)
         fleet.wait_for_outcome(name)

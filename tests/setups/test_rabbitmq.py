@@ -5,9 +5,11 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from amqp.exceptions import NotFound
 from kombu import Connection, Exchange, Queue
 
 from celery_crond import BrokerError
+from tests.each_host.scenario import lose_one_host_and_gain_another
 from tests.setups import apps
 from tests.setups.exercise import exercise
 from tests.support.fetch import from_conda
@@ -151,3 +153,20 @@ def test_runs_and_tasks_that_wait_on_quorum_queues_all_run_from_their_own_queue(
     for name in routes:
         (started,) = fleet.ledger.read("start", route=name)
         assert started["key"].lstrip("01.") == name
+
+
+@pytest.mark.parametrize("is_quorum", [False, True])
+def test_each_host_runs_each_slot_once_and_one_that_has_left_leaves_no_queue(fleet, is_quorum):
+    rabbit = RabbitMQ(fleet)
+
+    def has_queue(name):
+        with suppress(NotFound), Connection(rabbit.url) as connection:
+            return connection.default_channel.queue_declare(name, passive=True)
+        return False
+
+    if is_quorum:
+        conf = {"task_default_queue_type": "quorum", "task_default_exchange_type": "topic"}
+        conf["broker_transport_options"] = {"confirm_publish": True}
+    else:
+        conf = {"task_queue_max_priority": 5}
+    lose_one_host_and_gain_another(fleet, has_queue, **rabbit.conf, **conf)

@@ -1,5 +1,10 @@
 """Set-ups for the apps of the shell tests, and functions for their call jobs."""
 
+import os
+import subprocess
+import tempfile
+import time
+
 from celery_crond import FileLocker
 from tests.support.tasks import note
 
@@ -42,3 +47,27 @@ def pretend_a_reboot(app):
     from celery_crond.locks import host
 
     host.boot_id = lambda: "rebooted"
+
+
+def add_tasks_with_exit_codes(app):
+    @app.task(name="collect_late")
+    def collect_late():
+        children = [
+            subprocess.Popen(["sh", "-c", "exit 5"]),
+            subprocess.Popen(["sh", "-c", "exit 6"], start_new_session=True),
+        ]
+        time.sleep(2)  # Time for several looks of the reaper.
+        note("collected", codes=[child.wait() for child in children])
+
+    @app.task(name="exit")
+    def exit_process():
+        os._exit(7)
+
+
+def lose_shell_and_temporary_folders(app):
+    """As in an image with nothing but Python, and a root that is read-only."""
+    from celery_crond.worker.jobs import side_processes
+
+    side_processes._SHELL = "/no/sh"
+    os.environ["PATH"] = "/no/bin"
+    tempfile.tempdir = "/no/tmp"

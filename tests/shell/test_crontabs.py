@@ -6,11 +6,9 @@ from datetime import date
 from pathlib import Path
 
 import pytest
-from celery import Celery
 
 from celery_crond import ScheduleError
-from celery_crond.settings import Settings
-from celery_crond.sources.configuration import load_catalog
+from tests.crontabs.files import load, save
 from tests.shell import apps
 
 HERE = Path(__file__).parent
@@ -23,18 +21,6 @@ SAVED_AS = {
     "trailing blanks": lambda text: text.replace("\n", " \t\n") + "\n\n",
     "accents": lambda text: text.replace("# ", "# Café ñ ", 1),
 }
-
-
-def load(*paths, system=False):
-    app = Celery("shop", set_as_current=False)
-    app.conf["crond_system_crontabs" if system else "crond_crontabs"] = list(paths)
-    return load_catalog(Settings(app)).checked()
-
-
-def save(folder, text, name="crontab"):
-    folder.mkdir(exist_ok=True)
-    (folder / name).write_bytes(text.encode())
-    return folder / name
 
 
 def meaning(catalog):

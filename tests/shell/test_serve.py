@@ -1,6 +1,7 @@
 """The `celery-crond` command."""
 
 import json
+import signal
 import sys
 from datetime import datetime
 from pathlib import Path
@@ -79,12 +80,38 @@ def test_a_concurrency_of_one_runs_jobs_in_turn(fleet):
     assert wait_for(lambda: len(order := lines(fleet, "order")) == 6 and order) == ["in", "out"] * 3
 
 
-def test_sigterm_stops_running_commands_and_records_that(fleet):
+def test_sigterm_lets_running_commands_finish_and_leaves_new_runs_to_another_host(fleet):
+    wait = "echo $PPID >> up; until [ -e go ]; do sleep 0.05; done"
+    text = f"# crond: name=long\n@yearly {wait}\n@reboot {wait}\n"
+    text += "# crond: name=next\n@yearly echo $PPID >> next\n"
+    first, steering = serve(fleet, text), control(fleet)
+    steering.trigger("long")
+    wait_for(lambda: len(lines(fleet, "up")) == 2)
+    first.terminate()
+    wait_for(lambda: "a second signal stops them" in first.log.read_text())
+    steering.trigger("next")
+    second = serve(fleet, text)
+    assert wait_for(lambda: lines(fleet, "next")) == [str(second.pid)]
+    assert [beat["pid"] for beat in steering.hosts()["beats"]] == [second.pid]
+    assert first.poll() is None
+    fleet.touch("go")
+    assert first.wait(30) == 0
+    outcomes = {run["outcome"] for run in steering.history() if run["pid"] == first.pid}
+    assert "succeeded" in outcomes and "failed" not in outcomes
+
+
+@pytest.mark.parametrize("options", [(), ("--stop-timeout", "1s")])
+def test_a_second_signal_or_the_stop_timeout_stops_running_commands_and_records_that(
+    fleet, options
+):
     text = "@yearly echo >> up; sleep 300\n@reboot trap '' TERM; echo >> up; sleep 300\n"
-    process, steering = serve(fleet, text), control(fleet)
+    process, steering = serve(fleet, text, *options), control(fleet)
     steering.trigger(steering.list()[0]["name"])
     wait_for(lambda: len(lines(fleet, "up")) == 2)
     process.terminate()
+    if not options:
+        wait_for(lambda: "a second signal stops them" in process.log.read_text())
+        process.send_signal(signal.SIGINT)
     assert process.wait(30) == 0
     wait_for(lambda: not fleet.family())
     env = {"CROND_REDIS": fleet.redis.url}
@@ -93,6 +120,18 @@ def test_sigterm_stops_running_commands_and_records_that(fleet):
         ("failed", "shutdown", "SIGKILL"),
         ("failed", "shutdown", "SIGTERM"),
     ]
+
+
+def test_sighup_restarts_nothing_and_holds_up_no_run(fleet):
+    text = "# crond: name=long\n@yearly echo >> up; until [ -e go ]; do sleep 0.05; done\n"
+    process, steering = serve(fleet, text), control(fleet)
+    steering.trigger("long")
+    wait_for(lambda: lines(fleet, "up"))
+    with (fleet.folder / "crontab").open("a") as file:
+        file.write("# crond: schedule='every 1s'\n@yearly touch go\n")
+    process.send_signal(signal.SIGHUP)
+    wait_for(lambda: steering.history("long")[0]["outcome"] == "succeeded")
+    assert process.poll() is None and process.log.read_text().count("Scheduling") == 1
 
 
 def test_a_broken_crontab_is_one_error_and_no_start(fleet):

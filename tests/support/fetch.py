@@ -1,4 +1,4 @@
-"""Fetches what only some tests need into .tools: programs from conda-forge, and libraries."""
+"""Fetches what only some tests need into .tools: programs, and libraries."""
 
 import shutil
 import subprocess
@@ -30,3 +30,17 @@ def from_pip(*pins):
             subprocess.run([*pip, "--target", folder, *pins], check=True)
             (folder / "complete").touch()
     return folder
+
+
+def from_debian(package):
+    """Returns the folder into which it is unpacked. That needs no root, and starts no service."""
+    root = TOOLS / f"debian-{package}"
+    if not (root / "usr").exists():
+        (root / "lists" / "partial").mkdir(parents=True, exist_ok=True)
+        own = [f"Dir::State::Lists={root}/lists", f"Dir::Cache={root}", "Debug::NoLocking=1"]
+        apt = ["apt-get", "-qq", *(f"-o{option}" for option in own)]
+        subprocess.run([*apt, "update"], check=True)
+        subprocess.run([*apt, "download", package], cwd=root, check=True)
+        subprocess.run(["dpkg", "-x", *root.glob("*.deb"), root], check=True)
+        shutil.rmtree(root / "lists")
+    return root

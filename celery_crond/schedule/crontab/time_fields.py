@@ -37,7 +37,8 @@ def read_time_fields(written: str, job_name: str) -> tuple[str, list[str]]:
         texts.append(reading.text)
         surprises += [f"{field.name}: {surprise}" for surprise in reading.surprises]
     schedule = _join(*texts)
-    if schedule is None or _never_comes(schedule, job_name):
+    # Also with a field that matches nothing, so that a mistake in another is refused.
+    if _never_comes(schedule or " ".join(text or "*" for text in texts), job_name) or not schedule:
         return NO_SLOT, [*surprises, "its time never comes, so the job runs only by hand"]
     return schedule, surprises
 
@@ -62,7 +63,7 @@ def _never_comes(schedule: str, job_name: str) -> bool:
 def _read_field(text: str, field: Field) -> _Reading:
     # Debian's cron ignores all from a `~` or a `#` on, which no one who writes them means.
     if "~" in text:
-        return _Reading(",".join(_as_hashed(item, field) for item in text.split(",")), [])
+        return _read_field_with_chance(text, field)
     if field is fields.WEEK_DAYS and re.search(r"\w#[1-5](,|$)", text):
         return _Reading(text, [f"{text} is that week of the month; Debian's cron ignores the #"])
     try:
@@ -72,6 +73,15 @@ def _read_field(text: str, field: Field) -> _Reading:
     if surprises:
         text = fields.write_field(numbers, field, starred=text.startswith("*"))
     return _Reading(text, surprises)
+
+
+def _read_field_with_chance(text: str, field: Field) -> _Reading:
+    items = [
+        _Reading(_as_hashed(item, field), []) if "~" in item else _read_field(item, field)
+        for item in text.split(",")
+    ]
+    surprises = [surprise for item in items for surprise in item.surprises]
+    return _Reading(",".join(item.text for item in items if item.text), surprises)
 
 
 def _as_hashed(item: str, field: Field) -> str:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from celery_crond.util.logs import log
 from celery_crond.util.text import mask_output
 from celery_crond.worker.jobs.live_output import LiveOutput, Show
-from celery_crond.worker.jobs.side_processes import collect_drains, start_drain
+from celery_crond.worker.jobs.side_processes import start_drain
 
 TAIL = 8 * 1024
 _CHUNK = 64 * 1024
@@ -52,7 +52,6 @@ class Output:
                 break
         if self._live:
             self._live.close()
-        collect_drains()
         try:
             if not self._is_over:
                 start_drain(self._reader, self._file)

@@ -6,6 +6,7 @@ They are `sh` and `cat`, which cost least. An image that lacks those gets the sa
 import os
 import shutil
 import subprocess
+import threading
 from collections.abc import Collection
 
 from celery_crond.worker.keeper.launch import find_python
@@ -26,8 +27,6 @@ while chunk := sys.stdin.buffer.read1():
     sys.stdout.buffer.write(chunk)
     sys.stdout.buffer.flush()
 """
-
-_drains: list[subprocess.Popen[bytes]] = []
 
 
 def start_watcher(file_locks: Collection[int]) -> subprocess.Popen[bytes]:
@@ -53,13 +52,11 @@ def start_drain(reader: int, file: int | None) -> None:
     os.set_blocking(reader, True)
     sink = subprocess.DEVNULL if file is None else file
     program = ["cat"] if shutil.which("cat") else _in_python(_PYTHON_CAT)
-    _drains.append(
-        subprocess.Popen(program, stdin=reader, stdout=sink, stderr=sink, start_new_session=True)
+    drain = subprocess.Popen(
+        program, stdin=reader, stdout=sink, stderr=sink, start_new_session=True
     )
-
-
-def collect_drains() -> None:
-    _drains[:] = [drain for drain in _drains if drain.poll() is None]
+    # So that it leaves no zombie.
+    threading.Thread(target=drain.wait, name="drain", daemon=True).start()
 
 
 def _in_python(code: str) -> list[str]:

@@ -10,13 +10,14 @@ local function note_hosts(job, queue, count)
   end
 end
 
--- Closes a run that is not running, if its host has gone. Returns its record if so.
+-- Closes a run that is not running, if its host has gone, also if that has joined anew since.
+-- Returns its record if so.
 local function close_if_host_is_gone(job, key, run)
   local name = host_of(key)
   local queue = name and load_stats(job).host_queue
   if not queue then return nil end
   local host = parse(call('HGET', hosts_key(queue), name))
-  if host and is_present(host) then return nil end
+  if host and is_present(host) and host.since <= run.sent then return nil end
   local ending = {outcome = run.attempted and 'lost' or 'missed', reason = 'host_gone'}
   run.started, run.pid = nil, nil
   close_for_good(job, key, run, ending)
