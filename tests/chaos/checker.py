@@ -173,7 +173,7 @@ class Checker:
         """A host is gone after `HOST_TTL`. Only the slots from then on may have no record."""
         due = slot / 1000
         until = record["ended"] / 1000 if record else due - HOST_TTL / 2
-        away = [fault for fault in self._struck if fault.target in (host, "store")]
+        away = [fault for fault in self._struck if fault.target == host]
         return any(fault.start <= until for fault in away if fault.end + _CHECKS_IN_WITHIN >= due)
 
     def _could_be_lost(self, reason, begun, ended):

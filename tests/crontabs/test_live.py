@@ -66,7 +66,9 @@ def test_two_hosts_get_edits_at_different_moments_and_each_slot_runs_one_version
     listed, checked = b.run("list"), a.run("check")
     assert "standby" in listed.stdout and "echo $CROND_SCHEDULED_AT zstd" in listed.stdout
     for said in (listed.stderr, checked.stdout):
-        assert f"is in force, on {socket.gethostname()} pid {a.process.pid};" in said
+        assert f"is in force, on {socket.gethostname()} pid {a.process.pid};" in " ".join(
+            said.split()
+        )
     a.edit(crontab("zstd") + "0 42 * * * broken\n", logged="keeps the last good version")
     b.edit("", logged="it is empty")
     wait_for_runs_of("gzip")
