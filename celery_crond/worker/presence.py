@@ -1,5 +1,6 @@
 """Keeps a worker in the host registry, with its queues and the versions of its crontab lines."""
 
+import logging
 import threading
 import time
 from contextlib import suppress
@@ -17,7 +18,9 @@ from celery_crond.sources.crontab_watch import CrontabWatcher, LoadedCrontabs
 from celery_crond.store.crontabs import name_edition, publish_edition
 from celery_crond.store.hosts import check_in, check_out
 from celery_crond.store.store import Store
+from celery_crond.util.logs import log
 from celery_crond.util.pool_process import is_worker_shutting_down
+from celery_crond.util.text import describe_error
 from celery_crond.util.times import SECOND
 
 # In seconds. It is shorter than a roll call, so a store that lost its data knows each host again
@@ -56,12 +59,20 @@ class Presence:
         while not self._stopped.is_set():
             loaded = self._crontabs.loaded if self._crontabs else None
             if time.monotonic() >= due_at or loaded is not reported:
-                with suppress(StoreError):  # The gate reports an outage, if it meets one.
-                    self._check_in(loaded)
+                self._try_to_check_in(loaded)
                 due_at, reported = time.monotonic() + interval, loaded
             self._stopped.wait(_STEP)
         with suppress(StoreError):
             check_out(self._store, self._worker)
+
+    def _try_to_check_in(self, loaded: LoadedCrontabs | None) -> None:
+        try:
+            self._check_in(loaded)
+        except StoreError:
+            pass  # The gate reports an outage, if it meets one.
+        except Exception as error:  # Or this host would drop out of the registry for good.
+            template = "This worker could not check in, and tries again: {error}"
+            log(logging.ERROR, "check_in_failed", template, error=describe_error(error))
 
     def _check_in(self, loaded: LoadedCrontabs | None) -> None:
         if loaded and loaded.catalog is not self._published:

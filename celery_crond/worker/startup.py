@@ -57,7 +57,9 @@ def _start_presence(consumer: Any, context: AppContext) -> None:
     if context.registry:
         presence = Presence(consumer, context.registry, crontabs)
         presence.start()
-        signals.worker_shutdown.connect(lambda **_: presence.stop(), weak=False)
+        signals.worker_shutdown.connect(
+            lambda **_: presence.stop(), sender=consumer.controller, weak=False
+        )
 
 
 def _runs_other_tasks(consumer: Any) -> bool:

@@ -12,9 +12,10 @@ from celery.app.trace import build_tracer
 from celery.apps.beat import Beat
 from celery.concurrency import get_implementation
 from celery.contrib.testing.mocks import TaskMessage
-from celery.exceptions import Ignore
+from celery.exceptions import Ignore, WorkerShutdown
 from celery.result import assert_will_not_block
 from celery.schedules import crontab
+from celery.worker import state
 from celery.worker.consumer import Consumer
 from celery.worker.request import Request
 from kombu import Exchange, Queue
@@ -25,6 +26,7 @@ from celery_crond.adapters import (
     beat_signals,
     channels,
     config,
+    consumed_queues,
     eager_canvas,
     quorum_queues,
     requests,
@@ -33,6 +35,7 @@ from celery_crond.adapters import (
     tasks,
     trace_results,
     tracer,
+    worker_process,
 )
 from celery_crond.adapters.consumer import SteadyConsumer
 
@@ -300,3 +303,37 @@ def test_quorum_queues_are_detected_and_delay_in_whole_seconds():
         assert quorum_queues.has_quorum_queues(app)
         options = quorum_queues.delay_on_quorum_queues(app, {"countdown": 0.1, "queue": "celery"})
         assert (options["countdown"], options["queue"].name) == (1, "celery")
+
+
+def test_a_consumers_queues_are_changed_only_in_its_own_thread_and_only_while_it_is_connected(app):
+    controller = SimpleNamespace(state=None, use_eventloop=False)
+    consumer = Consumer(print, app=app, controller=controller, pool=None)
+    app.amqp.queues.add(Queue("own", routing_key="own"))
+    consumed_queues.start_consuming(consumer, "own")
+    consumer.perform_pending_operations()
+    assert consumed_queues.list_consumed_queues(consumer) is None
+
+    def names():
+        return [queue.name for queue in consumed_queues.list_consumed_queues(consumer)]
+
+    with app.connection_for_read() as connection:
+        consumer.task_consumer = app.amqp.TaskConsumer(connection, [app.amqp.queues["celery"]])
+        consumer.task_consumer.consume()
+        consumed_queues.start_consuming(consumer, "own")
+        assert names() == ["celery"]
+        consumer.perform_pending_operations()
+        assert names() == ["celery", "own"]
+        consumed_queues.stop_consuming(consumer)
+        consumer.perform_pending_operations()
+        assert names() == [] == list(app.amqp.queues.consume_from)
+
+
+def test_a_worker_ends_warmly_once_its_flag_is_set(monkeypatch):
+    monkeypatch.setattr(state, "should_stop", None)
+    monkeypatch.setattr(state, "active_requests", set())
+    assert not worker_process.has_running_tasks()
+    state.maybe_shutdown()
+    worker_process.end_worker()
+    with pytest.raises(WorkerShutdown) as raised:
+        state.maybe_shutdown()
+    assert raised.value.code == 0

@@ -131,6 +131,21 @@ def test_two_versions_that_come_to_stand_in_one_file_both_run_from_then_on(beats
     )
 
 
+@pytest.mark.parametrize("is_added", [False, True])
+def test_a_job_that_takes_the_former_name_of_a_line_has_nothing_to_do_with_it(
+    beats, host, is_added
+):
+    only, entry = host(f"# crond: name=one\n{OLD}"), {"task": "work", "schedule": "* * * * *"}
+    only.edit(f"# crond: name=two\n{OLD}")
+    if is_added:
+        only.control.add("one", entry)
+    else:
+        only.beat.app.conf.beat_schedule = {"one": entry}
+        beats.reload(only.beat)
+    only.control.pause("one")
+    assert [ticket.job for ticket in beats.run_for(60)] == ["two"]
+
+
 def test_lines_with_two_names_are_two_jobs(beats, host):
     host(f"# crond: name=one\n{OLD}")
     host("# crond: name=two\n* * * * * backup.sh --zstd")

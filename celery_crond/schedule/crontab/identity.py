@@ -1,5 +1,6 @@
 """What names a crontab line, and what shows that one line is an edit of another."""
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable
@@ -9,13 +10,13 @@ from itertools import takewhile
 from typing import Any, NamedTuple
 
 from celery_crond.schedule.cron_fields import NICKNAMES
-from celery_crond.util.fingerprint import exact_digest
+from celery_crond.util.fingerprint import digest, exact_digest
 
 _ASSIGNMENT = re.compile(r"""\b\w+=("[^"]*"|'[^']*'|\S*)""")
 _NOT_THE_PROGRAM = re.compile(r"cd|test|\[+|\.|source|export|set|sleep|command|if|for|while|\W*")
 _PASSES_ON = re.compile(r"then|do|exec|nice|nohup|time|[{(!]")
 _OPTION_OR_REDIRECTION = re.compile(r"-|\d?[<>]|[&|]>?$")
-_DIGEST_LENGTH = 12
+_DIGEST_BYTES = 6
 
 
 class Traits(NamedTuple):
@@ -72,7 +73,7 @@ def number_twins(lines: Iterable[CrontabLine]) -> list[CrontabLine]:
         if len(twins) == 1 or any(twin.is_named for twin in twins):
             numbered += twins
         else:
-            first, *others = sorted(twins, key=lambda twin: twin.version)
+            first, *others = sorted(twins, key=lambda twin: exact_digest(twin.entry))
             numbered.append(first)
             numbered += [replace(twin, name=f"{name}-{n}") for n, twin in enumerate(others, 2)]
     return numbered
@@ -99,4 +100,4 @@ def _program(command: str) -> str:
 
 
 def _short_digest(value: object) -> str:
-    return exact_digest(value)[:_DIGEST_LENGTH]
+    return digest(json.dumps(value, sort_keys=True), _DIGEST_BYTES)

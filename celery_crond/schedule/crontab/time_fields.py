@@ -5,6 +5,7 @@ field that it refuses is left as it is, for `cron_fields` to read as an extensio
 """
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from celery_crond.errors import ConfigError
@@ -60,6 +61,7 @@ def _never_comes(schedule: str, job_name: str) -> bool:
     return False
 
 
+@lru_cache(maxsize=4096)
 def _read_field(text: str, field: Field) -> _Reading:
     # Debian's cron ignores all from a `~` or a `#` on, which no one who writes them means.
     if "~" in text:

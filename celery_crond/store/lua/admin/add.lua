@@ -1,5 +1,5 @@
 -- Stores jobs that are added at run time.
--- Uses: beats, states, added
+-- Uses: beats, states, added, families
 -- Input: jobs, each a `PreparedJob` of store/added.py; group and token, in a sync; dry, to store
 --   nothing.
 -- Reply: is_superseded; or refused, each [name, a `Conflict`, what is in its way]. If any is
@@ -78,6 +78,9 @@ end
 if input.dry or #refused > 0 and not is_source(group) then return reply({refused = refused}) end
 
 stamp_format()
+local names = {}
+for i, job in ipairs(accepted) do names[i] = job.name end
+leave_families(names)
 for _, job in ipairs(accepted) do
   local name, owner = job.name, group or call('HGET', owners, job.name)
   if job.problem then store_broken(job) else store_working(job) end

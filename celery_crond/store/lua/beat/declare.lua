@@ -1,5 +1,5 @@
 -- Adds jobs to the beat's roster, and gives a state to those that have none.
--- Uses: beats, states
+-- Uses: beats, states, families
 -- Input: beat, epoch, seen; jobs, each an `Offer` of store/beat_session.py; restoring, when the
 --   states come from the beat's memory and win if they are further on.
 -- Reply: now, states (those that stay as they were, else false) and moved_on (each [name, the
@@ -8,7 +8,7 @@ local beat = load_own_beat()
 if not beat then return reply({rejoin = true}) end
 save_own_beat(beat)
 
-local names, states, timings, moved_on = {}, {}, {}, {}
+local names, states, timings, moved_on, not_lines = {}, {}, {}, {}, {}
 local wakes = {'LT'}
 for i, job in ipairs(input.jobs) do names[i] = job[1] end
 local stored = call_with('HMGET', jobs, names)
@@ -22,10 +22,12 @@ for i, job in ipairs(input.jobs) do
     append(states, name, offered_text)
     state, stored[i] = offered, false
   end
+  if not is_crontab_line then table.insert(not_lines, name) end
   append(timings, name, offered.timing)
   -- A crontab line may have to take over from another version.
   append(wakes, is_crontab_line and now or first_wake(state, offered.timing, delay), name)
 end
+leave_families(not_lines)
 call_with('HSET', jobs, states)
 call_with('HSET', base .. 'declared:' .. beat.roster, timings)
 if #names > 0 then call_with('ZADD', base .. 'due:' .. beat.roster, wakes) end

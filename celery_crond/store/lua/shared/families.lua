@@ -37,6 +37,14 @@ local function leave_family(job)
   save_family(id, family)
 end
 
+-- For jobs that are no crontab lines, and may have taken the name of a former one.
+local function leave_families(names)
+  if call('EXISTS', crontab_lines) == 0 then return end
+  for i, line in ipairs(call_with('HMGET', crontab_lines, names)) do
+    if line then leave_family(names[i]) end
+  end
+end
+
 -- So that an edit does not overlap the line that it replaces, a family's lock changes its name only
 -- while the calling run is the only open one. Returns the name if it is not the job's.
 local function find_family_lock(job)
