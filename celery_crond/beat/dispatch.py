@@ -20,6 +20,7 @@ from celery_crond.store.beat_session import (
     ClaimResult,
     ClaimTerms,
     Confirmation,
+    Takeover,
 )
 from celery_crond.store.records import write_state
 from celery_crond.util.logs import log
@@ -62,6 +63,8 @@ def dispatch(
     for index, key, reason in claimed.missed:
         ticket = _make_ticket(batch[index].job, slot_of_key(key), False, session, host_of_key(key))
         announce.ended(ticket, Ending(Outcome.MISSED, reason))
+    for takeover in claimed.takeovers:
+        _log_takeover(takeover)
 
     published = BatchResult([], None)
     if runs:
@@ -159,6 +162,13 @@ def _announce_changes(
             announce.passed_over(_make_ticket(job, gap.last, late=True, session=session), gap)
     if step.replaced_timing:
         _log_new_timing(job, step.replaced_timing)
+
+
+def _log_takeover(takeover: Takeover) -> None:
+    level, template = logging.INFO, "{job} is taken for an edit of {former}, and replaces it"
+    if takeover.is_paused:
+        level, template = logging.WARNING, f"{template}; it is paused, as that one was"
+    log(level, "line_replaced", template, job=takeover.job, former=takeover.former)
 
 
 def _log_new_timing(job: Job, old: str) -> None:

@@ -14,7 +14,7 @@ from celery_crond.beat.publisher import BatchResult, Publisher
 from celery_crond.beat.roster import Roster
 from celery_crond.beat.source_watch import SourceWatcher
 from celery_crond.errors import BrokerError, StoreError
-from celery_crond.schedule.job import Job
+from celery_crond.schedule.job import Job, list_lines
 from celery_crond.schedule.progress import CLAIM_TTL
 from celery_crond.settings import Settings
 from celery_crond.sources.declared_sources import load_sources
@@ -83,6 +83,8 @@ class BeatLoop:
         self._line_moved_at = -math.inf
 
     def replace_jobs(self, jobs: dict[str, Job]) -> None:
+        lines_before = [line.name for line in list_lines(self.roster.jobs.values())]
+        self._maintenance.removed_lines.note_edit(lines_before, jobs, self.session.now())
         self.roster.replace_jobs(jobs)
         self._is_registered = False
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from celery_crond.beat.departed_hosts import DepartedHosts
 from celery_crond.beat.late_messages import FindJob, LateMessages
+from celery_crond.beat.removed_lines import RemovedLines
 from celery_crond.errors import BrokerError, StoreError
 from celery_crond.runs import announce
 from celery_crond.runs.ticket import Ticket
@@ -41,6 +42,7 @@ class Maintenance:
         self._inquired_at = -math.inf
         self._sweep_at = 0.0
         self.departed_hosts = DepartedHosts(app, session.store)
+        self.removed_lines = RemovedLines(session.store)
         self.has_more = False
 
     @property
@@ -57,6 +59,8 @@ class Maintenance:
         self.has_more = poll.has_overdue and self._close_overdue(jobs)
         if poll.abandoned_source:
             self._drop_source(poll.abandoned_source)
+        if self.removed_lines.end_some(poll.now):
+            self.has_more = True
         if poll.earliest > poll.now:
             self.departed_hosts.look()
         if self._is_inquiry_due():

@@ -89,7 +89,9 @@ def backfill(
     def view(_: object) -> None:
         if dry_run and runs:
             click.echo("\n".join(f"{run['slot']}{views.on_hosts(run)}" for run in runs))
-        say(f"{'Would send' if dry_run else 'Sent'} {len(runs)} run(s) of {job}.")
+        hosts = sorted({host for run in runs for host in run.get("hosts", ())})
+        where = f" to {', '.join(hosts)}" if hosts else ""
+        say(f"{'Would send' if dry_run else 'Sent'} {len(runs)} run(s) of {job}{where}.")
 
     present(runs, as_json, view)
 

@@ -13,7 +13,8 @@ class LazyCommands(click.Group):
         return list(self.commands)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        self._load()
+        if cmd_name not in self.commands:
+            self._load()
         return self.commands.get(cmd_name)
 
     def invoke(self, ctx: click.Context) -> Any:

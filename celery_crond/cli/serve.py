@@ -71,6 +71,7 @@ def _install_signal_handlers() -> None:
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT):
         signal.signal(number, lambda number, _: _stop_signals.put(number))
     signal.signal(signal.SIGHUP, lambda *_: request_reload())
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, (signal.SIGTERM, signal.SIGINT, signal.SIGHUP))
 
 
 def _await_stop(worker: Any, stop_timeout: float) -> None:
@@ -80,7 +81,7 @@ def _await_stop(worker: Any, stop_timeout: float) -> None:
     draining.set()
     note_shutdown()
     stop_consuming(worker.consumer)
-    if _is_at_work():
+    if _is_at_work() and time.monotonic() < deadline:
         message = "Stopping once the running commands have finished; a second signal stops them"
         log(logging.INFO, "serve_draining", message)
     while _is_at_work() and time.monotonic() < deadline:
@@ -88,6 +89,8 @@ def _await_stop(worker: Any, stop_timeout: float) -> None:
             _stop_signals.get(timeout=_LOOK_INTERVAL)
             deadline = 0
     if time.monotonic() >= deadline:
+        if _is_at_work():
+            log(logging.WARNING, "serve_stopping", "Stopping the commands that are still running")
         shutdown.set()
     end_worker()
 

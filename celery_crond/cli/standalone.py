@@ -2,6 +2,7 @@
 
 import math
 import os
+import signal
 import ssl
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -48,6 +49,8 @@ def main(ctx: click.Context, /, concurrency: int, **options: Any) -> None:
 @click.pass_context
 def serve(ctx: click.Context, concurrency: int | None, stop_timeout: str | None) -> None:
     """Run a beat and a worker together. Start it on as many machines as you like."""
+    # Until there are handlers. A container's first process would never hear of these otherwise.
+    signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGTERM, signal.SIGINT, signal.SIGHUP))
     from celery_crond.cli.serve import serve_forever
 
     concurrency = concurrency or ctx.meta["crond.concurrency"]

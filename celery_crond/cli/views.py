@@ -56,8 +56,7 @@ def jobs(found: Sequence[JobSummary]) -> None:
         ]
         for job in found
     ]
-    commands = [job["command"] and f"$ {' '.join(job['command'].split())}" for job in found]
-    show_table(columns, rows, footnotes=commands)
+    show_table(columns, rows, footnotes=[_footnote(job) for job in found])
     seen = {outcome for job in found for outcome in job["recent"]}
     legend: list[Piece] = []
     for outcome, mark in MARKS.items():
@@ -67,6 +66,15 @@ def jobs(found: Sequence[JobSummary]) -> None:
         say("")
         say(legend)
     return None
+
+
+def _footnote(job: JobSummary) -> str | None:
+    """Its command, as this app has it."""
+    waiting = [each["job"] for each in job["versions"] if each["line"] and not each["in_force"]]
+    if job["command"] is None:
+        return f"another version of {waiting[0]}" if waiting else None
+    command = " ".join(job["command"].split())
+    return f"not in force: $ {command}" if waiting else f"$ {command}"
 
 
 def _caption(job: JobSummary) -> str:

@@ -68,6 +68,12 @@ def _count_by_hour(known: KnownJob, now: int) -> list[HourReport]:
 def summarise(
     known: KnownJob, now: int, overdue_after: int, versions: Sequence[VersionReport] = ()
 ) -> JobSummary:
+    job = known.job
+    if (
+        any(each["line"] and not each["in_force"] for each in versions)
+        and not known.is_out_of_force
+    ):
+        known = known._replace(job=None)  # So it goes by the stored timing, which is in force.
     stored, zone = known.stored, known.zone
     written = in_words = None
     if known.timing:
@@ -82,12 +88,12 @@ def summarise(
     status: JobStatus = "paused" if pause else _find_status(known, next_slot, is_overdue)
     return {
         "name": known.name,
-        "kind": known.job.kind if known.job else None,
-        "command": _spell_command(known.job.action) if known.job else None,
+        "kind": job.kind if job else None,
+        "command": _spell_command(job.action) if job else None,
         "source": known.source,
         "group": stored.group.name if stored.group and not stored.group.is_source else None,
-        "about": known.job.description if known.job else None,
-        "tags": list(known.job.tags) if known.job else [],
+        "about": job.description if job else None,
+        "tags": list(job.tags) if job else [],
         "enabled": known.is_enabled,
         "schedule": written,
         "description": in_words,

@@ -103,6 +103,9 @@ class _Inspector:
             if is_findable and not self._which(program, path=command.env.get("PATH")):
                 if os.path.isabs(program) and os.path.exists(program):
                     yield "missing_program", f"{program!r} is not executable on this host"
+                elif program == "root" and command.starts_at_home:
+                    cure = "a file with the user column is given as a system crontab"
+                    yield "missing_program", f"this host has no program 'root'; {cure}"
                 else:
                     yield "missing_program", f"this host has no program {program!r}"
         if command.output and os.path.isdir(os.path.expanduser(command.output)):

@@ -22,9 +22,10 @@ class ZoneCheck(NamedTuple):
 
     @classmethod
     def for_scheduling(cls, app: Any) -> Self:
-        times = (time.localtime(instant // SECOND) for instant in _instants_compared())
-        machine_zone = next((local.tm_zone for local in times if local.tm_gmtoff), None)
-        return cls(bool(app.conf.timezone), machine_zone)
+        times = [time.localtime(instant // SECOND) for instant in _instants_compared()]
+        is_utc = not any(local.tm_gmtoff for local in times)
+        abbreviations = "/".join(dict.fromkeys(local.tm_zone for local in times))
+        return cls(bool(app.conf.timezone), None if is_utc else abbreviations)
 
     @classmethod
     def for_running(cls, app: Any) -> Self:

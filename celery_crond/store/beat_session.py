@@ -109,6 +109,14 @@ class Claim(NamedTuple):
     terms: ClaimTerms | None = None
 
 
+class Takeover(NamedTuple):
+    """A crontab line has come into force in place of one with another name."""
+
+    job: str
+    former: str
+    is_paused: bool
+
+
 class ClaimResult(NamedTuple):
     """A job is given by its index among the claims, and a run by that and its slot."""
 
@@ -121,6 +129,7 @@ class ClaimResult(NamedTuple):
     # Of jobs with `each_host`: the keys of the runs to send, and of those that are missed and why.
     host_runs: dict[int, list[str]]
     missed: list[tuple[int, str, Reason]]
+    takeovers: list[Takeover]
 
 
 class MessageTimes(TypedDict, total=False):
@@ -262,6 +271,7 @@ class BeatSession:
             dropped=frozenset((number - 1, int(slot)) for number, slot in reply["dropped"]),
             host_runs=dict(host_runs),
             missed=[(number - 1, key, Reason(reason)) for number, key, reason in reply["closed"]],
+            takeovers=[Takeover(*row) for row in reply["takeovers"]],
         )
 
     def confirm(

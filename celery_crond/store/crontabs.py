@@ -63,6 +63,11 @@ def read_families(store: Store, names: Sequence[str]) -> dict[str, Family]:
     return found
 
 
+def withdraw_lines(store: Store, names: Sequence[str]) -> list[str]:
+    """Returns those that no beat has in any version, with their former names."""
+    return list(store.run("crontab/withdraw", jobs=names))
+
+
 def read_relatives(store: Store, job: str) -> list[str]:
     return Whereabouts(**store.run("crontab/find_version", job=job)).relatives
 
@@ -103,6 +108,7 @@ def _find_changes(
         record: dict[str, object] = {
             "family": families[line.name],
             "traits": line.traits,
+            "words": line.words,
             "is_named": line.is_named,
             "position": position,
         }

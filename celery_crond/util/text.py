@@ -20,6 +20,7 @@ _BEFORE_SECRET = "|".join(
         r" (?:-u|--user) [^\s:]{1,100}:",
         r"\b(?:mysql|mariadb)[^;|&]{0,300}? (?-i:-p)",
         r"\bredis-cli[^;|&]{0,300}? -a ",
+        r"\bsshpass (?-i:-p) ?",
     ]
 )
 _NAMED_SECRET = re.compile(rf"""(?i)({_BEFORE_SECRET})("[^"]*"|'[^']*'|[^\s&;]+)""")

@@ -23,8 +23,8 @@ from celery_crond.util.pool_process import is_worker_shutting_down
 from celery_crond.util.text import describe_error
 from celery_crond.util.times import SECOND
 
-# In seconds. It is shorter than a roll call, so a store that lost its data knows each host again
-# before it hands out a slot.
+# In seconds. A store that is new, or back from an outage, waits a little longer than this for
+# its hosts.
 _LONGEST_INTERVAL = 2.0
 _CHECK_INS_PER_HOST_TTL = 5
 # How often it looks whether the crontabs have been reloaded.

@@ -96,9 +96,26 @@ def test_a_sixth_time_field_that_the_shell_would_expand_is_refused(refusal, fiel
     )
 
 
-def test_a_sixth_field_that_cron_takes_for_the_program_gets_a_notice(read):
-    assert "looks like a sixth" in read("0 0 2 * * 1-5 backup.sh")[1][0]
-    assert read("0 2 * * * 7z a backup.7z")[1] == []
+@pytest.mark.parametrize(
+    ("text", "notice"),
+    [
+        ("0 0 2 * * 1-5 backup.sh", "looks like a sixth"),
+        ("0 2 * * * 7z a backup.7z", None),
+        ("@daily tar czf x-$(date +%F).tgz .", "ends at its first %"),
+        ("@daily date +%F", "ends at its first %"),
+        ("@daily printf '%s' x", "ends at its first %"),
+        ("@daily curl http://shop.example/a%20b", "ends at its first %"),
+        ("@daily mail -s 'Hello' ops%Good morning", None),
+        ("# crond name=x\n@daily true", "a plain comment"),
+        ("## crond: name=x\n@daily true", "a plain comment"),
+        ("# cron: timeout=5m\n@daily true", "a plain comment"),
+        ("# cron runs this\n@daily true", None),
+        ("@daily true # crond: name=x", "on a line of its own"),
+    ],
+)
+def test_what_is_valid_and_most_likely_a_slip_gets_a_notice(read, text, notice):
+    _, notices = read(text)
+    assert [notice in found for found in notices] == ([True] if notice else [])
 
 
 @pytest.mark.parametrize(
@@ -161,8 +178,8 @@ def test_lines_keep_the_names_that_release_0_1_0_gave_them(tmp_path):
 
 def test_a_comment_gives_the_line_below_it_entry_keys(read):
     job, _ = read(
-        "# crond: name=backup timeout=15m retries=2 each_host=yes\n"
         "# The nightly dump.\n"
+        "# crond: name=backup timeout=15m retries=2 each_host=yes\n"
         "#CROND:\tTags=db,nightly description='All of it' queue=ops lock=db on-busy=WAIT\n"
         "# crond: exclude=2027-12-24,2027-12-31 catch_up=all timezone=Asia/Tokyo\n"
         "0 2 * * * backup.sh"
@@ -200,6 +217,9 @@ def test_the_options_of_a_line_that_is_commented_out_go_with_it(read):
         ("description=" + "x" * 20_000, "2: a `# crond:` comment has at most"),
         ("name=a\n", "2: a `# crond:` comment must stand directly above"),
         ("name=a\nPATH=/bin", "2: a `# crond:` comment must stand directly above"),
+        ("name=a\n# off for now: 0 2 * * * a.sh", "2: a `# crond:` comment must stand directly"),
+        ("description=The dump", "2: write each option as KEY=VALUE, and a value with blanks in"),
+        ("name=a, retries=2", "2: the value of name ends with a comma"),
         ("timeout=soon", "3: timeout must be seconds"),
         ("lock=no on_busy=wait", "3: on_busy needs a lock"),
         ("name=a\n@hourly other\n# crond: name=a", "5: another job is named 'a'"),

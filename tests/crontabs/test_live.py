@@ -64,7 +64,10 @@ def test_two_hosts_get_edits_at_different_moments_and_each_slot_runs_one_version
     b.edit(crontab("zstd"))
     wait_for_runs_of("gzip")
     listed, checked = b.run("list"), a.run("check")
-    assert "standby" in listed.stdout and "echo $CROND_SCHEDULED_AT zstd" in listed.stdout
+    assert (
+        "standby" in listed.stdout
+        and "not in force: $ echo $CROND_SCHEDULED_AT zstd" in listed.stdout
+    )
     for said in (listed.stderr, checked.stdout):
         assert f"is in force, on {socket.gethostname()} pid {a.process.pid};" in " ".join(
             said.split()
@@ -156,6 +159,7 @@ def test_a_worker_does_not_take_a_line_like_one_that_it_lacks_for_that_one(fleet
 
 def test_list_shows_a_lines_command_with_its_secrets_masked(fleet):
     line = "@daily nice -n 19 python3 manage.py send_digest --token=hunter2\n"
+    line += "@daily sshpass -p hunter2 ssh backup\n"
     fleet.configure(crond_crontabs=[str(save(fleet.folder, line))])
     listed = fleet.crond("list").stdout
     assert "nice -n 19 python3 manage.py send_digest --token=***" in listed

@@ -147,7 +147,17 @@ def test_a_host_whose_worker_holds_the_gil_stays_while_its_keeper_speaks(beats, 
 def test_no_host_is_taken_for_gone_just_after_the_store_was_down(beats, store):
     Hosts(beats, "a")
     store.now += 5 * MINUTE
-    assert places(beats.run_for(1)) == [(5, "a")]
+    assert places(beats.run_for(4)) == [(5, "a")]
+
+
+def test_a_beat_that_finds_an_empty_store_gives_the_hosts_time_to_check_in(beats, store):
+    fleet = Hosts(beats, "a", "b")
+    fleet.run_for(59)
+    store.lose_all_data()
+    beats.running.clear()
+    beats.start(beat_schedule=fleet.beat.app.conf.beat_schedule)
+    assert beats.run_for(2) == []
+    assert places(fleet.run_for(2)) == [(1, "a"), (1, "b")]
 
 
 def test_slots_with_no_host_share_one_record_and_fail_the_probe(beats):

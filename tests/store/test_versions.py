@@ -120,6 +120,54 @@ def test_lines_that_are_alike_are_told_apart_when_one_is_edited_or_added(beats, 
     assert len(sent) == 3 and {added, unedited} < sent and edited not in sent
 
 
+@pytest.mark.parametrize("count", [2, 200])
+def test_alike_lines_that_are_all_edited_beside_a_new_one_each_find_their_own(beats, host, count):
+    def crontab(tenants, version):
+        return "\n".join(f"* * * * * job {tenant} {version}" for tenant in tenants)
+
+    def sent_tenants(jobs):
+        return sorted(jobs[ticket.job].action.script for ticket in beats.run_for(60))
+
+    tenants = [f"tenant{number}" for number in range(count)]
+    first = host(crontab(tenants, "v1"))
+    second = host(edit := crontab(["newco", *reversed(tenants)], "v2"))
+    first.control.pause(first.line[0])
+    jobs = first.beat.roster.jobs | second.beat.roster.jobs
+    assert sent_tenants(jobs) == sorted(["job newco v2", *(f"job {t} v1" for t in tenants[1:])])
+    first.edit(edit)
+    assert sent_tenants(jobs) == sorted(f"job {t} v2" for t in ["newco", *tenants[1:]])
+
+
+@pytest.mark.parametrize("comeback", [OLD, EDITS["a name and the command"]])
+def test_a_line_that_was_commented_out_starts_from_when_it_is_back(beats, host, comeback):
+    hosts = [host(OLD), host(OLD)]
+    (waiting,) = beats.run_for(70)
+    for each in hosts:
+        each.edit(f"#{OLD}")
+    beats.run_for(55)
+    (run,) = hosts[0].control.history(waiting.job)
+    assert (run["outcome"], run["reason"]) == ("skipped", "removed")
+    for each in hosts:
+        each.edit(comeback)
+    assert summarise(beats.run_for(60)) == [(3, *hosts[0].line)]
+
+
+def test_a_line_that_is_gone_only_for_the_moment_of_a_slow_save_misses_nothing(beats, host):
+    only = host(OLD)
+    beats.run_for(57)
+    only.edit("# The file's first line.")
+    assert beats.run_for(6) == []
+    only.edit(OLD)
+    assert summarise(beats.run_for(60)) == [(1, *only.line), (2, *only.line)]
+
+
+def test_list_goes_by_the_version_in_force_of_a_line_that_keeps_its_name(beats, host):
+    host(f"# crond: name=backup\n{OLD}")
+    (job,) = host("# crond: name=backup enabled=no\n5 * * * * other").control.list(match="backup")
+    assert (job["state"], job["schedule"], job["command"]) == ("scheduled", "* * * * *", "other")
+    assert job["next"] and job["enabled"]
+
+
 def test_two_versions_that_come_to_stand_in_one_file_both_run_from_then_on(beats, host):
     edit = EDITS["same schedule and program"]
     only = host(OLD)
@@ -152,13 +200,14 @@ def test_lines_with_two_names_are_two_jobs(beats, host):
     assert sorted(ticket.job for ticket in beats.run_for(60)) == ["one", "two"]
 
 
-def test_a_pause_holds_through_an_edit_under_either_name(beats, host):
+def test_a_pause_holds_through_an_edit_under_either_name(beats, host, caplog):
     edit = EDITS["same schedule and program"]
     first, second = host(OLD), host(edit)
     second.control.pause(second.line[0])
     assert beats.run_for(70) == []
     first.edit(edit)
     assert beats.run_for(60) == []
+    assert "and replaces it; it is paused" in caplog.text
     second.control.resume(second.line[0])
     assert summarise(beats.run_for(60)) == [(3, *second.line)]
 

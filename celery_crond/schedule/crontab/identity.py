@@ -16,7 +16,8 @@ _ASSIGNMENT = re.compile(r"""\b\w+=("[^"]*"|'[^']*'|\S*)""")
 _NOT_THE_PROGRAM = re.compile(r"cd|test|\[+|\.|source|export|set|sleep|command|if|for|while|\W*")
 _PASSES_ON = re.compile(r"then|do|exec|nice|nohup|time|[{(!]")
 _OPTION_OR_REDIRECTION = re.compile(r"-|\d?[<>]|[&|]>?$")
-_DIGEST_BYTES = 6
+_DIGEST_BYTES, _WORD_DIGEST_BYTES = 6, 2
+_LONGEST_COMPARED = 1000
 
 
 class Traits(NamedTuple):
@@ -39,6 +40,8 @@ class CrontabLine:
     is_named: bool
     entry: dict[str, Any]
     traits: Traits
+    # A digest of each word of its command, by which lines with the same traits are told apart.
+    words: str
 
     @cached_property
     def version(self) -> str:
@@ -88,6 +91,12 @@ def find_traits(schedule: str, command: str, stdin: str | None, user: str | None
         schedule_and_subcommand=_short_digest([schedule, subcommand]),
         schedule_and_program=_short_digest([schedule, _program(command)]),
     )
+
+
+def digest_words(command: str) -> str:
+    """Each is too short to give its word away, which may be a secret."""
+    words = dict.fromkeys(re.findall(r"\w+", command[:_LONGEST_COMPARED]))
+    return " ".join(digest(word, _WORD_DIGEST_BYTES) for word in words)
 
 
 def _program(command: str) -> str:

@@ -71,11 +71,15 @@ def read_options(text: str, earlier: Mapping[str, Any]) -> dict[str, Any]:
     for word in _split_words(text):
         key, equals, value = word.partition("=")
         key = key.lower().replace("-", "_")
+        if key not in OPTIONS and not equals:
+            raise ConfigError("write each option as KEY=VALUE, and a value with blanks in quotes")
         if key not in OPTIONS:
             hint = suggest(key, OPTIONS) or f"; the keys are {', '.join(OPTIONS)}"
             raise ConfigError(f"`# crond:` has no key {key!r:.40}{hint}")
         if not (equals and value):
             raise ConfigError(f"{key} has no value: write {key}=VALUE, with no blank beside the =")
+        if value.endswith(",") and key != "description":
+            raise ConfigError(f"the value of {key} ends with a comma; only blanks part options")
         if key in options:
             raise ConfigError(f"{key} is given twice")
         try:

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from celery_crond.errors import ConfigError
-from celery_crond.schedule.crontab.identity import CrontabLine, find_traits, name_line
+from celery_crond.schedule.crontab.identity import CrontabLine, digest_words, find_traits, name_line
 from celery_crond.schedule.crontab.options import OPTIONS_COMMENT, add_options, read_options
+from celery_crond.schedule.crontab.slips import find_slips, looks_like_options
 from celery_crond.schedule.crontab.time_fields import read_time_fields
 from celery_crond.util.times import name_zone
 
@@ -16,7 +17,6 @@ _BEGINS_AS_A_SCHEDULE = re.compile(r"[@\d*~]|[hr]\b", re.IGNORECASE)
 _COMMENTED_OUT_JOB = re.compile(r"#+\s*-?(@\w+\s|([\d*~hH][\d*~,/()-]*\s+){2}(\S+\s+){3})")
 # The shell would expand these, and run whichever file comes first.
 _WILDCARD_FIELD = re.compile(r"\*|\?(\s|$)")
-_OTHER_FIELD = re.compile(r"(?i)((\d+|sun|mon|tue|wed|thu|fri|sat)[,/-]?)++\s+\S")
 # cronie's flag for mail only after a failure.
 _MAIL_FLAG = re.compile(r"-n\s+")
 _LONGEST_RANDOM_DELAY = 24 * 60
@@ -55,10 +55,10 @@ class _Reader:
                 self._options_at = where
             elif _COMMENTED_OUT_JOB.match(line):
                 self._take_options()  # They are that job's, and must not pass to the next.
-            elif not line:
+            elif not line or line.startswith("#"):
                 self._refuse_stray_options()
-            elif line.startswith("#"):
-                pass
+                if looks_like_options(line):
+                    self._notice(where, "this is a plain comment; options follow `# crond:`")
             elif setting := _SETTING.fullmatch(line):
                 self._refuse_stray_options()
                 self._read_setting(_unquote(setting[1]), setting[2], where)
@@ -122,9 +122,7 @@ class _Reader:
         is_named = "name" in options
         name = options.pop("name") if is_named else name_line(fields, written, user)
         schedule, surprises = read_time_fields(fields, name)
-        if _OTHER_FIELD.match(rest):
-            surprises.append("what follows the five time fields looks like a sixth, and is not one")
-        for surprise in surprises:
+        for surprise in (*surprises, *find_slips(rest, command, has_input=stdin is not None)):
             self._notice(where, surprise)
         entry: dict[str, Any] = {
             "shell": [self._settings.get("SHELL") or "/bin/sh", "-c", command],
@@ -137,8 +135,9 @@ class _Reader:
         if self._delay_minutes:
             entry["jitter"] = f"{self._delay_minutes}m"
         traits = find_traits(fields, command, stdin, user)
+        entry = add_options(entry, options)
         self._crontab.lines.append(
-            CrontabLine(where, name, is_named, add_options(entry, options), traits)
+            CrontabLine(where, name, is_named, entry, traits, digest_words(command))
         )
 
     def _describe_missing_command(self, written: str) -> str:
@@ -151,7 +150,8 @@ class _Reader:
 def _split_off_time_fields(line: str) -> tuple[str, str]:
     """Gives the fields or the nickname, in lower case and with single blanks, and what follows."""
     if not _BEGINS_AS_A_SCHEDULE.match(line):
-        raise ConfigError("this is neither a schedule nor a setting (NAME=value)")
+        hint = "; leave out `export`" if line.startswith("export ") else ""
+        raise ConfigError(f"this is neither a schedule nor a setting (NAME=value){hint}")
     count = 1 if line.startswith("@") else 5
     words = line.split(None, count)
     return " ".join(words[:count]).lower(), "".join(words[count:])

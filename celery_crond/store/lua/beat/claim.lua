@@ -5,15 +5,18 @@
 --   edit}; jobs, each [name, the state that was read, number of its step, its spec's stamp, and
 --   the `ClaimTerms` of store/beat_session.py]; report_to, a source that is told of the runs.
 -- Reply: rejoin; or now; refused, the numbers of the jobs that another beat moved first or that are
---   on standby; withheld and dropped, each [number, slot] of a run that needs no sending or is
+--   on hold; withheld and dropped, each [number, slot] of a run that needs no sending or is
 --   given up. With `each_host` there are host_runs, each [number, key] of a run to send, and
---   closed, each [number, key, reason] of one that is missed.
+--   closed, each [number, key, reason] of one that is missed. shared/takeover.lua explains
+--   takeovers.
 local beat = load_own_beat()
 if not beat then return reply({rejoin = true}) end
 save_own_beat(beat)
 
 local names, states, opened, watched, active, wakes = {}, {}, {}, {}, {}, {'XX'}
-local result = {now = now, refused = {}, withheld = {}, dropped = {}, host_runs = {}, closed = {}}
+local result = {
+  now = now, refused = {}, withheld = {}, dropped = {}, host_runs = {}, closed = {}, takeovers = {},
+}
 local NO_TERMS, MOST_OPENED_AT_ONCE = {}, 2000
 for i, job in ipairs(input.jobs) do names[i] = job[1] end
 local stored = call_with('HMGET', jobs, names)
@@ -146,14 +149,24 @@ local function forget_finished_pause(job, pause, step)
   end
 end
 
+-- When to look at the job again, if it may not move now.
+local function find_hold(job, step, terms)
+  if terms.version then
+    local standby_until, takeover = await_force(job, terms.version)
+    if takeover then table.insert(result.takeovers, takeover) end
+    if standby_until then return standby_until end
+  end
+  return terms.each_host and step.slots and await_hosts()
+end
+
 for i, job in ipairs(input.jobs) do
   local name, expected_state, step_number, spec_stamp = unpack(job)
   local step, terms = input.steps[step_number], job[5] or NO_TERMS
-  local standby_until = terms.version and await_force(name, terms.version)
+  local held_until = find_hold(name, step, terms)
   local is_retimed = stored_specs and has_spec_changed(stored_specs[i], spec_stamp)
-  if (stored[i] or '') ~= expected_state or is_retimed or standby_until then
+  if (stored[i] or '') ~= expected_state or is_retimed or held_until then
     table.insert(result.refused, i)
-    append(wakes, standby_until or now_text, name)
+    append(wakes, held_until or now_text, name)
   else
     if step.state ~= expected_state then append(states, name, step.state) end
     if step.gaps then pass_over(i, name, step) end

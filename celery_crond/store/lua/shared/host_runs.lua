@@ -1,4 +1,5 @@
 -- The runs of a job with `each_host`. The key of each ends with '@' and its host.
+local CHECKED_IN_WITHIN = 3000
 
 -- Workers begin to take messages from their host's own queue once their queue is in `host_queues`.
 local function note_hosts(job, queue, count)
@@ -22,6 +23,13 @@ local function close_if_host_is_gone(job, key, run)
   run.started, run.pid = nil, nil
   close_for_good(job, key, run, ending)
   return ending
+end
+
+-- A store that is new, or back from an outage, can't tell the hosts until each could check in.
+-- Returns when that is, if it is still to come.
+local function await_hosts()
+  local settled_at = note_contact() + math.min(math.floor(host_ttl / 2), CHECKED_IN_WITHIN)
+  return settled_at > now and settled_at or nil
 end
 
 -- Gives the keys of the slot's runs on the hosts that are there, and on those that have gone since.

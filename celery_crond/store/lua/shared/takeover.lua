@@ -46,18 +46,21 @@ local function inherit_pause(job, former)
     call('HDEL', base .. 'paused', former)
     note_pauses_changed()
   end
+  return pause and not (parse(pause) or {}).resumed
 end
 
--- Nil if this version may be claimed. Otherwise, when its beat is to look at it again.
+-- Nil if this version may be claimed. Otherwise, when its beat is to look at it again. If it has
+-- just taken over from a line of another name, there follows [job, that name, is_paused].
 local function await_force(job, version)
   local family, id = load_family(job)
   if not family or family.name == job and family.version == version then return nil end
   if is_served(family, load_beats()) then return now + STANDBY_RECHECK end
+  local takeover
   if family.name ~= job then
     inherit_progress(job, family.name)
-    inherit_pause(job, family.name)
+    takeover = {job, family.name, inherit_pause(job, family.name)}
   end
   family.name, family.version = job, version
   save_family(id, family)
-  return now
+  return now, takeover
 end
