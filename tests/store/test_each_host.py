@@ -106,12 +106,16 @@ def test_a_host_that_goes_has_a_record_for_each_slot_that_it_may_have_seen_and_n
     assert client.scard(f"_kombu.binding.{beats.queue}@hosts") == 1
 
 
-def test_a_host_that_came_and_went_while_no_beat_ran_has_its_record_too(beats):
+@pytest.mark.parametrize("is_back", [False, True])
+def test_a_host_that_came_and_went_while_no_beat_ran_has_its_record_too(beats, is_back):
     fleet = Hosts(beats, "a", "b", catch_up="all")
     beats.running.clear()
     fleet.run_for(61)
     fleet.kill("b")
     fleet.run_for(130)
+    if is_back:
+        fleet.join("b")
+        fleet.run_for(2)
     beats.running.append(fleet.beat)
     assert fleet.complete(1) == [(1, "a"), (2, "a"), (3, "a")]
     assert fleet.records(host="b") == [(1, "b", "host_gone"), (2, "b", "host_gone")]

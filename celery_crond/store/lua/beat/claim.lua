@@ -91,8 +91,8 @@ local function record_absences(i, job, slot, present, gone, slot_before)
     table.insert(result.closed, {i, key, 'host_gone'})
   end
   if #present + #gone == 0 then
-    local gap = {key = slot, last = tonumber(slot), slots = 1}
-    gap.outcome, gap.reason = 'missed', 'no_host'
+    local gap = {key = slot, last = tonumber(slot), slots = 1, outcome = 'missed'}
+    gap.reason = 'no_host'
     record_gap(job, gap, {checkpoint = slot_before, next = gap.last})
     table.insert(result.closed, {i, slot, 'no_host'})
   end

@@ -19,11 +19,20 @@ local record = {
   edition = input.edition, refusal = input.refusal,
 }
 call('HSET', workers, worker.id, cjson.encode(record))
-for queue, age in pairs(input.queues) do
-  local since, known = now - age, parse(call('HGET', hosts_key(queue), input.host))
-  if known and since - known.seen < known.host_ttl then since = math.min(since, known.since) end
+
+local function renew_host(queue, since)
+  local known = parse(call('HGET', hosts_key(queue), input.host))
   local host = {since = since, seen = now, worker = worker.id, host_ttl = host_ttl}
+  if known and since - known.seen < known.host_ttl then
+    host.since, host.last_stay = math.min(since, known.since), known.last_stay
+  elseif known then
+    host.last_stay = {since = known.since, gone_at = known.seen + known.host_ttl}
+  end
   call('HSET', hosts_key(queue), input.host, cjson.encode(host))
+end
+
+for queue, age in pairs(input.queues) do
+  renew_host(queue, now - age)
   call('ZADD', serving, now + host_ttl, input.host .. ' ' .. queue)
   call('PEXPIRE', hosts_key(queue), KEPT)
   if call('SISMEMBER', host_queues, queue) == 1 then table.insert(result.host_queues, queue) end

@@ -36,9 +36,12 @@ end
 local function find_host_keys(queue_hosts, slot, delay)
   local due, present, gone = tonumber(slot) + delay, {}, {}
   for _, host in ipairs(queue_hosts) do
+    local last_stay = host.last_stay
+    local was_there = host.since <= due and due < host.seen + host.host_ttl
+      or last_stay and last_stay.since <= due and due < last_stay.gone_at
     if host.since <= due and host.is_present then
       table.insert(present, slot .. '@' .. host.name)
-    elseif host.since <= due and due < host.seen + host.host_ttl then
+    elseif was_there then
       table.insert(gone, slot .. '@' .. host.name)
     end
   end

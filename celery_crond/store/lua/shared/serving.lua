@@ -1,5 +1,6 @@
 -- The part of the host registry that says which hosts serve a queue, for jobs with `each_host`.
 -- A host's record has `since`, `seen`, and the `worker` that last checked in with its `host_ttl`.
+-- One that has gone and come back also has its `last_stay`, from `since` until `gone_at`.
 local workers, serving, host_queues = base .. 'workers', base .. 'serving', base .. 'host_queues'
 
 local function hosts_key(queue) return base .. 'serving:' .. queue end
