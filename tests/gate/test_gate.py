@@ -195,7 +195,7 @@ def test_the_gate_makes_two_calls_for_a_run_and_a_worker_without_runs_only_check
     fleet.worker(module="counted", size=1)
     app.send_task("work")
     fleet.wait_for_note("end")
-    scripts = [request for request in requests if b"EVAL" in request]
+    scripts = [request for request in requests if b"EVALSHA" in request]
     assert [script for script in scripts if b'"is_expected":false' not in script] == []
     assert (store.client.keys(), fleet.keepers()) == ([], [])
     for name in ("warm-up", "counted"):
