@@ -14,14 +14,8 @@ from celery_crond.runs.ticket import Ticket, host_of_key, slot_of_key
 from celery_crond.schedule.job import Job
 from celery_crond.schedule.progress import CLAIM_TTL, JobState
 from celery_crond.schedule.timing import read_timing
-from celery_crond.store.beat_session import (
-    BeatSession,
-    Claim,
-    ClaimResult,
-    ClaimTerms,
-    Confirmation,
-    Takeover,
-)
+from celery_crond.store.beat_session import BeatSession, Confirmation
+from celery_crond.store.claims import Claim, ClaimResult, ClaimTerms, Takeover
 from celery_crond.store.records import write_state
 from celery_crond.util.logs import log
 from celery_crond.util.times import SECOND
@@ -81,8 +75,8 @@ def _make_claim(planned: PlannedStep, publisher: Publisher) -> Claim:
     terms: ClaimTerms = {}
     if len(step.state.pending) > 1:
         terms["parking"] = publisher.find_parking(job)
-    if job.line:
-        terms["version"] = job.line.version
+    if job.crontab_line:
+        terms["version"] = job.crontab_line.version
     if each_host:
         terms["each_host"] = each_host
     return Claim(job.name, expected_state, step, spec_stamp, terms)

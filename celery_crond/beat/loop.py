@@ -14,7 +14,7 @@ from celery_crond.beat.publisher import BatchResult, Publisher
 from celery_crond.beat.roster import Roster
 from celery_crond.beat.source_watch import SourceWatcher
 from celery_crond.errors import BrokerError, StoreError
-from celery_crond.schedule.job import Job, list_lines
+from celery_crond.schedule.job import Job, list_crontab_lines
 from celery_crond.schedule.progress import CLAIM_TTL
 from celery_crond.settings import Settings
 from celery_crond.sources.declared_sources import load_sources
@@ -83,7 +83,7 @@ class BeatLoop:
         self._line_moved_at = -math.inf
 
     def replace_jobs(self, jobs: dict[str, Job]) -> None:
-        lines_before = [line.name for line in list_lines(self.roster.jobs.values())]
+        lines_before = [line.name for line in list_crontab_lines(self.roster.jobs.values())]
         self._maintenance.removed_lines.note_edit(lines_before, jobs, self.session.now())
         self.roster.replace_jobs(jobs)
         self._is_registered = False
@@ -127,11 +127,12 @@ class BeatLoop:
             if self._broker_error:
                 raise self._broker_error
             is_inquiring = is_inquiring or self._maintenance.has_late_runs
-            is_inquiring = is_inquiring or self._maintenance.departed_hosts.is_deleting
-            is_asking = self._planner.is_due_runner.is_waiting or is_inquiring
-            is_waiting = (
-                is_asking or bool(poll and poll.is_on_hold)
-            ) and time.monotonic() < deadline
+            is_waiting = time.monotonic() < deadline and (
+                is_inquiring
+                or self._planner.is_due_runner.is_waiting
+                or self._maintenance.departed_hosts.is_deleting
+                or bool(poll and poll.is_on_hold)
+            )
             # A job that is due again and again must not keep this pass going for ever.
             is_done = poll is not None and (wait > 0 or poll.earliest > horizon)
             if is_done and not is_waiting and not self._maintenance.has_more:

@@ -13,7 +13,8 @@ from celery_crond.preflight.routes import find_queue_of_hosts, has_lazy_argument
 from celery_crond.runs.ticket import Ticket
 from celery_crond.schedule.job import Job
 from celery_crond.settings import Settings
-from celery_crond.store.beat_session import EachHost, MessageTimes
+from celery_crond.store.beat_session import MessageTimes
+from celery_crond.store.claims import EachHost
 from celery_crond.store.line import Parking
 from celery_crond.util.signing import sign_for_run
 from celery_crond.util.times import SECOND, assume_utc, to_iso, to_ms

@@ -13,7 +13,8 @@ from celery_crond.schedule.job import Job
 from celery_crond.schedule.progress import JobState, Situation, Step, advance, answered
 from celery_crond.settings import Settings
 from celery_crond.sources.added import AddedJobReader
-from celery_crond.store.beat_session import BeatSession, DueJob, EachHost, Poll
+from celery_crond.store.beat_session import BeatSession, DueJob, Poll
+from celery_crond.store.claims import EachHost
 from celery_crond.store.crontabs import read_relatives
 from celery_crond.store.records import read_pause, read_state, spec_stamp, write_state
 from celery_crond.util.logs import log

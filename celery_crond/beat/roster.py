@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterable, Mapping
 
 from celery_crond.beat.memory import BeatMemory
-from celery_crond.schedule.job import Job, list_lines
+from celery_crond.schedule.job import Job, list_crontab_lines
 from celery_crond.schedule.progress import JobState, begin
 from celery_crond.schedule.timing import TimingKind
 from celery_crond.settings import Settings
@@ -40,7 +40,9 @@ class Roster:
         self.jobs = jobs
         # Beats whose schedules have the same version share an index in the store, under `id`.
         self.version = self.id = _version_of(jobs)
-        self.edition = name_edition(list_lines(jobs.values())) if self._has_crontabs else None
+        self.edition = (
+            name_edition(list_crontab_lines(jobs.values())) if self._has_crontabs else None
+        )
         # By the store's clock; known from the next contact.
         self.loaded_at = 0
         self._loaded = time.monotonic()
@@ -58,7 +60,7 @@ class Roster:
         """Returns whether it had to restore what the store forgot."""
         if self.edition:
             # First, so that this beat never seems to have let go of a line that it still has.
-            publish_edition(session.store, list_lines(self.jobs.values()))
+            publish_edition(session.store, list_crontab_lines(self.jobs.values()))
         self._join(session, history_limit)
         self.loaded_at = self.loaded_at or _store_time(session, self._loaded)
         restoring = self._is_restoring
@@ -112,7 +114,10 @@ class Roster:
         for batch in batches(jobs, _BATCH):
             offers = [
                 Offer(
-                    job.name, job.policy.delay, self._first_state(job, first_states), bool(job.line)
+                    job.name,
+                    job.policy.delay,
+                    self._first_state(job, first_states),
+                    bool(job.crontab_line),
                 )
                 for job in batch
             ]

@@ -165,7 +165,11 @@ class Scheduler(celery.beat.Scheduler):  # type: ignore[misc]
             jobs, self._spellings = self._loaded.catalog.jobs, {}
             loop.replace_jobs({**jobs, **self._extra_jobs})
             known = {line.version for line in before.lines}
-            new_jobs = (job for job in jobs.values() if job.line and job.line.version not in known)
+            new_jobs = (
+                job
+                for job in jobs.values()
+                if job.crontab_line and job.crontab_line.version not in known
+            )
             log_warnings(find_local_warnings(self.app, new_jobs))
         if self._loaded.refusal != before.refusal:
             loop.report_refusal(self._loaded.refusal)

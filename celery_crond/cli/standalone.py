@@ -13,6 +13,7 @@ from celery import Celery
 
 from celery_crond.cli.plugin import LazyCommands
 from celery_crond.errors import ConfigError
+from celery_crond.util.platforms import require_posix
 from celery_crond.util.times import SECOND, name_zone, parse_duration
 
 _DEFAULT_NAMESPACE = "crond"
@@ -49,6 +50,7 @@ def main(ctx: click.Context, /, concurrency: int, **options: Any) -> None:
 @click.pass_context
 def serve(ctx: click.Context, concurrency: int | None, stop_timeout: str | None) -> None:
     """Run a beat and a worker together. Start it on as many machines as you like."""
+    require_posix("serve")
     # Until there are handlers. A container's first process would never hear of these otherwise.
     signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGTERM, signal.SIGINT, signal.SIGHUP))
     from celery_crond.cli.serve import serve_forever

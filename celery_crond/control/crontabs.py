@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from celery_crond.control.inventory import Inventory
 from celery_crond.control.reports import Problem, VersionReport, warning_of
+from celery_crond.preflight.job_warning import name_some
 from celery_crond.store.crontabs import Family, read_edition, read_families
 from celery_crond.store.hosts import read_live_workers
 from celery_crond.store.reading import read_overview
 
 _MOST_DESCRIBED = 20
-_MOST_HOSTS_NAMED = 3
 
 
 class _Holder(NamedTuple):
@@ -67,7 +67,7 @@ def report_refusals(inventory: Inventory) -> Iterator[Problem]:
         if holder.refusal:
             hosts_by_refusal[holder.refusal].add(holder.name)
     for refusal, hosts in hosts_by_refusal.items():
-        where = _name_hosts(sorted(hosts))
+        where = name_some(sorted(hosts))
         message = f"the last good version of a crontab stays in use on {where}: {refusal}"
         yield warning_of("crontab_refused", message)
 
@@ -86,7 +86,11 @@ def _describe_version(
     inventory: Inventory, line: _Version, family: Family, hosts: set[str]
 ) -> VersionReport:
     job = inventory.catalog.jobs.get(line.job)
-    own_line = job.line if job and job.line and job.line.version == line.version else None
+    own_line = (
+        job.crontab_line
+        if job and job.crontab_line and job.crontab_line.version == line.version
+        else None
+    )
     return {
         "job": line.job,
         "version": line.version,
@@ -99,7 +103,7 @@ def _describe_version(
 def describe_versions(versions: Sequence[VersionReport]) -> str:
     job = versions[0]["job"]
     if len(versions) == 1:
-        return f"hosts disagree on {job!r}: it is only on {_name_hosts(versions[0]['hosts'])}"
+        return f"hosts disagree on {job!r}: it is only on {name_some(versions[0]['hosts'])}"
     parts = []
     for version in versions:
         notes = [f"named {version['job']!r}"] if version["job"] != job else []
@@ -107,10 +111,5 @@ def describe_versions(versions: Sequence[VersionReport]) -> str:
             notes.append(f"as here at {version['line']}")
         label = f"version {version['version'][:6]}" + (f" ({', '.join(notes)})" if notes else "")
         status = "is in force" if version["in_force"] else "is not in force"
-        parts.append(f"{label} {status}, on {_name_hosts(version['hosts'])}")
+        parts.append(f"{label} {status}, on {name_some(version['hosts'])}")
     return f"hosts disagree on {job!r}: {'; '.join(parts)}"
-
-
-def _name_hosts(hosts: Sequence[str]) -> str:
-    named, more = ", ".join(hosts[:_MOST_HOSTS_NAMED]), len(hosts) - _MOST_HOSTS_NAMED
-    return f"{named} and {more} more" if more > 0 else named

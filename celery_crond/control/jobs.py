@@ -69,10 +69,8 @@ def summarise(
     known: KnownJob, now: int, overdue_after: int, versions: Sequence[VersionReport] = ()
 ) -> JobSummary:
     job = known.job
-    if (
-        any(each["line"] and not each["in_force"] for each in versions)
-        and not known.is_out_of_force
-    ):
+    is_own_version_waiting = any(each["line"] and not each["in_force"] for each in versions)
+    if is_own_version_waiting and known.stored.name_in_force == known.name:
         known = known._replace(job=None)  # So it goes by the stored timing, which is in force.
     stored, zone = known.stored, known.zone
     written = in_words = None
@@ -190,7 +188,7 @@ def _define(job: Job) -> JobDefinition:
         found["arguments"] = redact(", ".join(call))[:500] or None
     elif isinstance(action, Command):
         found["shell"] = _spell_command(action)
-        found["line"] = job.line and job.line.where
+        found["line"] = job.crontab_line and job.crontab_line.where
         found |= {"user": action.user, "cwd": action.cwd, "output": action.output}
         found["env"] = sorted(action.env) or None
     else:

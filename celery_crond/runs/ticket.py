@@ -45,7 +45,7 @@ class Ticket(NamedTuple):
         return f"{key}@{write_host(self.host)}" if self.host else key
 
     @property
-    def line(self) -> str:
+    def line_name(self) -> str:
         """Names the runs that it takes turns with, as `store/lua/shared/runs.lua` does."""
         return f"{self.job}\0@{write_host(self.host)}" if self.host else self.job
 

@@ -55,8 +55,7 @@ class Job:
     description: str | None = None
     tags: tuple[str, ...] = ()
     is_added: bool = False
-    # If it comes from a crontab.
-    line: CrontabLine | None = None
+    crontab_line: CrontabLine | None = None
 
     @property
     def schedule(self) -> Any:
@@ -90,5 +89,5 @@ class Job:
         return "shell" if isinstance(self.action, Command) else "call"
 
 
-def list_lines(jobs: Iterable[Job]) -> list[CrontabLine]:
-    return [job.line for job in jobs if job.line]
+def list_crontab_lines(jobs: Iterable[Job]) -> list[CrontabLine]:
+    return [job.crontab_line for job in jobs if job.crontab_line]

@@ -30,7 +30,7 @@ def with_crontabs(
             continue
         assert isinstance(job.action, Command)
         job.action = replace(job.action, starts_at_home=True)
-        job.line, job.rules = line, job.rules._replace(version=line.version)
+        job.crontab_line, job.rules = line, job.rules._replace(version=line.version)
         if doubt := zone_check.find_doubt(job):
             del catalog.jobs[job.name]
             path = line.where.rpartition(":")[0]

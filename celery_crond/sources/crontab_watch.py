@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from celery_crond.schedule.crontab.identity import CrontabLine
-from celery_crond.schedule.job import list_lines
+from celery_crond.schedule.job import list_crontab_lines
 from celery_crond.settings import Settings
 from celery_crond.sources.catalog import Catalog
 from celery_crond.sources.configuration import entry_defaults
@@ -42,7 +42,7 @@ class LoadedCrontabs(NamedTuple):
 
     @property
     def lines(self) -> list[CrontabLine]:
-        return list_lines(self.catalog.jobs.values())
+        return list_crontab_lines(self.catalog.jobs.values())
 
     @property
     def refusal(self) -> str | None:

@@ -69,7 +69,7 @@ def test_two_hosts_get_edits_at_different_moments_and_each_slot_runs_one_version
         and "not in force: $ echo $CROND_SCHEDULED_AT zstd" in listed.stdout
     )
     for said in (listed.stderr, checked.stdout):
-        assert f"is in force, on {socket.gethostname()} pid {a.process.pid};" in " ".join(
+        assert f"is in force, on '{socket.gethostname()} pid {a.process.pid}';" in " ".join(
             said.split()
         )
     a.edit(crontab("zstd") + "0 42 * * * broken\n", logged="keeps the last good version")

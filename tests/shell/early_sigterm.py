@@ -1,6 +1,8 @@
-"""Runs `celery-crond`, with a SIGTERM during its start, where no exception can get out."""
+"""Runs `celery-crond`, with signals during its start, also where no exception can get out."""
 
+import os
 import signal
+import sys
 
 from celery import signals
 
@@ -12,10 +14,19 @@ class SignalsWhenCollected:
         signal.raise_signal(signal.SIGTERM)
 
 
+def signal_during_the_imports(event, arguments):
+    if event == "import" and arguments[0] == "celery_crond.cli.serve":
+        signal.raise_signal(signal.SIGHUP)
+        if os.environ.get("EVEN_EARLIER"):
+            signal.raise_signal(signal.SIGTERM)
+
+
 @signals.worker_init.connect
 def collect_one(**_):
-    SignalsWhenCollected()
+    if not os.environ.get("EVEN_EARLIER"):
+        SignalsWhenCollected()
 
 
 if __name__ == "__main__":
+    sys.addaudithook(signal_during_the_imports)
     main()

@@ -162,12 +162,14 @@ def test_it_carries_on_through_a_restart_of_redis(make_fleet):
     assert process.poll() is None
 
 
-@pytest.mark.parametrize("is_redis_up", [True, False])
-def test_a_sigterm_during_the_start_is_obeyed_wherever_it_lands(fleet, is_redis_up):
+@pytest.mark.parametrize(("is_redis_up", "earlier"), [(True, ""), (False, ""), (True, "yes")])
+def test_a_sigterm_during_the_start_is_obeyed_wherever_it_lands(fleet, is_redis_up, earlier):
     (fleet.folder / "crontab").write_text("@yearly true\n")
     if not is_redis_up:
         fleet.redis.kill()
     options = ("--redis", fleet.redis.url, "--crontab", "crontab", "serve")
-    process = fleet.start(sys.executable, "-m", "tests.shell.early_sigterm", *options)
+    process = fleet.start(
+        sys.executable, "-m", "tests.shell.early_sigterm", *options, EVEN_EARLIER=earlier
+    )
     assert process.wait(30) == 0
     assert "Traceback" not in process.log.read_text()

@@ -6,7 +6,8 @@ from celery_crond.runs.ticket import Ticket
 from celery_crond.schedule.entries import Defaults, read_entry
 from celery_crond.schedule.progress import Situation, advance, begin
 from celery_crond.store import locks, maintenance, runs
-from celery_crond.store.beat_session import BeatSession, Claim, Confirmation, Offer
+from celery_crond.store.beat_session import BeatSession, Confirmation, Offer
+from celery_crond.store.claims import Claim
 from celery_crond.store.locks import WorkerIdentity
 from celery_crond.store.reading import read_jobs
 from celery_crond.store.records import write_state

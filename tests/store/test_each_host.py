@@ -148,6 +148,20 @@ def test_a_host_whose_worker_holds_the_gil_stays_while_its_keeper_speaks(beats, 
     assert Counter(ticket.host for ticket in sent) == {"a": 3, "b": 3}
 
 
+def test_a_host_whose_worker_only_finishes_its_last_commands_leaves_all_the_same(beats, store):
+    fleet = Hosts(beats, "a")
+    worker = fleet.join("b")
+    fleet.kill("b")
+
+    def check_in_with_no_queue():
+        fleet.check_in()
+        hosts.check_in(store, worker, {})
+        locks.renew(store, worker)
+
+    beats.run_for(TTL + 1, check_in_with_no_queue)
+    assert places(beats.run_for(60, check_in_with_no_queue)) == [(2, "a")]
+
+
 def test_no_host_is_taken_for_gone_just_after_the_store_was_down(beats, store):
     Hosts(beats, "a")
     store.now += 5 * MINUTE

@@ -51,7 +51,7 @@ def _find_line(task: Any, ticket: Ticket) -> Job | None:
     if (can_go_elsewhere or is_about_to_reload) and _waited(task) < OTHER_VERSION_PATIENCE:
         _requeue(task, _HAND_ON_WAIT, Reason.OTHER_VERSION)
     template = "{job} for {slot} runs as this worker's crontab has it, at {line}"
-    where = own.line and own.line.where
+    where = own.crontab_line and own.crontab_line.where
     log(logging.WARNING, "other_version", template, **ticket.log_fields(), line=where)
     return own
 

@@ -39,7 +39,7 @@ class Waiter:
         self._name = f"task {task.request.id}"
         self._may_park = False
         if attempt and not attempt.arrival.stays_in_broker:
-            self._name = f"job {attempt.ticket.line}"
+            self._name = f"job {attempt.ticket.line_name}"
             self._since = attempt.admission.waiting_since or self._since
             # With no beat, no one would send it when someone else frees the lock.
             self._may_park = attempt.admission.has_beat

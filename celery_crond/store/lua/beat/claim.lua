@@ -3,7 +3,7 @@
 --   takeover
 -- Input: beat, epoch, seen; added (which index); steps, each {state, wake, slots, gaps, resend,
 --   edit}; jobs, each [name, the state that was read, number of its step, its spec's stamp, and
---   the `ClaimTerms` of store/beat_session.py]; report_to, a source that is told of the runs.
+--   the `ClaimTerms` of store/claims.py]; report_to, a source that is told of the runs.
 -- Reply: rejoin; or now; refused, the numbers of the jobs that another beat moved first or that are
 --   on hold; withheld and dropped, each [number, slot] of a run that needs no sending or is
 --   given up. With `each_host` there are host_runs, each [number, key] of a run to send, and

@@ -1,7 +1,7 @@
 -- Opens runs again that were claimed before the store lost data, so that each still gets a record:
 -- from its message, from a worker's answer to the roll call, or else as lost.
 -- Uses: beats, registry, history, runs, serving, host_runs
--- Input: beat, epoch, seen; job, slots; each_host, an `EachHost` of store/beat_session.py.
+-- Input: beat, epoch, seen; job, slots; each_host, an `EachHost` of store/claims.py.
 -- Reply: now; or rejoin.
 local beat = load_own_beat()
 if not beat then return reply({rejoin = true}) end
