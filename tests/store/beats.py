@@ -7,6 +7,7 @@ from unittest.mock import patch
 from celery import Celery
 
 from celery_crond import Control
+from celery_crond.beat.late_messages import LateMessages
 from celery_crond.beat.loop import BeatLoop
 from celery_crond.runs.ticket import Ticket
 from celery_crond.settings import Settings
@@ -25,11 +26,12 @@ class Beats(ExitStack):
         self._server = server
         self.enter_context(patch.object(Store, "of", lambda settings: store))
         self.enter_context(patch.object(BeatSession, "now", lambda session: store.now))
+        # That runs in a thread, by the real clock, and would ask workers that are not there.
+        self.enter_context(patch.object(LateMessages, "settle", lambda self, late: None))
 
     def start(self, **conf):
         app = self.enter_context(Celery("shop", broker=self._server.url, set_as_current=False))
         app.conf.update(conf, task_default_queue=self.queue, crond_namespace=self.store.namespace)
-        app.conf.worker_enable_remote_control = False  # No worker would answer.
         beat = BeatLoop(Settings(app), load_catalog(Settings(app)).checked().jobs, 1)
         beat.app = app
         self.callback(beat.publisher.broker.close)
