@@ -59,14 +59,14 @@ def check_in(
 
 
 def recall(
-    store: Store, worker: WorkerIdentity, roll_call: int, attempts: Sequence[KnownAttempt]
+    store: Store, worker: WorkerIdentity, known_at: int, attempts: Sequence[KnownAttempt]
 ) -> None:
-    """Tells the store of attempts that it may have forgotten."""
+    """Tells the store of attempts that it may have forgotten since `known_at`."""
     rows = [
         {"delivery": delivery._asdict(), "pid": pid, **(write_result(result) if result else {})}
         for delivery, pid, result in attempts
     ]
-    store.run("run/recall", worker=worker._asdict(), roll_call=roll_call, attempts=rows)
+    store.run("run/recall", worker=worker._asdict(), known_at=known_at, attempts=rows)
 
 
 def find_locks(store: Store, worker: WorkerIdentity, *, before: int) -> list[HeldLock]:

@@ -9,7 +9,7 @@ What a fault may excuse; nothing else is excused:
   too, and so could not tell the store what it had run.
 - A frozen worker: a second holder beside a frozen one whose lease ran out. The fence covers that.
 - A host that was struck, or cut off, for long enough to count as gone: its runs of a job with
-  `each_host` are missed, and it gets none until it is back.
+  `each_host` are missed, and it gets none until it is back. Nor does one that is yet to join.
 - A run recorded as lost: a fault, during that run, of a kind that `MAY_LOSE` lists for its reason.
   Never for a job with retries, and never because its message was dropped.
 """
@@ -172,6 +172,8 @@ class Checker:
     def _was_away(self, host, slot, record):
         """A host is gone after `HOST_TTL`. Only the slots from then on may have no record."""
         due = slot / 1000
+        if due < self._world.up_since + _CHECKS_IN_WITHIN:
+            return True  # A beat may be up before the first worker is.
         until = record["ended"] / 1000 if record else due - HOST_TTL / 2
         away = [fault for fault in self._struck if fault.target == host]
         return any(fault.start <= until for fault in away if fault.end + _CHECKS_IN_WITHIN >= due)

@@ -28,6 +28,7 @@ def run_faults(folder, seed, count, *, mode="normal", plain_copies=7, pace=1.0):
         try:
             with ThreadPoolExecutor() as threads:
                 list(threads.map(world.launch, WORKERS + world.beats))
+            world.up_since = time.time()
             _wait_for_runs(world)
             struck = _strike(world, plan_faults(seed, count, mode), pace)
             until, stuck = _settle(world)

@@ -47,6 +47,8 @@ class World(Fleet):
         self.to_store = {name: self.proxy(self.store) for name in BEATS + WORKERS}
         self.to_broker = {name: self.proxy(self.broker) for name in BEATS}
         self.members = {}
+        # When all of them had first started.
+        self.up_since = 0
         self.complaints = []
         # What the store has said, read often enough that its short history loses nothing.
         self.records = {name: {} for name in self.jobs}

@@ -139,3 +139,26 @@ def test_a_keeper_notices_a_loss_that_no_restart_gave_away(store):
     assert store.outcomes() == [("succeeded", None)]
     store.now += ROLL_CALL
     assert store.decide(ticket) == "drop"
+
+
+def test_late_news_of_a_loss_casts_no_doubt_on_a_later_restart_that_lost_nothing(store):
+    recovery.check_in(store, OTHER_WORKER, has_had_runs=True)  # It is never heard of again.
+    keeper, forgotten = Keeper(store), store.send()
+    snapshot = store.snapshot()
+    keeper.run(forgotten)
+    keeper.catch_up()
+    store.beat.poll(1)
+    store.now += SECOND
+    store.restart_from(snapshot)
+    store.beat.join("roster", "roster", 1, 50)
+    store.now += ROLL_CALL
+    store.beat.poll(1)
+    first, second = store.send(), store.send()
+    store.park(second)
+    store.now += SECOND
+    store.restart_from(store.snapshot())
+    keeper.catch_up()
+    rejoin(store)
+    store.finish(store.start(first, **IN_TURN))
+    assert [run.key for run in store.release()] == [second.key]
+    assert store.outcomes().count(("succeeded", None)) == 2

@@ -95,7 +95,8 @@ class CheckIns:
 
     def _recall(self, roll_call: int, attempts: list[KnownAttempt]) -> None:
         if attempts:
-            recovery.recall(self._store, self._worker, roll_call, attempts)
+            known_at = min(self._seen or roll_call, roll_call - 1)
+            recovery.recall(self._store, self._worker, known_at, attempts)
 
     def _clear_what_came_back(self, roll_call: int, read_at_work: Callable[[], AtWork]) -> None:
         """Frees the locks, and closes the runs, that only the store takes for this worker's."""

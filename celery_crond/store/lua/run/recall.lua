@@ -1,7 +1,7 @@
 -- A keeper's answer to a roll call: the attempts that its worker has run lately, or still runs.
 -- Uses: registry, states, history, runs, recovery, parking, locks, waiters, line, attempts
--- Input: worker; roll_call; attempts, each with delivery and pid, and with ending or next if it is
---   over.
+-- Input: worker; known_at, the keeper's last check-in before the roll call; attempts, each with
+--   delivery and pid, and with ending or next if it is over.
 local MORE_TIME = 1000
 
 local function is_news(delivery, run)
@@ -18,10 +18,10 @@ for _, attempt in ipairs(input.attempts) do
   local has_ended = attempt.ending or attempt.next
   local has_died = attempt.ending and attempt.ending.died
   if is_news(delivery, run) and not (has_died and given_up_text) then
-    note_loss(input.roll_call - 1)
+    note_loss(input.known_at)
     run = restore_attempt(delivery, run, given_up_text, input.worker, attempt.pid)
   elseif run and has_ended and has_run(delivery, run) and not given_up_text then
-    note_loss(input.roll_call - 1)
+    note_loss(input.known_at)
     mark_stray(delivery.job, delivery.key, 0)
   else
     run = nil

@@ -31,6 +31,8 @@ end
 -- The caller knows of something that happened at `known_at`, and the store does not.
 local function note_loss(known_at)
   notice_restart()
+  -- A loss that is known already explains it, so a later restart may have lost nothing.
+  if known_at < (tonumber(call('HGET', meta, 'lost_at')) or 0) then return end
   if (tonumber(call('HGET', meta, 'roll_call')) or 0) <= known_at then begin_roll_call() end
   call('HSET', meta, 'lost_at', call('HGET', meta, 'roll_call'))
 end
