@@ -9,7 +9,8 @@ What a fault may excuse; nothing else is excused:
   too, and so could not tell the store what it had run.
 - A frozen worker: a second holder beside a frozen one whose lease ran out. The fence covers that.
 - A host that was struck, or cut off, for long enough to count as gone: its runs of a job with
-  `each_host` are missed, and it gets none until it is back. Nor does one that is yet to join.
+  `each_host` are missed, and it gets none until it is back. Nor does one that is yet to join, or
+  one that was struck while the store lost data, and so could not say that it is there.
 - A run recorded as lost: a fault, during that run, of a kind that `MAY_LOSE` lists for its reason.
   Never for a job with retries, and never because its message was dropped.
 """
@@ -144,7 +145,10 @@ class Checker:
             return None
         if record is None:
             violation = "ran without a record" if starts else "missing without a reason"
-            return self._judge(violation, where, self._was_forgotten(name, slot))
+            excuse = self._was_forgotten(name, slot)
+            if job.host and not starts:
+                excuse = excuse or self._was_host_forgotten(job.host, slot)
+            return self._judge(violation, where, excuse)
         outcome, reason = record["outcome"], record.get("reason")
         self.outcomes[f"{outcome}{f' ({reason})' * bool(reason)}"] += 1
         ended = record["ended"] / 1000
@@ -177,6 +181,16 @@ class Checker:
         until = record["ended"] / 1000 if record else due - HOST_TTL / 2
         away = [fault for fault in self._struck if fault.target == host]
         return any(fault.start <= until for fault in away if fault.end + _CHECKS_IN_WITHIN >= due)
+
+    def _was_host_forgotten(self, host, slot):
+        """The store lost data while the host could not check in, and the slot came first."""
+        due = slot / 1000
+        for fault in self._struck:
+            is_out_of_touch = fault.start <= due <= fault.end + _CHECKS_IN_WITHIN
+            loss = self._lost_data(fault.start - _CHECKS_IN_WITHIN, due)
+            if fault.target == host and is_out_of_touch and loss:
+                return f"{loss}, with its host struck"
+        return None
 
     def _could_be_lost(self, reason, begun, ended):
         # A command whose host is lost can die a moment before its worker does.
