@@ -179,16 +179,23 @@ class Checker:
         if due < self._world.up_since + _CHECKS_IN_WITHIN:
             return True  # A beat may be up before the first worker is.
         until = record["ended"] / 1000 if record else due - HOST_TTL / 2
-        away = [fault for fault in self._struck if fault.target == host]
-        return any(fault.start <= until for fault in away if fault.end + _CHECKS_IN_WITHIN >= due)
+        return any(start <= until and due <= end for start, end in self._find_silences(host))
+
+    def _find_silences(self, host):
+        """The spans in which the host may not have checked in. One can last over several faults."""
+        silences = []
+        for fault in sorted(self._struck, key=lambda fault: fault.start):
+            if fault.target == host:
+                goes_on = silences and fault.start <= silences[-1][1]
+                start = silences.pop()[0] if goes_on else fault.start
+                silences.append((start, fault.end + _CHECKS_IN_WITHIN))
+        return silences
 
     def _was_host_forgotten(self, host, slot):
         """The store lost data while the host could not check in, and the slot came first."""
         due = slot / 1000
-        for fault in self._struck:
-            is_out_of_touch = fault.start <= due <= fault.end + _CHECKS_IN_WITHIN
-            loss = self._lost_data(fault.start - _CHECKS_IN_WITHIN, due)
-            if fault.target == host and is_out_of_touch and loss:
+        for start, end in self._find_silences(host):
+            if start <= due <= end and (loss := self._lost_data(start - _CHECKS_IN_WITHIN, due)):
                 return f"{loss}, with its host struck"
         return None
 
