@@ -1,6 +1,6 @@
 """The days on which a job has no run: dates, ranges of them, and public holidays."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from functools import lru_cache
@@ -31,12 +31,12 @@ class Exclusions:
     zone: str
 
     def spans(self, after: int, until: int) -> Iterator[Span]:
-        """The excluded parts of (after, until], in order."""
+        """The excluded parts of (after, until], in order. Days that touch make one part."""
         zone = find_zone(self.zone)
-        for year in range(to_datetime(after, zone).year, to_datetime(until, zone).year + 1):
-            for begin, end in _spans_in(year, self):
-                if max(begin, after) < min(end, until):
-                    yield max(begin, after), min(end, until)
+        years = range(to_datetime(after, zone).year, to_datetime(until, zone).year + 1)
+        for begin, end in _join(span for year in years for span in _spans_in(year, self)):
+            if max(begin, after) < min(end, until):
+                yield max(begin, after), min(end, until)
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,7 +137,6 @@ def _holidays_in(year: int, region: str) -> tuple[date, ...]:
 
 @lru_cache(maxsize=16_384)
 def _spans_in(year: int, exclusions: Exclusions) -> list[Span]:
-    """Days that touch make one span."""
     new_year, new_years_eve, zone = date(year, 1, 1), date(year, 12, 31), find_zone(exclusions.zone)
     holidays = [(day, day) for region in exclusions.regions for day in _holidays_in(year, region)]
     spans: list[Span] = []
@@ -146,8 +145,19 @@ def _spans_in(year: int, exclusions: Exclusions) -> list[Span]:
             continue
         midnights = (max(first, new_year), min(last, new_years_eve) + timedelta(days=1))
         begin, end = (to_ms(datetime.combine(day, time(), zone)) - 1 for day in midnights)
-        if spans and begin <= spans[-1][1]:
-            begin, earlier_end = spans.pop()
-            end = max(end, earlier_end)
         spans.append((begin, end))
-    return spans
+    return list(_join(spans))
+
+
+def _join(spans: Iterable[Span]) -> Iterator[Span]:
+    """Makes one of the spans that touch or overlap. They come in order."""
+    joined: Span | None = None
+    for begin, end in spans:
+        if joined and begin <= joined[1]:
+            joined = joined[0], max(joined[1], end)
+        else:
+            if joined:
+                yield joined
+            joined = begin, end
+    if joined:
+        yield joined

@@ -66,6 +66,16 @@ def test_a_job_whose_every_slot_is_excluded_has_no_next_one():
     assert coming(job(1, exclude="0001-01-01/9999-12-31"), "2027-01-01", 1) == []
 
 
+@pytest.mark.parametrize(
+    "exclude", ["2026-12-30/2027-01-01", ["2026-12-30/2026-12-31", "holidays:DE"]]
+)
+def test_excluded_days_around_new_year_are_one_range(exclude):
+    read = job("0 9 * * *", timezone="Europe/Berlin", exclude=exclude, catch_up="all")
+    planned = plan(read.timing.slots(0), read.policy, at("2026-12-28"), at("2027-01-04"))
+    found = [(to_iso(gap.first)[:10], to_iso(gap.last)[:10], gap.slots) for gap in planned.gaps]
+    assert found == [("2026-12-30", "2027-01-01", 3)]
+
+
 def test_each_slot_is_sent_excluded_or_missed_and_an_excluded_one_supersedes_none():
     chance = random.Random(13)
     for _ in range(150):
