@@ -31,12 +31,16 @@ class Exclusions:
     zone: str
 
     def spans(self, after: int, until: int) -> Iterator[Span]:
-        """The excluded parts of (after, until], in order. Days that touch make one part."""
+        """The excluded parts of (after, until], in order, and cut at each New Year."""
         zone = find_zone(self.zone)
-        years = range(to_datetime(after, zone).year, to_datetime(until, zone).year + 1)
-        for begin, end in _join(span for year in years for span in _spans_in(year, self)):
-            if max(begin, after) < min(end, until):
-                yield max(begin, after), min(end, until)
+        for year in range(to_datetime(after, zone).year, to_datetime(until, zone).year + 1):
+            for begin, end in _spans_in(year, self):
+                if max(begin, after) < min(end, until):
+                    yield max(begin, after), min(end, until)
+
+    def whole_spans(self, after: int, until: int) -> list[Span]:
+        """The same, not cut at New Year. It reads all of the years at once."""
+        return _join(self.spans(after, until))
 
 
 @dataclass(frozen=True, slots=True)
@@ -146,18 +150,15 @@ def _spans_in(year: int, exclusions: Exclusions) -> list[Span]:
         midnights = (max(first, new_year), min(last, new_years_eve) + timedelta(days=1))
         begin, end = (to_ms(datetime.combine(day, time(), zone)) - 1 for day in midnights)
         spans.append((begin, end))
-    return list(_join(spans))
+    return _join(spans)
 
 
-def _join(spans: Iterable[Span]) -> Iterator[Span]:
-    """Makes one of the spans that touch or overlap. They come in order."""
-    joined: Span | None = None
+def _join(spans: Iterable[Span]) -> list[Span]:
+    """Merges the spans that touch or overlap. They must be sorted by their start."""
+    joined: list[Span] = []
     for begin, end in spans:
-        if joined and begin <= joined[1]:
-            joined = joined[0], max(joined[1], end)
-        else:
-            if joined:
-                yield joined
-            joined = begin, end
-    if joined:
-        yield joined
+        if joined and begin <= joined[-1][1]:
+            begin, earlier_end = joined.pop()
+            end = max(end, earlier_end)
+        joined.append((begin, end))
+    return joined

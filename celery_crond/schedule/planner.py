@@ -44,7 +44,7 @@ def plan(
     planned = _catch_up(policy.without_excluded(slots), policy, checkpoint, now, until, most)
     excluded = tuple(
         find_gap(slots, after, last, Reason.EXCLUDED)
-        for after, last in policy.exclusions.spans(checkpoint, min(planned.next - 1, until))
+        for after, last in policy.exclusions.whole_spans(checkpoint, min(planned.next - 1, until))
         if slots.after(after) <= last
     )
     checkpoint = max([planned.checkpoint, *(gap.last for gap in excluded)])
