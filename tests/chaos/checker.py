@@ -192,7 +192,7 @@ class Checker:
         return silences
 
     def _was_host_forgotten(self, host, slot):
-        """The store lost data while the host could not check in, and the slot came first."""
+        """The store lost data while the host was silent, and the slot was due before its return."""
         due = slot / 1000
         for start, end in self._find_silences(host):
             if start <= due <= end and (loss := self._lost_data(start - _CHECKS_IN_WITHIN, due)):
