@@ -18,7 +18,13 @@ from celery_crond.runs.ticket import Ticket
 from celery_crond.schedule.job import Job
 from celery_crond.store.beat_session import BeatSession, Poll
 from celery_crond.store.late_runs import LateRun
-from celery_crond.store.maintenance import ClosedRun, close_overdue_runs, retire_jobs, sweep_beats
+from celery_crond.store.maintenance import (
+    ClosedRun,
+    close_overdue_runs,
+    reindex_jobs,
+    retire_jobs,
+    sweep_beats,
+)
 from celery_crond.store.sources import drop_some_jobs
 from celery_crond.util.logs import log
 from celery_crond.util.times import SECOND
@@ -113,4 +119,5 @@ class Maintenance:
         for name in retired:
             template = "{job} is retired: nothing has scheduled it for a day"
             log(logging.INFO, "job_retired", template, job=name)
-        return more_beats or more_jobs
+        more_names = reindex_jobs(self._session.store)
+        return more_beats or more_jobs or more_names

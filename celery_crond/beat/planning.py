@@ -17,6 +17,7 @@ from celery_crond.store.beat_session import BeatSession, DueJob, Poll
 from celery_crond.store.claims import EachHost
 from celery_crond.store.crontabs import read_relatives
 from celery_crond.store.records import read_pause, read_state, spec_stamp, write_state
+from celery_crond.store.suspects import note_held_up
 from celery_crond.util.logs import log
 from celery_crond.util.text import describe_error
 
@@ -47,6 +48,7 @@ class StepPlanner:
 
     def steps(self, poll: Poll, roster: Roster) -> Iterator[PlannedStep]:
         self.forget_shared_steps()
+        stuck = []
         for due in poll.due:
             try:
                 planned = self._plan(due, poll, roster)
@@ -54,10 +56,13 @@ class StepPlanner:
                     planned = planned._replace(each_host=find_each_host(self._app, planned.job))
             except Exception as error:
                 self._log_error(due.name, error)
+                stuck.append(due.name)
             else:
                 if planned:
                     self._logged_errors.pop(due.name, None)
                     yield planned
+        if stuck:
+            note_held_up(self._session.store, stuck)
 
     def find_job(self, name: str, spec: str, roster: Roster) -> Job | None:
         """For a run that is open already. An added job that is broken is logged."""

@@ -39,7 +39,7 @@ class Roster:
         """It takes effect with `register`. What it remembers of the jobs that stay is kept."""
         self.jobs = jobs
         # Beats whose schedules have the same version share an index in the store, under `id`.
-        self.version = self.id = _version_of(jobs)
+        self.version = self.id = version_of(jobs)
         self.edition = (
             name_edition(list_crontab_lines(jobs.values())) if self._has_crontabs else None
         )
@@ -77,7 +77,7 @@ class Roster:
         if self.loaded_at:
             _, first_added_at = additions[0]
             self.loaded_at = _store_time(session, first_added_at)
-        self.version = _version_of(self.jobs)
+        self.version = version_of(self.jobs)
         # A roster that keeps growing gets an index of its own, or each step would copy it whole.
         self.id = session.id if self._has_grown else self.version
         self._has_grown = True
@@ -157,7 +157,7 @@ class Roster:
         return begin_safely(job, checkpoint, state.anchor if is_same else None)
 
 
-def _version_of(jobs: Mapping[str, Job]) -> str:
+def version_of(jobs: Mapping[str, Job]) -> str:
     lines = sorted(
         f"{name}\0{job.timing.text}\0{job.policy.delay}{job.rules.version}"
         for name, job in jobs.items()

@@ -3,7 +3,6 @@
 from celery_crond.cli.screen import LINE_BREAK, Piece
 from celery_crond.runs.ending import HolderSummary
 from celery_crond.runs.outcomes import Outcome
-from celery_crond.util.times import DAY, HOUR, MINUTE, SECOND, format_duration
 
 MARKS: dict[str, Piece] = {
     Outcome.SUCCEEDED: ("✓", "green"),
@@ -42,22 +41,6 @@ def two_lines(first: str | None, second: str | None) -> list[Piece]:
 
 def clock(iso: str | None) -> str:
     return iso[:19].replace("T", " ") if iso else "-"
-
-
-def short_span(seconds: float | None) -> str:
-    """In at most two units."""
-    if seconds is None:
-        return ""
-    if seconds < 60:
-        return f"{seconds:.2f}s" if seconds < 10 else f"{seconds:.0f}s"
-    span = int(seconds) * SECOND
-    if span >= 100 * DAY:
-        span -= span % DAY
-    elif span >= DAY:
-        span -= span % HOUR
-    elif span >= HOUR:
-        span -= span % MINUTE
-    return format_duration(span)
 
 
 def name_holder(holder: HolderSummary | None) -> str:

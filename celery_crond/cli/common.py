@@ -1,6 +1,7 @@
 """What the subcommands share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import click
@@ -9,6 +10,7 @@ from celery_crond.cli.screen import show_json
 from celery_crond.control.control import Control
 from celery_crond.control.crontabs import report_disputes, report_refusals
 from celery_crond.control.sources import report_lost_jobs, report_sources
+from celery_crond.errors import ConfigError
 from celery_crond.store.reading import read_broken_names
 from celery_crond.store.sources import read_sources
 
@@ -41,6 +43,16 @@ class CommandLineControl(Control):
 
 def control() -> CommandLineControl:
     return CommandLineControl(click.get_current_context().meta["crond.app"])
+
+
+@contextmanager
+def listening_on(address: str) -> Iterator[tuple[str, int]]:
+    """Gives the host and the port of `[HOST:]PORT` to a block that opens it."""
+    host, _, port = address.rpartition(":")
+    try:
+        yield host.strip("[]") or "127.0.0.1", int(port)
+    except (ValueError, OverflowError, OSError) as error:
+        raise ConfigError(f"can't listen on {address!r}: {error}") from None
 
 
 def present(report: T, as_json: bool, view: Callable[[T], object]) -> None:

@@ -7,11 +7,10 @@ from typing import Any
 import click
 
 from celery_crond.cli import run_views, views
-from celery_crond.cli.common import control, host_option, json_option, present
+from celery_crond.cli.common import control, host_option, json_option, listening_on, present
 from celery_crond.cli.screen import say, show_json, show_output
 from celery_crond.control.listing import STATES
 from celery_crond.control.reports import HealthReport
-from celery_crond.errors import ConfigError
 from celery_crond.schedule.spec import CatchUp
 from celery_crond.util.text import printable
 
@@ -20,6 +19,7 @@ from celery_crond.util.text import printable
 @click.option("--match", metavar="TEXT", help="A part of the name, or a pattern with * or ?.")
 @click.option("--tag", help="Only the jobs with this tag.")
 @click.option("--state", type=click.Choice(STATES, case_sensitive=False), help="Only those in it.")
+@click.option("--failing", is_flag=True, help="Only those with no success since a run failed.")
 @click.option("-n", "--limit", type=int, help="How many jobs.")
 @click.option("--offset", default=0, help="Leave out this many of the first, for a further page.")
 @json_option
@@ -146,12 +146,8 @@ def metrics(listen: str | None, as_json: bool) -> None:
         return show_json(found)
     from prometheus_client import start_http_server
 
-    host, _, port = listen.rpartition(":")
-    host = host.strip("[]") or "127.0.0.1"
-    try:
-        server, _ = start_http_server(int(port), host, registry)
-    except (ValueError, OverflowError, OSError) as error:
-        raise ConfigError(f"can't listen on {listen!r}: {error}") from None
+    with listening_on(listen) as (host, port):
+        server, _ = start_http_server(port, host, registry)
     say(f"Serving metrics on {host} port {server.server_port}")
     threading.Event().wait()
     return None

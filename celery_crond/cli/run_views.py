@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from celery_crond.cli.cells import (
     clock,
     name_holder,
-    short_span,
     styled,
     two_lines,
 )
@@ -14,6 +13,7 @@ from celery_crond.control.reports import (
     RunReport,
 )
 from celery_crond.runs.states import Cause
+from celery_crond.util.times import short_span
 
 _TAIL_LINES = 10
 

@@ -1,7 +1,6 @@
 """Puts text and tables on the terminal. All of it passes through here, so no escape code does."""
 
 import json
-import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
@@ -15,7 +14,7 @@ from rich.style import Style
 from rich.table import Table
 from rich.text import Text
 
-from celery_crond.util.text import printable
+from celery_crond.util.text import printable, printable_lines
 
 # rich takes about a millisecond to lay out a row.
 _MOST_LAID_OUT = 300
@@ -63,8 +62,7 @@ def show_output(pieces: Iterable[str]) -> None:
     """A command's output, in its own lines, with nothing in it that a terminal would act on."""
     stream, last = console().file, "\n"
     for piece in filter(None, pieces):
-        lines = re.split(r"\r?\n|\r(?!\Z)", piece)
-        last = "\n".join("\t".join(map(printable, line.rstrip("\r").split("\t"))) for line in lines)
+        last = printable_lines(piece)
         stream.write(last)
         stream.flush()
     if not last.endswith("\n"):

@@ -16,6 +16,7 @@ from celery_crond.cli.cells import (
 from celery_crond.cli.screen import LINE_BREAK, Cell, Column, Piece, say, show_table
 from celery_crond.control.crontabs import describe_versions
 from celery_crond.control.reports import (
+    ActionReport,
     ComingSlot,
     HostsReport,
     HourReport,
@@ -96,6 +97,7 @@ def job(found: JobDetails) -> None:
         "next": clock(found["next"]),
         "checkpoint": found["checkpoint"] and clock(found["checkpoint"]),
         "edited": f"{clock(edit['at'])}, from {edit['old']} to {edit['new']}" if edit else None,
+        "last action": _describe_action(found["actions"][0]) if found["actions"] else None,
         "source": found["source"],
         "group": found["group"],
         "last 7 days": _add_up(found["hours"]),
@@ -110,6 +112,10 @@ def job(found: JobDetails) -> None:
     show_table([Column("", wraps=False), Column("")], rows)
     say("")
     run_views.runs(found["runs"], with_names=False)
+
+
+def _describe_action(action: ActionReport) -> str:
+    return f"{clock(action['at'])}, {action['action']} by {action['by']}  {action['detail'] or ''}"
 
 
 def _add_up(hours: Sequence[HourReport]) -> str:

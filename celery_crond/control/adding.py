@@ -36,19 +36,19 @@ from celery_crond.util.times import to_iso
 _tasks_asked_for: WeakKeyDictionary[Any, set[str]] = WeakKeyDictionary()
 
 
-def add_jobs(inventory: Inventory, specs: Mapping[str, Mapping[str, Any]]) -> None:
+def add_jobs(inventory: Inventory, specs: Mapping[str, Mapping[str, Any]], by: str) -> None:
     store, now = inventory.store, inventory.now()
     read, problems = _read_all(inventory, specs)
     prepared = [prepare(job, text, find_first_state(job, now)) for job, text in read]
     # One batch is all or nothing by itself. Several are first tried without storing any.
     if problems or len(prepared) > added.BATCH:
         _raise_for(added.find_refusals(store, prepared), problems)
-    _raise_for(added.add_jobs(store, prepared))
+    _raise_for(added.add_jobs(store, prepared, by=by))
     _log_job_warnings(inventory.settings.app, [job for job, _ in read])
 
 
 def sync_group(
-    inventory: Inventory, name: str, specs: Mapping[str, Mapping[str, Any]]
+    inventory: Inventory, name: str, specs: Mapping[str, Mapping[str, Any]], by: str
 ) -> SyncReport:
     store, group = inventory.store, Group(read_name(name, "a group's name"))
     now = inventory.now()
@@ -70,7 +70,7 @@ def sync_group(
                 prepare(job, text, find_first_state(job, now, sync.previous_read_at))
                 for job, text in batch
             ]
-            _raise_for(added.add_jobs(store, prepared, sync))
+            _raise_for(added.add_jobs(store, prepared, sync, by=by))
             for job in prepared:
                 report["changed" if job.name in stored else "added"].append(job.name)
             warn_of_past(job for job in prepared if job.name not in stored)

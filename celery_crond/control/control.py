@@ -21,6 +21,7 @@ from celery_crond.control import (
     sending,
     stopping,
 )
+from celery_crond.control.actions import name_operator
 from celery_crond.control.forecast import Forecast
 from celery_crond.control.inventory import Inventory
 from celery_crond.control.reports import (
@@ -60,6 +61,8 @@ class Control:
 
     Args:
         app: The Celery app. Its configured jobs are read once, on first use.
+        operator: Who is recorded as having paused, run, stopped or changed a job. The default is
+            this process's user and host.
 
     Example:
         control = Control(app)
@@ -67,8 +70,9 @@ class Control:
         failed = [run for run in control.history("invoices") if run["outcome"] == "failed"]
     """
 
-    def __init__(self, app: Any) -> None:
+    def __init__(self, app: Any, *, operator: str | None = None) -> None:
         self._inventory = Inventory(Settings(app))
+        self._operator = operator or name_operator()
 
     def list(
         self,
@@ -76,6 +80,7 @@ class Control:
         match: str | None = None,
         tag: str | None = None,
         state: JobStatus | None = None,
+        failing: bool = False,
         limit: int | None = None,
         offset: int = 0,
     ) -> builtins.list[JobSummary]:
@@ -87,12 +92,12 @@ class Control:
             match: A part of the name, or a pattern with `*` or `?`, in any letter case.
             tag: One of the job's `tags`.
             state: The job's state, such as "paused" or "broken".
+            failing: Only the jobs that have not succeeded since a run failed.
             limit: At most this many.
             offset: Leave out this many of the first, to get a further page.
         """
-        return listing.list_jobs(
-            self._inventory, match=match, tag=tag, state=state, limit=limit, offset=offset
-        )
+        wanted = listing.JobFilter(match, tag, state and state.lower(), failing)
+        return listing.list_jobs(self._inventory, wanted, limit, offset)
 
     def show(self, name: str) -> JobDetails:
         """Return what `list` has of a job, and its `definition`, `lock`, `runs` and `hours`."""
@@ -261,7 +266,7 @@ class Control:
         Returns:
             False if the job was paused already.
         """
-        return not pausing.set_pause(self._inventory, name, note, resume=False)
+        return not pausing.set_pause(self._inventory, name, note, self._operator, resume=False)
 
     def resume(self, name: str, note: str = "") -> bool:
         """Send a paused job again, from now on. The slots of the pause are not caught up.
@@ -273,7 +278,7 @@ class Control:
         Returns:
             False if the job was not paused.
         """
-        return pausing.set_pause(self._inventory, name, note, resume=True)
+        return pausing.set_pause(self._inventory, name, note, self._operator, resume=True)
 
     def trigger(self, name: str, *, host: str | None = None) -> SentRun:
         """Send one run of a job now, even if it is paused. The job's checkpoint does not move.
@@ -285,7 +290,7 @@ class Control:
         Raises:
             BrokerError: The broker did not take the message.
         """
-        return sending.trigger(self._inventory, name, host)
+        return sending.trigger(self._inventory, name, host, self._operator)
 
     def rerun(self, name: str, slot: When | None = None, *, host: str | None = None) -> SentRun:
         """Send a past slot again, as a new run whose `scheduled_at` is that slot.
@@ -300,7 +305,7 @@ class Control:
             CrondError: There is no such slot, or its run has not ended yet.
             BrokerError: The broker did not take the message.
         """
-        return sending.rerun(self._inventory, name, slot, host)
+        return sending.rerun(self._inventory, name, slot, host, self._operator)
 
     def stop(self, name: str, *, all: bool = False, host: str | None = None) -> StopReport:
         """Stop a job's running runs as a timeout would, within 3 s. It does not wait for that.
@@ -318,7 +323,7 @@ class Control:
         Raises:
             CrondError: There is nothing to stop.
         """
-        return stopping.stop(self._inventory, name, host, drops_waiting=all)
+        return stopping.stop(self._inventory, name, self._operator, drops_waiting=all, host=host)
 
     def backfill(
         self,
@@ -353,6 +358,7 @@ class Control:
             name,
             start,
             end,
+            self._operator,
             host=host,
             missing=missing,
             dry_run=dry_run,
@@ -370,7 +376,7 @@ class Control:
             LockBusy: The holder may be alive, and `force` is not set.
             CrondError: No one holds the lock.
         """
-        return locks.unlock(self._inventory, name, force=force)
+        return locks.unlock(self._inventory, name, self._operator, force=force)
 
     def tick(self) -> int:
         """Make one pass of a beat, and return how many runs it sent. It is safe beside beats.
@@ -402,7 +408,7 @@ class Control:
         Raises:
             ScheduleError: Some entries are refused. It names each, and no job is added.
         """
-        adding.add_jobs(self._inventory, specs)
+        adding.add_jobs(self._inventory, specs, self._operator)
 
     def sync(self, group: str, entries: Mapping[str, JobSpec | Mapping[str, Any]]) -> SyncReport:
         """Make a group of run-time jobs equal to `entries`. If it is already, nothing is written.
@@ -419,7 +425,7 @@ class Control:
         Raises:
             ScheduleError: Some entries are refused. It names each, and nothing is changed.
         """
-        return adding.sync_group(self._inventory, group, entries)
+        return adding.sync_group(self._inventory, group, entries, self._operator)
 
     def get(self, name: str) -> dict[str, Any]:
         """Return a job's entry, in a form that `add` takes. Nothing in it is masked."""

@@ -71,7 +71,7 @@ class Coverage:
             raise ConfigError(
                 f"history does not say whether {len(unknown)} slot(s) of {self._name!r} succeeded, "
                 f"from {first} to {last}: it keeps crond_history_limit records. Leave those out of "
-                "the range, or backfill without --missing"
+                "the range, or backfill all of its slots and not only the missing ones"
             )
         return due
 

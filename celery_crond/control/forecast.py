@@ -47,6 +47,26 @@ def slots_of(job: Job, known: KnownJob | None, now: int) -> Slots:
     return job.timing.slots(state.anchor if state and state.timing == job.timing.text else now)
 
 
+def read_schedule_text(inventory: Inventory, text: str, **keys: object) -> Job:
+    """A job that has only this schedule, and these further keys of an entry."""
+    return read_entry("-", {"task": "-", "schedule": text, **keys}, inventory.defaults)
+
+
+def list_coming(slots: Slots, zone: str, after: int, count: int) -> list[ComingSlot]:
+    found, previous = list[ComingSlot](), after
+    for slot in islice(walk(slots, after, NEVER), count):
+        old, new = (to_iso(at, zone)[-len("+01:00") :] for at in (previous, slot))
+        found.append(
+            {
+                "slot": to_iso(slot, zone),
+                "utc": to_iso(slot),
+                "clock_change": None if old == new else f"{old} to {new}",
+            }
+        )
+        previous = slot
+    return found
+
+
 def _begins_like_schedule(text: str) -> bool:
     return text.startswith(("@", "every ")) or is_rule(text) or is_iso_time(text)
 
@@ -72,8 +92,7 @@ class Forecast:
                 is_text = False
         if is_text:
             try:
-                entry = {"task": "-", "schedule": subject, **given}
-                job = read_entry("-", entry, inventory.defaults)
+                job = read_schedule_text(inventory, subject, **given)
             except ConfigError:
                 if not subject[0].isalpha() or _begins_like_schedule(subject):
                     raise
@@ -87,19 +106,8 @@ class Forecast:
     def coming(self, count: int, after: object = "now") -> list[ComingSlot]:
         if not 1 <= count <= MOST_SLOTS:
             raise ConfigError(f"the count must be from 1 to {MOST_SLOTS}")
-        zone, found = self._job.zone, list[ComingSlot]()
-        previous = read_time(after, "the start", zone, self._now)
-        for slot in islice(walk(self._wanted_slots, previous, NEVER), count):
-            old, new = (to_iso(at, zone)[-len("+01:00") :] for at in (previous, slot))
-            found.append(
-                {
-                    "slot": to_iso(slot, zone),
-                    "utc": to_iso(slot),
-                    "clock_change": None if old == new else f"{old} to {new}",
-                }
-            )
-            previous = slot
-        return found
+        start = read_time(after, "the start", self._job.zone, self._now)
+        return list_coming(self._wanted_slots, self._job.zone, start, count)
 
     def outage(self, start: object, end: object) -> OutageForecast:
         job, zone = self._job, self._job.zone

@@ -4,16 +4,14 @@ import socket
 
 from celery_crond.control.crontabs import report_refusals
 from celery_crond.control.holdup import find_holdup
-from celery_crond.control.inventory import Inventory
-from celery_crond.control.jobs import RECENT, summarise
+from celery_crond.control.inventory import Inventory, KnownJob
+from celery_crond.control.jobs import AT_REST, RECENT, summarise
 from celery_crond.control.locks import list_locks
-from celery_crond.control.reports import Problem, error_of
+from celery_crond.control.reports import JobSummary, Problem, error_of
 from celery_crond.control.sources import report_lost_jobs, report_sources
 from celery_crond.locks.verdict import Verdict
 from celery_crond.store.reading import read_overview
 from celery_crond.util.times import format_duration, whole_seconds
-
-_AT_REST = ("paused", "undeclared", "disabled", "standby", "replaced")
 
 
 def check_beats(inventory: Inventory, within: int, *, local: bool) -> list[Problem]:
@@ -33,21 +31,38 @@ def check_beats(inventory: Inventory, within: int, *, local: bool) -> list[Probl
 
 
 def check_jobs(inventory: Inventory, overdue_after: int, most_skips: int) -> list[Problem]:
-    found, now = [*report_lost_jobs(inventory), *report_sources(inventory)], inventory.now()
-    found += [error_of(each["code"], each["message"]) for each in report_refusals(inventory)]
+    found, now = check_origins(inventory), inventory.now()
     for known in inventory.read(inventory.names(), RECENT, brief=True):
         job = summarise(known, now, overdue_after)
-        if job["state"] == "broken":
-            found.append(error_of("job_broken", f"{job['name']!r} is broken: {job['problem']}"))
-        if job["overdue"] and (holdup := find_holdup(known, now, overdue_after)):
-            found.append(error_of(holdup.kind.value, f"{job['name']!r} {holdup.explanation}"))
-        if job["skipped_in_a_row"] >= most_skips and job["state"] not in _AT_REST:
-            message = (
-                f"{job['name']!r} was skipped as busy {job['skipped_in_a_row']} times in a row"
-            )
-            found.append(error_of("job_starved", message))
+        for problem in diagnose_job(known, job, now, overdue_after, most_skips):
+            found.append(error_of(problem["code"], f"{known.name!r} {problem['message']}"))
+    return found + check_locks(inventory)
+
+
+def check_origins(inventory: Inventory) -> list[Problem]:
+    """What is wrong with the places that jobs come from."""
+    refusals = [error_of(each["code"], each["message"]) for each in report_refusals(inventory)]
+    return [*report_lost_jobs(inventory), *report_sources(inventory), *refusals]
+
+
+def check_locks(inventory: Inventory) -> list[Problem]:
+    found = []
     for lock in list_locks(inventory):
         if lock["verdict"] == Verdict.DEAD:
             message = f"the lock {lock['name']!r} has a dead holder ({lock['reason']})"
             found.append(error_of("dead_lock", message))
+    return found
+
+
+def diagnose_job(
+    known: KnownJob, job: JobSummary, now: int, overdue_after: int, most_skips: int
+) -> list[Problem]:
+    """Each message follows the job's name."""
+    found, skips = [], job["skipped_in_a_row"]
+    if job["state"] == "broken":
+        found.append(error_of("job_broken", f"is broken: {job['problem']}"))
+    if job["overdue"] and (holdup := find_holdup(known, now, overdue_after)):
+        found.append(error_of(holdup.kind.value, holdup.explanation))
+    if skips >= most_skips and job["state"] not in AT_REST:
+        found.append(error_of("job_starved", f"was skipped as busy {skips} times in a row"))
     return found

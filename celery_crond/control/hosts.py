@@ -3,30 +3,35 @@
 from operator import itemgetter
 
 from celery_crond.control.inventory import Inventory
-from celery_crond.control.reports import HostsReport, ProcessReport, WorkerWithoutGate
+from celery_crond.control.reports import BeatReport, HostsReport, ProcessReport, WorkerWithoutGate
 from celery_crond.errors import BrokerError
 from celery_crond.preflight.routes import route_jobs
 from celery_crond.preflight.survey import survey_workers, without_gate
 from celery_crond.store.reading import read_markers, read_overview
-from celery_crond.store.records import BeatRecord, Marker
+from celery_crond.store.records import BeatRecord, Marker, WorkerRecord
 from celery_crond.util.times import to_iso
+
+_BY_HOST_AND_PID = itemgetter("host", "pid")
 
 
 def list_hosts(inventory: Inventory) -> HostsReport:
-    by_host_and_pid = itemgetter("host", "pid")
-    beats = [beat for beat in read_overview(inventory.store).beats if beat["live"]]
-    markers = read_markers(inventory.store)
+    markers = sorted(read_markers(inventory.store), key=_BY_HOST_AND_PID)
     return {
-        "beats": [
-            {**_describe_process(beat), "jobs": beat["jobs"], "schedule": beat["version"]}
-            for beat in sorted(beats, key=by_host_and_pid)
-        ],
-        "hosts": [_describe_process(marker) for marker in sorted(markers, key=by_host_and_pid)],
+        "beats": list_beats(inventory),
+        "hosts": [describe_process(marker) for marker in markers],
         "without_gate": _list_workers_without_gate(inventory),
     }
 
 
-def _describe_process(record: BeatRecord | Marker) -> ProcessReport:
+def list_beats(inventory: Inventory) -> list[BeatReport]:
+    beats = [beat for beat in read_overview(inventory.store).beats if beat["live"]]
+    return [
+        {**describe_process(beat), "jobs": beat["jobs"], "schedule": beat["version"]}
+        for beat in sorted(beats, key=_BY_HOST_AND_PID)
+    ]
+
+
+def describe_process(record: BeatRecord | Marker | WorkerRecord) -> ProcessReport:
     return {"host": record["host"], "pid": record["pid"], "seen": to_iso(record["seen"])}
 
 

@@ -99,7 +99,7 @@ class _RedBeatImporter:
             for job in prepared
             if job.name not in refused and stored[job.name].partition("\t")[2] != job.entry
         ]
-        if not self._dry_run and (refusals := added.add_jobs(store, new)):
+        if not self._dry_run and (refusals := added.add_jobs(store, new, by="an import")):
             raise ConfigError(f"{refusals[0].name!r} has changed meanwhile; import again")
         found = [_report(name, "refused", explain_conflict(why)) for name, why in refused.items()]
         found += [_report(job.name, "changed" if stored[job.name] else "added") for job in new]

@@ -1,10 +1,13 @@
 """Every job that an operator may ask about: configured, added at run time, or only in the store."""
 
-from collections.abc import Iterator, Sequence
+import heapq
+from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import groupby, islice
 from typing import Any, NamedTuple
 from weakref import WeakSet
 
+from celery_crond.beat.roster import version_of
 from celery_crond.errors import CrondError, UnknownJob
 from celery_crond.preflight.routes import find_queue_of_hosts
 from celery_crond.schedule.entries import Defaults
@@ -15,13 +18,17 @@ from celery_crond.sources.added import AddedJobReader
 from celery_crond.sources.catalog import Catalog
 from celery_crond.sources.configuration import entry_defaults, load_catalog
 from celery_crond.store.hosts import read_hosts
-from celery_crond.store.reading import StoredJob, read_job_names, read_jobs, read_overview
+from celery_crond.store.names import count_names, sort_key, walk_names
+from celery_crond.store.reading import StoredJob, read_broken_names, read_jobs, read_overview
 from celery_crond.store.store import Store
+from celery_crond.store.suspects import Unserved, find_unserved
 from celery_crond.util.suggest import suggest
 from celery_crond.util.text import printable
+from celery_crond.util.times import NEVER
 
 # Importing runs Django's checks, which is too slow for each request that makes a `Control`.
 _imported: WeakSet[Any] = WeakSet()
+_MOST_SEARCHED_FOR_A_HINT = 20_000
 
 
 class KnownJob(NamedTuple):
@@ -42,6 +49,11 @@ class KnownJob(NamedTuple):
         if self.job:
             return self.job.timing
         return read_timing(self.stored.state.timing) if self.stored.state else None
+
+    @property
+    def is_listed(self) -> bool:
+        """A job that was removed still has its history for a day, and nothing else."""
+        return bool(self.job or self.stored.spec or self.stored.state)
 
     @property
     def is_broken(self) -> bool:
@@ -92,14 +104,39 @@ class Inventory:
     def now(self) -> int:
         return read_overview(self.store).now
 
-    def names(self) -> list[str]:
-        return sorted({*self.catalog.jobs, *read_job_names(self.store)}, key=str.casefold)
+    def names(self) -> Iterator[str]:
+        """In alphabetical order. It reads no further than its caller does."""
+        # A job that has been broken from its start has no state.
+        broken = sorted(read_broken_names(self.store), key=sort_key)
+        merged = heapq.merge(self._configured_names, broken, walk_names(self.store), key=sort_key)
+        return (name for name, _ in groupby(merged))
+
+    def count(self) -> int:
+        """How many `names` there are."""
+        broken = find_unserved(self.store, read_broken_names(self.store), -NEVER)
+        return count_names(self.store) + len({*self.find_unserved(-NEVER).new, *broken.new})
+
+    def find_unserved(self, before: int) -> Unserved:
+        """Among the configured jobs. A live beat that has this same schedule serves them all."""
+        beats = (beat for beat in read_overview(self.store).beats if beat["live"])
+        if any(beat["version"] == self._version and beat.get("ready") for beat in beats):
+            return Unserved([], [])
+        return find_unserved(self.store, self._configured_names, before)
 
     def read(
-        self, names: Sequence[str], runs: int, *, open_runs: int | None = None, brief: bool = False
+        self,
+        names: Iterable[str],
+        runs: int,
+        *,
+        open_runs: int | None = None,
+        brief: bool = False,
+        failures_since: int | None = None,
     ) -> Iterator[KnownJob]:
-        configured = self.catalog.jobs
-        for stored in read_jobs(self.store, names, runs, open_runs=open_runs, brief=brief):
+        """If `brief`, the failures that history has let go are read only with `failures_since`."""
+        configured, since = self.catalog.jobs, failures_since if brief else -NEVER
+        for stored in read_jobs(
+            self.store, names, runs, open_runs=open_runs, brief=brief, failures_since=since
+        ):
             if stored.name in configured:
                 yield KnownJob(stored, configured[stored.name], "config")
             elif not stored.spec:
@@ -109,13 +146,12 @@ class Inventory:
 
     def find(self, name: str, runs: int = 1, *, open_runs: int | None = None) -> KnownJob:
         (known,) = self.read([name], runs, open_runs=open_runs)
-        stored = known.stored
-        if known.job or stored.spec or stored.state or stored.history or stored.open:
+        if known.is_listed or known.stored.history or known.stored.open:
             return known
         broken = [cause for cause in self.catalog.problems if cause.startswith(f"{name!r}:")]
         if broken:
             raise UnknownJob(f"the job's entry is broken: {broken[0]}")
-        hint = suggest(name[:200], self.names())
+        hint = suggest(name[:200], islice(self.names(), _MOST_SEARCHED_FOR_A_HINT))
         if self.settings.sources and not hint:
             hint = "; a source's job is known once a beat has read it"
         raise UnknownJob(f"no job is named {name!r:.200}{hint}")
@@ -140,6 +176,14 @@ class Inventory:
         except CrondError as error:
             return KnownJob(stored, None, source, printable(error))
         return KnownJob(stored, job, source)
+
+    @cached_property
+    def _configured_names(self) -> list[str]:
+        return sorted(self.catalog.jobs, key=sort_key)
+
+    @cached_property
+    def _version(self) -> str:
+        return version_of(self.catalog.jobs)
 
     @cached_property
     def _added(self) -> AddedJobReader:

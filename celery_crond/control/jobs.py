@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import cast
 
+from celery_crond.control.actions import list_actions
 from celery_crond.control.crontabs import find_disputed_lines, index_by_job
 from celery_crond.control.holdup import find_holdup
 from celery_crond.control.inventory import Inventory, KnownJob
@@ -22,11 +23,13 @@ from celery_crond.control.reports import (
 )
 from celery_crond.control.runs import describe_run, newest_first
 from celery_crond.control.timing_text import describe_timing
+from celery_crond.runs.outcomes import FAILURES, Outcome
 from celery_crond.runs.states import RunState
 from celery_crond.runs.ticket import run_id
 from celery_crond.schedule.actions import Call, Command
 from celery_crond.schedule.job import Job
 from celery_crond.schedule.timing import TimingKind, read_timing
+from celery_crond.store.reading import StoredJob
 from celery_crond.store.records import TimingEdit, read_hourly_counts
 from celery_crond.util.fingerprint import qualified_name
 from celery_crond.util.text import redact
@@ -34,6 +37,8 @@ from celery_crond.util.times import DAY, HOUR, MINUTE, NEVER, SECOND, to_iso, to
 
 RECENT = 10
 OVERDUE = MINUTE
+# The states in which no run is expected.
+AT_REST = ("paused", "undeclared", "disabled", "standby", "replaced")
 _COUNTED = 7 * DAY
 _WITHOUT_SLOTS = (TimingKind.REBOOT, TimingKind.NO_SLOT)
 
@@ -49,6 +54,7 @@ def show_job(inventory: Inventory, name: str) -> JobDetails:
         "definition": _define(known.job) if known.job else None,
         "checkpoint": to_iso(stored.state.checkpoint, known.zone) if stored.state else None,
         "last_edit": _describe_edit(stored.edit, known.zone) if stored.edit else None,
+        "actions": list_actions(store, name, known.zone),
         "lock": _find_lock(inventory, known),
         "hosts": list(inventory.find_hosts(job)) if job and job.policy.each_host else None,
         "runs": [describe_run(known, record, store.namespace, now) for record in records],
@@ -106,8 +112,21 @@ def summarise(
         "open_runs": stored.open_count,
         "skipped_in_a_row": stored.stats.get("busy_streak", 0),
         "last_success": to_iso_if_any(stored.stats.get("succeeded_at"), zone),
+        "failing_since": to_iso_if_any(_find_start_of_failing(stored), zone),
         "versions": list(versions),
     }
+
+
+def _find_start_of_failing(stored: StoredJob) -> int | None:
+    if failing := stored.stats.get("failing"):
+        return failing["since"]
+    # Release 0.1.0 does not note it.
+    for record in stored.history:
+        if record["outcome"] == Outcome.SUCCEEDED:
+            return None
+        if record["outcome"] in FAILURES:
+            return record.get("ended")
+    return None
 
 
 def _find_status(known: KnownJob, next_slot: int | None, is_overdue: bool) -> JobStatus:

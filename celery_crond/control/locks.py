@@ -2,9 +2,9 @@
 
 import logging
 
+from celery_crond.control.actions import record_action
 from celery_crond.control.inventory import Inventory
 from celery_crond.control.reports import LockReport, ReleasedLock
-from celery_crond.control.stopping import name_operator
 from celery_crond.errors import CrondError, LockBusy
 from celery_crond.locks.app_context import AppContext
 from celery_crond.locks.holders_run import stop_run_of
@@ -38,7 +38,7 @@ def list_locks(inventory: Inventory) -> list[LockReport]:
     ]
 
 
-def unlock(inventory: Inventory, name: str, *, force: bool) -> ReleasedLock:
+def unlock(inventory: Inventory, name: str, by: str, *, force: bool) -> ReleasedLock:
     store, context = lock_store(inventory), AppContext.of(inventory.settings.app)
     if (value := read_value(store, name)) is None:
         held = [lock.name for lock in read_locks(store)]
@@ -50,9 +50,10 @@ def unlock(inventory: Inventory, name: str, *, force: bool) -> ReleasedLock:
         raise LockBusy(message, report)
     if judgement.holder and judgement.verdict is not Verdict.DEAD:
         # Losing the lock is what stops it.
-        stop = Stop(Reason.UNLOCKED, name_operator())
+        stop = Stop(Reason.UNLOCKED, by)
         stop_run_of(judgement.holder, context, stop, interrupts=False)
     if not release(store, name, value, evict=True):
         raise CrondError(f"the lock {name!r} changed hands just now, and was left alone")
-    log(logging.WARNING, "lock_released", "Released the lock {lock} ({reason})", **report)
+    record_action(inventory.store, "unlock", None, by, f"{name}, held by {judgement}")
+    log(logging.WARNING, "lock_released", "Released the lock {lock} ({reason})", by=by, **report)
     return report

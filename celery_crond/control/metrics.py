@@ -9,7 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from celery_crond.control.inventory import Inventory
-from celery_crond.control.listing import list_jobs
+from celery_crond.control.listing import JobFilter, list_jobs
 from celery_crond.control.locks import list_locks
 from celery_crond.errors import StoreError
 from celery_crond.locks.verdict import Verdict
@@ -81,7 +81,7 @@ class _Collector(Collector):
             field: GaugeMetricFamily(f"crond_job_{name}", text, labels=labels)
             for field, (name, text) in _PER_JOB.items()
         }
-        for job in list_jobs(self._inventory):
+        for job in list_jobs(self._inventory, JobFilter()):
             name = printable(job["name"])
             values = {**job, "paused": job["pause"] is not None, "broken": job["state"] == "broken"}
             for outcome, count in job["counts"].items():

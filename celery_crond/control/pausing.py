@@ -2,22 +2,23 @@
 
 import logging
 
+from celery_crond.control.actions import record_action
 from celery_crond.control.inventory import Inventory
-from celery_crond.control.stopping import name_operator
 from celery_crond.errors import ConfigError
 from celery_crond.store import admin
 from celery_crond.util.logs import log
 
-_LONGEST_NOTE = 1000
+LONGEST_NOTE = 1000
 
 
-def set_pause(inventory: Inventory, name: str, note: str, *, resume: bool) -> bool:
+def set_pause(inventory: Inventory, name: str, note: str, by: str, *, resume: bool) -> bool:
     """Returns whether the job was paused before."""
-    if len(note) > _LONGEST_NOTE:
-        raise ConfigError(f"a note has at most {_LONGEST_NOTE} characters")
+    if len(note) > LONGEST_NOTE:
+        raise ConfigError(f"a note has at most {LONGEST_NOTE} characters")
     inventory.find(name)  # Raises for a job that is not known.
-    by = name_operator()
     was_paused = admin.set_pause(inventory.store, name, note, by, resume=resume)
+    if was_paused or not resume:
+        record_action(inventory.store, "resume" if resume else "pause", name, by, note)
     if resume:
         log(logging.INFO, "job_resumed", "{job} is resumed: {note}", job=name, note=note, by=by)
     else:

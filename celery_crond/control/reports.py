@@ -23,6 +23,7 @@ JobStatus = Literal[
     "done",
     "scheduled",
 ]
+Action = Literal["pause", "resume", "trigger", "rerun", "backfill", "stop", "unlock", "change"]
 ImportResult = Literal["added", "changed", "placed", "unchanged", "obsolete", "refused"]
 
 
@@ -45,6 +46,8 @@ class RunReport(AttemptReport):
     """One run, with its last attempt's details, or a range of `slots` that were not sent."""
 
     job: str
+    # Names the record among those of its job.
+    key: str
     slot: str
     last_slot: str
     slots: int
@@ -151,6 +154,8 @@ class JobSummary(TypedDict):
     open_runs: int
     skipped_in_a_row: int
     last_success: str | None
+    # Set from a run that failed, timed out or was lost, until one succeeds.
+    failing_since: str | None
     # Empty unless hosts disagree on its crontab line. The one in force is first.
     versions: list[VersionReport]
 
@@ -187,6 +192,16 @@ class TimingEditReport(TypedDict):
     new: str
 
 
+class ActionReport(TypedDict):
+    at: str
+    by: str
+    # The value of an `Action`.
+    action: str
+    # None for a lock that is no job's.
+    job: str | None
+    detail: str | None
+
+
 class LockReport(JudgementSummary):
     name: str
     fence: int
@@ -201,6 +216,8 @@ class JobDetails(JobSummary):
     definition: JobDefinition | None
     checkpoint: str | None
     last_edit: TimingEditReport | None
+    # Newest first.
+    actions: list[ActionReport]
     lock: LockReport | None
     # With `each_host`, those that would run a slot now.
     hosts: list[str] | None

@@ -1,22 +1,23 @@
 """Runs as an operator sees them."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from celery_crond.control.forecast import read_time
 from celery_crond.control.inventory import Inventory, KnownJob
 from celery_crond.control.reports import AttemptReport, RunReport, SentRun
 from celery_crond.errors import ConfigError
-from celery_crond.runs.outcomes import Outcome, Reason
+from celery_crond.runs.outcomes import FAILURES, Outcome, Reason
 from celery_crond.runs.states import RunState
 from celery_crond.runs.ticket import Ticket, host_of_key, slot_of_key
 from celery_crond.settings import LONGEST_HISTORY
-from celery_crond.store.reading import StoredJob, read_last_failures, read_overview
+from celery_crond.store.reading import StoredJob, read_last_failures, read_overview, read_run
 from celery_crond.store.records import AttemptRecord, RunRecord
 from celery_crond.util.batches import batches
 from celery_crond.util.times import NEVER, SECOND, to_iso, to_iso_if_any
 
-_FAILURES = frozenset(outcome for outcome in Outcome if outcome.is_failure)
 _JOBS_PER_READ = 50
+_KEY = re.compile(r"-?[0-9]{1,14}([-@]\S*)?")
 _REASONS_OF_STATES: dict[str, Reason] = {
     RunState.PARKED: Reason.WAITING,
     RunState.REQUEUED: Reason.WAITING,
@@ -48,7 +49,7 @@ def history(
     def fits(record: RunRecord) -> bool:
         return (
             record.get("ended", now) >= earliest
-            and (not failed or record["outcome"] in _FAILURES)
+            and (not failed or record["outcome"] in FAILURES)
             and (not host or host_of(record) == host)
         )
 
@@ -67,6 +68,40 @@ def history(
     return [describe_run(known, record, namespace, now) for known, record in found[offset:]]
 
 
+def find_run(inventory: Inventory, name: str, key: str) -> RunReport | None:
+    """If its command is running, its `output` is what that has shown so far."""
+    if not _KEY.fullmatch(key):
+        return None
+    known, now = inventory.find(name, LONGEST_HISTORY), inventory.now()
+    record = next((run for run in newest_first(known.stored) if run["key"] == key), None)
+    if record is None or "state" in record:
+        # It may be open beyond those that were read, or have ended since.
+        record, output, _ = read_run(inventory.store, name, key)
+        if record and "outcome" not in record:
+            record = with_outcome(record, key in _find_unconfirmed(known.stored))
+            if record["outcome"] == Outcome.RUNNING:
+                record["output"] = output
+    return record and describe_run(known, record, inventory.store.namespace, now)
+
+
+def find_later_run(inventory: Inventory, name: str, key: str) -> RunReport | None:
+    """The newest run of the same slot and host, unless that is this one."""
+    known, wanted = inventory.find(name, LONGEST_HISTORY), (slot_of_key(key), host_of_key(key))
+    for record in newest_first(known.stored):
+        if record["key"] == key:
+            break
+        if (slot_of_key(record["key"]), host_of_key(record["key"])) == wanted:
+            return describe_run(known, record, inventory.store.namespace, inventory.now())
+    return None
+
+
+def list_open_runs(inventory: Inventory, name: str, limit: int) -> list[RunReport]:
+    """The newest and the oldest, as a line is served from its oldest."""
+    known, now = inventory.find(name, open_runs=limit), inventory.now()
+    namespace = inventory.store.namespace
+    return [describe_run(known, with_outcome(run), namespace, now) for run in known.stored.open]
+
+
 def _read_candidates(
     inventory: Inventory, wanted: int, depth: int, failed: bool
 ) -> Iterator[tuple[int, Iterator[KnownJob]]]:
@@ -83,10 +118,14 @@ def _read_candidates(
 
 def newest_first(stored: StoredJob) -> list[RunRecord]:
     """The store's records of open and finished runs, each with an outcome."""
-    unconfirmed = {str(slot) for slot in stored.state.pending} if stored.state else set()
+    unconfirmed = _find_unconfirmed(stored)
     open_runs = (with_outcome(run, run["key"] in unconfirmed) for run in stored.open)
     records = [*stored.history, *stored.older_failures, *open_runs]
     return sorted(records, key=_position, reverse=True)
+
+
+def _find_unconfirmed(stored: StoredJob) -> set[str]:
+    return {str(slot) for slot in stored.state.pending} if stored.state else set()
 
 
 def describe_run(known: KnownJob, record: RunRecord, namespace: str, now: int) -> RunReport:
@@ -100,6 +139,7 @@ def describe_run(known: KnownJob, record: RunRecord, namespace: str, now: int) -
     attempts = [*record.get("attempts", ()), *([record] if has_attempt else ())]
     return {
         "job": known.name,
+        "key": record["key"],
         "slot": to_iso(ticket.slot, zone),
         "last_slot": to_iso(record.get("last", ticket.slot), zone),
         "slots": slots,

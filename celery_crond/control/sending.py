@@ -6,6 +6,7 @@ from itertools import islice
 
 from celery_crond.beat.loop import BeatLoop
 from celery_crond.beat.manual import send_runs
+from celery_crond.control.actions import record_action
 from celery_crond.control.coverage import Coverage
 from celery_crond.control.forecast import MOST_SLOTS, read_span, read_time, slots_of
 from celery_crond.control.inventory import Inventory
@@ -27,13 +28,21 @@ _LONGEST_IS_DUE_WAIT = 1.0
 _MOST_SUGGESTED = 3
 
 
-def trigger(inventory: Inventory, name: str, host: str | None) -> SentRun:
+def trigger(inventory: Inventory, name: str, host: str | None, by: str) -> SentRun:
     job, _ = inventory.find_defined(name)
     hosts = _pick_hosts(inventory, job, host)
-    return _send_slot(inventory, job, whole_seconds(inventory.now()), Cause.TRIGGER, hosts)
+    sent = _send_slot(inventory, job, whole_seconds(inventory.now()), Cause.TRIGGER, hosts)
+    record_action(inventory.store, "trigger", name, by, ", ".join(sent.get("hosts", ())))
+    return sent
 
 
-def rerun(inventory: Inventory, name: str, when: object, host: str | None) -> SentRun:
+def rerun(inventory: Inventory, name: str, when: object, host: str | None, by: str) -> SentRun:
+    sent = _rerun(inventory, name, when, host)
+    record_action(inventory.store, "rerun", name, by, sent["slot"])
+    return sent
+
+
+def _rerun(inventory: Inventory, name: str, when: object, host: str | None) -> SentRun:
     job, known = inventory.find_defined(name)
     now, hosts = inventory.now(), _pick_hosts(inventory, job, host)
     has_calendar = job.timing.kind not in (TimingKind.IS_DUE, TimingKind.REBOOT)
@@ -115,6 +124,7 @@ def backfill(
     name: str,
     start: object,
     end: object,
+    by: str,
     *,
     host: str | None,
     missing: bool,
@@ -136,7 +146,7 @@ def backfill(
         for each, since in _pick_hosts(inventory, job, host).items()
     }
     if not dry_run:
-        return _send_backfill(inventory, job, slots_by_host, progress)
+        return _send_backfill(inventory, job, slots_by_host, by, progress)
     return [
         {**describe_sent([Ticket("", name, slot, job.zone, host=each)]), "id": None}
         for each, own_slots in slots_by_host.items()
@@ -154,6 +164,7 @@ def _send_backfill(
     inventory: Inventory,
     job: Job,
     slots_by_host: dict[str, list[int]],
+    by: str,
     progress: Callable[[int, int], object] | None,
 ) -> list[SentRun]:
     settings, store = inventory.settings, inventory.store
@@ -167,6 +178,10 @@ def _send_backfill(
     except CrondError as error:
         reached = f"the last is {sent[-1]['slot']}" if sent else "none"
         raise type(error)(f"{error} ({len(sent)} of {total} sent: {reached})") from None
+    finally:
+        if sent:
+            detail = f"{sent[0]['slot']} to {sent[-1]['slot']}, {len(sent)} in all"
+            record_action(store, "backfill", job.name, by, detail)
     return sent
 
 

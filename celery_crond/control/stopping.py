@@ -1,10 +1,9 @@
 """Stops a job's runs on an operator's word."""
 
-import getpass
 import logging
-import socket
-from contextlib import suppress
+from collections.abc import Collection
 
+from celery_crond.control.actions import record_action
 from celery_crond.control.inventory import Inventory
 from celery_crond.control.reports import SentRun, StopReport
 from celery_crond.control.runs import describe_sent, host_of
@@ -19,16 +18,20 @@ from celery_crond.util.logs import log
 _MOST_LOOKED_AT = 1000
 
 
-def name_operator() -> str:
-    with suppress(KeyError, OSError):  # A container's user may have no name.
-        return f"{getpass.getuser()}@{socket.gethostname()}"
-    return socket.gethostname()
-
-
-def stop(inventory: Inventory, name: str, host: str | None, *, drops_waiting: bool) -> StopReport:
+def stop(
+    inventory: Inventory,
+    name: str,
+    by: str,
+    *,
+    drops_waiting: bool,
+    host: str | None = None,
+    only_keys: Collection[str] | None = None,
+) -> StopReport:
     known = inventory.find(name, open_runs=_MOST_LOOKED_AT if host else None)
-    store, zone, by = inventory.store, known.zone, name_operator()
+    store, zone = inventory.store, known.zone
     keys, dropped = read_open_keys(store, name), 0
+    if only_keys is not None:
+        keys = [key for key in keys if key in only_keys]
     if host:
         started_there = {run["key"] for run in known.stored.open if host_of(run) == host}
         keys = [key for key in keys if host_of_key(key) == host or key in started_there]
@@ -38,6 +41,7 @@ def stop(inventory: Inventory, name: str, host: str | None, *, drops_waiting: bo
     if not (stopped or dropped):
         job = f"{name!r} on {host!r}" if host else repr(name)
         raise CrondError(_explain_refusal(job, len(keys), len(deaf), drops_waiting))
+    record_action(store, "stop", name, by, f"{len(stopped)} running, {dropped} waiting")
     template = "Asked {runs} run(s) of {job} to stop, and dropped {dropped}"
     log(
         logging.INFO,

@@ -28,7 +28,10 @@ class Outcome(StrEnum):
     @property
     def is_failure(self) -> bool:
         """Whether it is logged as an error, and sends `run_failed` and not `run_skipped`."""
-        return self in (Outcome.FAILED, Outcome.TIMED_OUT, Outcome.LOST)
+        return self in FAILURES
+
+
+FAILURES = frozenset({Outcome.FAILED, Outcome.TIMED_OUT, Outcome.LOST})
 
 
 class Reason(StrEnum):

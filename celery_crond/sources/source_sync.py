@@ -94,7 +94,7 @@ class SourceSync:
                 for _, new in checked
                 if new.digest != stored.get(new.name)
             ]
-            refusals += added.add_jobs(store, changed, sync)
+            refusals += added.add_jobs(store, changed, sync, by=f"the source {sync.group.name}")
             written += len(changed)
             self._log_broken(changed)
             warn_of_past(new for new in changed if new.name not in stored)

@@ -96,9 +96,11 @@ def find_refusals(
     return _add(store, jobs, None, group=group and group.key, dry=True)
 
 
-def add_jobs(store: Store, jobs: Sequence[PreparedJob], sync: Sync | None = None) -> list[Refusal]:
+def add_jobs(
+    store: Store, jobs: Sequence[PreparedJob], sync: Sync | None = None, *, by: str
+) -> list[Refusal]:
     """A batch in which one is refused adds none, unless it comes from a source."""
-    return _add(store, jobs, sync)
+    return _add(store, jobs, sync, by=by)
 
 
 def remove_jobs(store: Store, names: Sequence[str], sync: Sync | None = None) -> Removal:

@@ -40,6 +40,10 @@ def sweep_beats(store: Store) -> bool:
     return bool(store.run("beat/sweep", limit=500)["more"])
 
 
+def reindex_jobs(store: Store) -> bool:
+    return bool(store.run("beat/reindex", limit=100)["more"])
+
+
 def retire_jobs(store: Store) -> tuple[list[str], bool]:
     reply = store.run("beat/retire", limit=100)
     return list(reply["retired"]), reply["more"]

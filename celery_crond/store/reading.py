@@ -24,6 +24,7 @@ from celery_crond.store.records import (
 )
 from celery_crond.store.scan import pairs, scan
 from celery_crond.store.store import Store
+from celery_crond.util.batches import batches
 from celery_crond.util.times import NEVER
 
 # Keeps one script's reply, and so its time, small.
@@ -99,23 +100,25 @@ def read_overview(store: Store, recent: int = 0) -> Overview:
 
 def read_jobs(
     store: Store,
-    names: Sequence[str],
+    names: Iterable[str],
     runs: int,
     *,
     open_runs: int | None = None,
     brief: bool = False,
+    failures_since: int | None = -NEVER,
 ) -> Iterator[StoredJob]:
     """With each job's newest `runs`, and as many open ones unless `open_runs` says otherwise.
 
-    If `brief`, those may have no more than their outcomes.
+    If `brief`, those may have no more than their outcomes and errors. The `older_failures` go back
+    to the slot `failures_since`, and with None they are left out.
     """
     size = max(min(_RUNS_PER_CALL // runs, _JOBS_PER_CALL), 1)
-    at = 0
-    while batch := names[at : at + size]:
-        rows = store.run("admin/inspect", jobs=batch, runs=runs, open_runs=open_runs, brief=brief)
-        at += len(rows)
-        for name, row in zip(batch, rows, strict=False):
-            yield _read_job(name, row)
+    depth = {"runs": runs, "open_runs": open_runs, "failures_since": failures_since}
+    for batch in batches(names, size):
+        while batch:  # A reply may stop short.
+            rows = store.run("admin/inspect", jobs=batch, brief=brief, **depth)
+            yield from map(_read_job, batch, rows)
+            batch = batch[len(rows) :]
 
 
 def _read_job(name: str, row: Sequence[Any]) -> StoredJob:
@@ -167,11 +170,6 @@ def read_last_failures(store: Store) -> dict[str, int]:
 
 def read_pauses(store: Store) -> dict[str, str]:
     return scan(store, "paused").values
-
-
-def read_job_names(store: Store) -> list[str]:
-    # A job that has been broken from its start has no state.
-    return list(read_states(store).keys() | read_broken_names(store))
 
 
 def read_broken_names(store: Store) -> set[str]:

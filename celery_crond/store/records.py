@@ -116,6 +116,12 @@ class RunRecord(AttemptRecord, total=False):
     lock: str
 
 
+class FailingRecord(TypedDict):
+    since: int
+    # The newest slot that has failed, by host. The host is "" unless the job has `each_host`.
+    slots: dict[str, int]
+
+
 class JobStats(TypedDict, total=False):
     """What outlasts a job's history. The scripts keep more in it, for themselves."""
 
@@ -126,7 +132,18 @@ class JobStats(TypedDict, total=False):
     forgotten_successes: list[int]
     succeeded_at: int
     failed_at: int
+    failing: FailingRecord
     busy_streak: int
+
+
+class ActionRecord(TypedDict, total=False):
+    """Something that was done to a job or to a lock."""
+
+    action: Required[str]
+    by: Required[str]
+    at: int
+    job: str
+    detail: str
 
 
 class TimingEdit(TypedDict):
@@ -157,6 +174,8 @@ class WorkerRecord(TypedDict):
     host: str
     pid: int
     seen: int
+    # For how long it has served each.
+    queues: dict[str, int]
     # As a beat's.
     edition: NotRequired[str]
     refusal: NotRequired[str]

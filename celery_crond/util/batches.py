@@ -1,4 +1,4 @@
-"""Splits work, so that no one call blocks the store for long."""
+"""Lazy ways to go through many items, so that no one call blocks the store for long."""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -11,3 +11,11 @@ def batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
     rest = iter(items)
     while batch := list(islice(rest, size)):
         yield batch
+
+
+def unique(items: Iterable[T]) -> Iterator[T]:
+    seen = set()
+    for item in items:
+        if item not in seen:
+            seen.add(item)
+            yield item

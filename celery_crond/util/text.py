@@ -31,6 +31,12 @@ def printable(text: object) -> str:
     return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
 
 
+def printable_lines(text: str) -> str:
+    """The same for each of its lines. Tabs stay, and a carriage return ends a line."""
+    lines = (line.rstrip("\r").split("\t") for line in re.split(r"\r?\n|\r(?!\Z)", text))
+    return "\n".join("\t".join(map(printable, cells)) for cells in lines)
+
+
 def redact(text: str) -> str:
     """Hides the passwords in URLs, and values that are named as secrets."""
     return _NAMED_SECRET.sub(r"\1***", hide_url_passwords(text))

@@ -137,6 +137,22 @@ def format_duration(span: int) -> str:
     return "".join(parts)
 
 
+def short_span(seconds: float | None) -> str:
+    """In at most two units."""
+    if seconds is None:
+        return ""
+    if seconds < 60:
+        return f"{seconds:.2f}s" if seconds < 10 else f"{seconds:.0f}s"
+    span = int(seconds) * SECOND
+    if span >= 100 * DAY:
+        span -= span % DAY
+    elif span >= DAY:
+        span -= span % HOUR
+    elif span >= HOUR:
+        span -= span % MINUTE
+    return format_duration(span)
+
+
 @lru_cache(maxsize=1024)
 def find_zone(name: str) -> tzinfo:
     if name == "UTC":

@@ -7,7 +7,8 @@ from celery_crond.runs.outcomes import Outcome, Reason
 from celery_crond.store import late_runs, maintenance, runs
 from celery_crond.store.beat_session import NotRegistered
 from celery_crond.store.late_runs import GiveUp, Resend
-from celery_crond.store.reading import read_job_names, read_overview
+from celery_crond.store.names import walk_names
+from celery_crond.store.reading import read_overview
 from celery_crond.util.times import DAY, HOUR, MINUTE, NEVER, SECOND
 from tests.store.driver import HOST_TTL, WORKER
 
@@ -169,7 +170,7 @@ def test_an_undeclared_job_is_retired_whole_after_a_day_of_uptime(store, redis_s
     store.now += 1
     beat.poll(1)
     assert maintenance.retire_jobs(store) == (["job"], False)
-    assert read_job_names(store) == []
+    assert list(walk_names(store)) == []
     assert [key for key in store.all_keys() if key.endswith((b":job", b":stats", b":roster"))] == []
 
 
@@ -178,7 +179,7 @@ def test_a_job_with_an_open_run_is_not_retired(store, redis_server):
     undeclare_the_job(store)
     redis_server.client.hincrby(store.key("meta"), "uptime", 2 * DAY)
     assert maintenance.retire_jobs(store) == ([], False)
-    assert read_job_names(store) == ["job"]
+    assert list(walk_names(store)) == ["job"]
 
 
 def test_the_waiting_runs_of_a_job_that_no_beat_has_had_for_a_day_go_with_it(store, redis_server):

@@ -1,7 +1,7 @@
 -- Stores jobs that are added at run time.
--- Uses: beats, states, added, families
--- Input: jobs, each a `PreparedJob` of store/added.py; group and token, in a sync; dry, to store
---   nothing.
+-- Uses: beats, states, names, added, families, actions
+-- Input: jobs, each a `PreparedJob` of store/added.py; group and token, in a sync; by, who
+--   stores them; dry, to store nothing.
 -- Reply: is_superseded; or refused, each [name, a `Conflict`, what is in its way]. If any is
 --   refused none is stored, unless they come from a source.
 local group, live = input.group, live_rosters()
@@ -43,7 +43,15 @@ local function pick_first_state(job)
   return text
 end
 
+local function note_if_changed(job)
+  local old_entry = (call('HGET', specs, job.name) or ''):match('\t(.*)$')
+  if old_entry and old_entry ~= job.entry then
+    note_action('actions:' .. job.name, {action = 'change', job = job.name, by = input.by})
+  end
+end
+
 local function store_working(job)
+  note_if_changed(job)
   local name, timing = job.name, read_state(job.first_state).timing
   local since, old_timing = read_stamp(name)
   if old_timing ~= timing then since = now end
@@ -53,6 +61,7 @@ local function store_working(job)
   if not state then
     state = pick_first_state(job)
     call('HSET', jobs, name, state)
+    index_name(name)
   end
   local wake = first_wake(read_state(state), timing, job.delay)
   call('ZADD', due_added, wake, name)

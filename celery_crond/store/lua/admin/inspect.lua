@@ -1,7 +1,8 @@
 -- Reads what is kept about some jobs.
 -- Uses: beats, states, families
 -- Input: jobs; runs, how many of each job's newest runs; open_runs, the same for those that are
---   open; brief, for their outcomes alone.
+--   open; brief, for their outcomes alone; failures_since, the slot of the oldest failure to read of
+--   those that history has let go.
 -- Reply: for each job [state, spec, pause, stats, edit, open, history, whether a live beat declares
 --   it, the number of open runs, older failures, owner, why it is broken, the name in force in its
 --   family]; false for what is missing. `open` is a flat list of key and run, and has the oldest
@@ -17,8 +18,30 @@ local function newest(command, key, count)
   return found.err and {} or found
 end
 
+local function older_failures(job)
+  if not input.failures_since then return {} end
+  local key, since = base .. 'failures:' .. job, input.failures_since
+  local found = redis.pcall('ZREVRANGEBYSCORE', key, '+inf', since, 'LIMIT', 0, input.runs)
+  return found.err and {} or found
+end
+
+local function shorten(texts)
+  for n, text in ipairs(texts) do
+    room = room - #text
+    if input.brief and #text > 400 then
+      local entry = parse(text) or {}
+      texts[n] = cjson.encode({
+        key = entry.key, outcome = entry.outcome, reason = entry.reason, sent = entry.sent,
+        started = entry.started, ended = entry.ended, error = entry.error,
+        has_succeeded_since = entry.has_succeeded_since,
+      })
+    end
+  end
+  return texts
+end
+
 for i, job in ipairs(input.jobs) do
-  local open, history = {}, newest('LRANGE', base .. 'history:' .. job)
+  local open, history = {}, shorten(newest('LRANGE', base .. 'history:' .. job))
   local keys = newest('ZREVRANGE', base .. 'open:' .. job, input.open_runs)
   local open_count = #keys > 0 and call('ZCARD', base .. 'open:' .. job) or 0
   for rank = math.min(open_count - #keys, OLDEST_OPEN) - 1, 0, -1 do
@@ -29,19 +52,7 @@ for i, job in ipairs(input.jobs) do
     append(open, key, text)
     room = room - #(text or '')
   end
-  local failures = input.brief and {} or newest('ZREVRANGE', base .. 'failures:' .. job)
-  for _, text in ipairs(failures) do room = room - #text end
-  for n, text in ipairs(history) do
-    room = room - #text
-    if input.brief and #text > 400 then
-      local entry = parse(text) or {}
-      history[n] = cjson.encode({
-        key = entry.key, outcome = entry.outcome, sent = entry.sent, started = entry.started,
-        ended = entry.ended,
-      })
-    end
-  end
-  local family = load_family(job)
+  local failures, family = shorten(older_failures(job)), load_family(job)
   rows[i] = {
     columns[1][i], columns[2][i], columns[3][i], columns[4][i], columns[5][i],
     open, history, is_configured(job, live), open_count, failures, columns[6][i], columns[7][i],

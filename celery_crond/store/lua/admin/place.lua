@@ -1,6 +1,6 @@
 -- Gives jobs the places that another scheduler has left them in. A job moves on past what that one
 -- has sent. It moves back only if nothing has happened to it here, so no slot is sent twice.
--- Uses: states, added
+-- Uses: states, names, added
 -- Input: jobs, each [name, state]; dry, to store nothing.
 -- Reply: the names of those that moved.
 local lost_at = tonumber(call('HGET', meta, 'lost_at')) or -NEVER
@@ -29,6 +29,7 @@ for _, job in ipairs(input.jobs) do
     if not input.dry then
       stamp_format()
       call('HSET', jobs, name, text)
+      index_name(name)
       for _, index in ipairs(indexes) do call('ZADD', index, 'XX', now, name) end
       if not stored then start_aging(name) end
     end

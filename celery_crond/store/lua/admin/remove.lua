@@ -1,5 +1,5 @@
 -- Removes jobs that were added at run time. Their history stays until they are retired.
--- Uses: states, history, runs, added
+-- Uses: states, names, history, runs, added
 -- Input: jobs; group and token, in a sync.
 -- Reply: is_superseded; or removed, with_open_runs (those of them that have any), and source (which
 --   one of the jobs comes from, so that it was left).
@@ -15,6 +15,7 @@ local function forget_progress(job)
   end
   if state then call('HSET', removed, job, text:match('^[^\t]*')) end
   call('HDEL', jobs, job)
+  unindex_name(job)
   if call('HDEL', base .. 'paused', job) == 1 then note_pauses_changed() end
   start_aging(job)
   if call('EXISTS', base .. 'open:' .. job) == 1 then table.insert(result.with_open_runs, job) end

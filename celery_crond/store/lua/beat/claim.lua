@@ -1,6 +1,6 @@
 -- Moves jobs on by compare-and-set, opens their runs, and records the slots that are passed over.
--- Uses: beats, registry, states, history, runs, parking, added, serving, host_runs, families,
---   takeover
+-- Uses: beats, registry, states, names, history, runs, parking, added, serving, host_runs,
+--   families, takeover
 -- Input: beat, epoch, seen; added (which index); steps, each {state, wake, slots, gaps, resend,
 --   edit}; jobs, each [name, the state that was read, number of its step, its spec's stamp, and
 --   the `ClaimTerms` of store/claims.py]; report_to, a source that is told of the runs.
@@ -169,6 +169,7 @@ for i, job in ipairs(input.jobs) do
     append(wakes, held_until or now_text, name)
   else
     if step.state ~= expected_state then append(states, name, step.state) end
+    if not stored[i] then index_name(name) end
     if step.gaps then pass_over(i, name, step) end
     if step.slots then open_slots(i, name, step, terms) end
     if step.edit then note_edit(name, step) end

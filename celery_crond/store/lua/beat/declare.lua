@@ -1,5 +1,5 @@
 -- Adds jobs to the beat's roster, and gives a state to those that have none.
--- Uses: beats, states, families
+-- Uses: beats, states, names, families
 -- Input: beat, epoch, seen; jobs, each an `Offer` of store/beat_session.py; restoring, when the
 --   states come from the beat's memory and win if they are further on.
 -- Reply: now, states (those that stay as they were, else false) and moved_on (each [name, the
@@ -18,6 +18,7 @@ for i, job in ipairs(input.jobs) do
   local is_behind = input.restoring and state and state.timing == offered.timing
     and state.checkpoint <= offered.checkpoint
   if is_behind then table.insert(moved_on, {name, state.checkpoint}) end
+  if not stored[i] then index_name(name) end
   if not stored[i] or is_behind then
     append(states, name, offered_text)
     state, stored[i] = offered, false

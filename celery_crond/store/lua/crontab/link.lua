@@ -1,5 +1,5 @@
 -- Puts crontab lines into families, unless someone has done that since the caller looked.
--- Uses: states, history, families
+-- Uses: states, names, history, families
 -- Input: revision; lines, each [name, version, its record].
 -- Reply: revision; or is_stale.
 if (call('HGET', meta, 'lines_revision') or '') ~= input.revision then
@@ -11,7 +11,10 @@ for _, line in ipairs(input.lines) do
   local former_family, former_id = load_family(name)
   if former_id ~= record.family then
     -- A line that was not in force has a state from long ago, or one that it has handed on.
-    if former_family and former_family.name ~= name then call('HDEL', jobs, name) end
+    if former_family and former_family.name ~= name then
+      call('HDEL', jobs, name)
+      unindex_name(name)
+    end
     leave_family(name)
     local family = parse(call('HGET', families, record.family))
       or {name = name, version = version, lock = name, members = {}}

@@ -2,6 +2,8 @@
 local MOST_SEARCHED, HOUR, HOURS_COUNTED = 200, 3600000, 7 * 24 + 1
 local IS_FAILURE = {failed = true, timed_out = true, lost = true}
 local MOST_KEPT_FOR_HOSTS = 2000
+-- The jobs that an operator should look at, so that no one has to read them all.
+local failing, held_up = base .. 'failing', base .. 'held_up'
 
 local function slot_of(key) return tonumber(key:match('^%-?%d+')) end
 local function host_of(key) return key:match('@(.*)$') end
@@ -82,6 +84,27 @@ local function keep_what_matters(job, text, stats, limit)
   end
 end
 
+-- A job is failing from a failure until that slot or a later one succeeds. With `each_host`, that
+-- must be so on each host that has failed and is still there.
+local function track_failing(job, entry, stats)
+  local host, slot = host_of(entry.key) or '', slot_of(entry.key)
+  if IS_FAILURE[entry.outcome] then
+    stats.failing = stats.failing or {since = entry.ended or now, slots = {}}
+    stats.failing.slots[host] = math.max(stats.failing.slots[host] or slot, slot)
+    call('ZADD', failing, stats.failing.since, job)
+  elseif entry.outcome == 'succeeded' and stats.failing then
+    local failed, serving = stats.failing.slots, base .. 'serving:' .. (stats.host_queue or '')
+    for other, failed_slot in pairs(failed) do
+      local counts_for_it = other == host or host == '' or call('HEXISTS', serving, other) == 0
+      if counts_for_it and slot >= failed_slot then failed[other] = nil end
+    end
+    if not next(failed) then
+      stats.failing = nil
+      call('ZREM', failing, job)
+    end
+  end
+end
+
 -- `new_slots` is how many of the entry's slots have not been counted with this outcome yet.
 local function add_to_history(job, entry, stats, new_slots)
   local history = base .. 'history:' .. job
@@ -95,6 +118,12 @@ local function add_to_history(job, entry, stats, new_slots)
   call('ZADD', base .. 'active', now, job)
   if new_slots > 0 then add_to_counts(stats, entry.outcome, new_slots) end
   if IS_FAILURE[entry.outcome] then stats.failed_at = now end
+  track_failing(job, entry, stats)
+  if stats.busy_streak or entry.reason == 'no_host' or entry.outcome == 'expired' then
+    call('ZADD', held_up, 'NX', now, job)
+  else
+    call('ZREM', held_up, job)
+  end
   save_stats(job, stats)
 end
 

@@ -37,6 +37,7 @@ local function inherit_progress(job, former)
   local is_outdated = own and own.checkpoint > state.checkpoint
     and state.checkpoint < (tonumber(call('HGET', meta, 'lost_at')) or 0)
   if not is_outdated then call('HSET', jobs, job, text) end
+  index_name(job)
 end
 
 local function inherit_pause(job, former)

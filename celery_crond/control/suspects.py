@@ -1,0 +1,19 @@
+"""The jobs whose runs may not be starting."""
+
+from collections.abc import Iterator
+
+from celery_crond.control.inventory import Inventory
+from celery_crond.store.names import is_indexed
+from celery_crond.store.suspects import walk_due, walk_held_up, walk_waiting
+
+
+def walk_held_up_jobs(inventory: Inventory, since: int) -> Iterator[str]:
+    """Each job that has been held up since then is among these, perhaps more than once."""
+    store = inventory.store
+    if not is_indexed(store):
+        yield from inventory.names()
+        return
+    yield from walk_held_up(store)
+    yield from walk_due(store, since)
+    yield from walk_waiting(store, since)
+    yield from inventory.find_unserved(since).behind
