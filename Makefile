@@ -6,14 +6,21 @@ export PATH := $(PATH):$(CURDIR)/.tools/bin
 # Each module is compiled once, when it is first imported. Most that are installed never are.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-alone test-untimed test-all coverage lint bench chaos redis
+.PHONY: demo web screenshot test test-alone test-untimed test-all coverage lint bench chaos redis chromium
 
 demo: .venv/.demo redis
 	@$(BIN)/python -m example_project.demo
 
+web: .venv/.web redis
+	@$(BIN)/python -m example_project.web_demo
+
+# Writes docs/web-page.png.
+screenshot: .venv/.dev redis chromium
+	$(BIN)/python -m tests.web.screenshot $(ARGS)
+
 # Lint and the untimed tests take only the CPU time that the tests which run alone leave over.
 # The others wait much, so six of them share two cores.
-test: .venv/.dev redis
+test: .venv/.dev redis chromium
 	@$(MAKE) --no-print-directory -j2 test-alone test-untimed
 	$(BIN)/pytest -m 'not (alone or untimed or heavy or slow)' -n 6 $(IN_ORDER)
 
@@ -32,7 +39,7 @@ test-all: test
 # Measures beats, workers, scripts and commands too. It can't see the keeper, which starts without
 # `site`, nor a process that a test kills or leaves frozen. The tests that run alone have no CPU
 # time to spare for it.
-coverage: .venv/.dev redis
+coverage: .venv/.dev redis chromium
 	$(BIN)/coverage erase
 	$(BIN)/coverage run -m pytest -m 'not (alone or untraceable or slow)' -n 4 $(IN_ORDER)
 	$(BIN)/coverage combine -q
@@ -52,6 +59,9 @@ chaos: .venv/.dev redis
 redis:
 	@.ci/fetch-redis
 
+chromium:
+	@.ci/fetch-chromium
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
@@ -59,6 +69,10 @@ $(BIN)/python:
 	$(BIN)/python -m pip install -q --disable-pip-version-check -e .
 	@touch $@
 
+.venv/.web: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q --disable-pip-version-check -e '.[web,holidays]'
+	@touch $@ .venv/.demo
+
 .venv/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q --disable-pip-version-check --no-compile -e '.[dev]'
-	@touch $@ .venv/.demo
+	@touch $@ .venv/.demo .venv/.web

@@ -1,79 +1,23 @@
 """Runs the shop on a private Redis, kills its beats, and counts what ran."""
 
-import os
-import shutil
 import signal
-import socket
 import subprocess
 import sys
-import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable
-from contextlib import closing, suppress
 from datetime import UTC, datetime
-from pathlib import Path
 
-import psutil
+from example_project.sandbox import PATIENCE, Sandbox
 
 CELERY = [sys.executable, "-m", "celery", "-A", "example_project.shop"]
 BEAT = [*CELERY, "beat", "-S", "celery_crond.Scheduler"]
 OUTAGE = 7
-PATIENCE = 60
 
 
-class Demo:
-    def __init__(self, folder: Path) -> None:
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
-        self.folder = folder
-        # A broker that the environment names for other apps must not get the demo's messages.
-        self.env = {k: v for k, v in os.environ.items() if not k.startswith("CELERY_")}
-        self.env |= {"SHOP_REDIS": f"redis://127.0.0.1:{self.port}", "SHOP_DATA": str(folder)}
-        self.env["TMPDIR"] = str(folder)
-        self.processes: list[psutil.Popen] = []
-        # The processes that should be running, by name.
-        self.running: dict[str, psutil.Popen] = {}
-        self.shown = 0
-
-    def start(self, name: str, *command: str) -> None:
-        try:
-            with (self.folder / f"{name}.log").open("w") as log:
-                self.running[name] = psutil.Popen(
-                    command, env=self.env, stdout=log, stderr=log, start_new_session=True
-                )
-        except OSError as error:
-            sys.exit(f"The {name} could not be started: {error}")
-        self.processes.append(self.running[name])
-
-    def stop(self, name: str, number: signal.Signals) -> None:
-        process = self.running.pop(name)
-        process.send_signal(number)
-        process.wait(PATIENCE)
-
-    def exit_if_one_died(self) -> None:
-        for name, process in self.running.items():
-            if (code := process.poll()) is not None:
-                how = f"with exit code {code}" if code >= 0 else f"by {signal.Signals(-code).name}"
-                sys.exit(f"The {name} ended {how}. {self.end_of_log(name)}")
-
-    def end_of_log(self, name: str) -> str:
-        return "\n".join([f"The end of the {name}'s log:", *self.lines(f"{name}.log")[-15:]])
-
-    def close(self) -> None:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, signal.SIG_IGN)
-        family = []
-        for process in self.processes:
-            with suppress(psutil.Error, ProcessLookupError):
-                family += [*process.children(recursive=True), process]
-                # Not the worker's keeper, which has a group of its own: it cleans up, and ends.
-                os.killpg(process.pid, signal.SIGKILL)
-        psutil.wait_procs(family, timeout=2)
-
-    def lines(self, name: str) -> list[str]:
-        path = self.folder / name
-        return path.read_text().splitlines() if path.exists() else []
+class Demo(Sandbox):
+    # How many readings it has printed.
+    shown = 0
 
     def readings(self) -> list[tuple[datetime, bool]]:
         words = map(str.split, self.lines("usage.log"))
@@ -109,10 +53,7 @@ class Demo:
 
 def play(demo: Demo) -> bool:
     print("1. Starting a private Redis, a worker and two beats.", flush=True)
-    server = shutil.which("redis-server") or shutil.which("valkey-server") or "redis-server"
-    demo.start(
-        "Redis server", server, "--port", str(demo.port), "--bind", "127.0.0.1", "--save", ""
-    )
+    demo.start_redis()
     demo.start("worker", *CELERY, "worker", "--concurrency", "2")
     demo.start("first beat", *BEAT)
     demo.start("second beat", *BEAT)
@@ -151,10 +92,8 @@ def play(demo: Demo) -> bool:
 
 
 def main() -> None:
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.default_int_handler)
     try:
-        with tempfile.TemporaryDirectory() as folder, closing(Demo(Path(folder))) as demo:
+        with Demo.open() as demo:
             is_right = play(demo)
     except KeyboardInterrupt:
         sys.exit("\nStopped.")

@@ -30,8 +30,9 @@ class LazyCommands(click.Group):
     def _load(self) -> None:
         from celery_crond.cli import action_commands, report_commands
         from celery_crond.cli.import_commands import import_jobs
+        from celery_crond.cli.web_command import web
 
-        for command in (*report_commands.COMMANDS, *action_commands.COMMANDS, import_jobs):
+        for command in (*report_commands.COMMANDS, *action_commands.COMMANDS, import_jobs, web):
             self.commands.setdefault(str(command.name), command)
 
 

@@ -1,0 +1,8 @@
+"""For `path("crond/", include("celery_crond.django.urls"))`."""
+
+from django.urls import path
+
+from celery_crond.django.views import page
+
+app_name = "crond"
+urlpatterns = [path("", page, name="index"), path("<path:view>", page)]
