@@ -114,6 +114,8 @@ def test_the_deployment_pages_commands_run_the_readmes_app(fleet):
     # The README starts them in the same way, but for further options.
     for line in shell_lines(PAGES["README.md"]):
         words = tuple(shlex.split(line, comments=True))
+        if "--listen" in words:
+            continue  # The tests of the web page start that.
         if words[0] == "celery" and words[3] == "crond":
             commands.add(words)
         elif words[0] == "celery":

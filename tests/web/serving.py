@@ -1,0 +1,31 @@
+"""Starts `crond web` for a fleet."""
+
+import re
+from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
+
+from tests.support.waiting import PATIENCE, wait_for
+
+
+def serve(fleet, *options, program=None, listen=0, patience=PATIENCE, **env):
+    """Returns the URL that it prints."""
+    process = fleet.start(
+        *(program or fleet.celery("crond")), "web", "--listen", listen, *options, **env
+    )
+
+    def find_url():
+        assert process.poll() is None, process.log.read_text()
+        return re.search(r"^Open (\S+).*\n", process.log.read_text(), re.MULTILINE)
+
+    return wait_for(find_url, "the page's URL", patience)[1]
+
+
+def sign_in(url):
+    """Returns a function that loads a view, by its link."""
+    opener = build_opener(ProxyHandler({}), HTTPCookieProcessor())
+
+    def load(link=""):
+        with opener.open(url.partition("?")[0] + link) as response:
+            return response.read().decode()
+
+    load(f"?{url.partition('?')[2]}")
+    return load
