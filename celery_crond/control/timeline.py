@@ -1,8 +1,8 @@
 """A job's runs and coming slots, sorted into equal spans of time."""
 
 from bisect import bisect_right
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -45,10 +45,7 @@ def make_timeline(known: KnownJob, edges: Sequence[int], now: int, next_slot: in
     """A span reaches from each of the `edges` up to the next. `next_slot` may be NEVER."""
     spans = [Span(start, end) for start, end in pairwise(edges)]
     slots = _find_slots(known, now)
-    for record in _last_word_on_each_slot(known):
-        for span, count in _spread(spans, edges, record, slots):
-            span.keys.setdefault(record["outcome"], record["key"])
-            span.counts[record["outcome"]] += count
+    _add_records(spans, edges, newest_first(known.stored), slots)
     if (history_start := _find_start_of_history(known)) is not None:
         _add_what_history_let_go(spans, edges, known, history_start)
     with suppress(Exception):  # A custom trigger may raise anything.
@@ -64,6 +61,27 @@ def _find_slots(known: KnownJob, now: int) -> Slots | None:
         if known.timing and known.stored.state:
             return known.timing.slots(known.stored.state.anchor)
     return None
+
+
+def _add_records(
+    spans: Sequence[Span], edges: Sequence[int], records: Sequence[RunRecord], slots: Slots | None
+) -> None:
+    """The newest record comes first. A slot that was run again counts by that later run alone."""
+    slots_by_host = defaultdict[str, set[int]](set)
+    for record in records:
+        first, later = slot_of_key(record["key"]), slots_by_host[host_of_key(record["key"])]
+        last = record.get("last", first)
+        if first == last:
+            redone = [first] if first in later or record.get("has_succeeded_since") else []
+            later.add(first)
+        else:
+            redone = [slot for slot in later if first <= slot <= last]
+        for span in spans[max(bisect_right(edges, first) - 1, 0) : bisect_right(edges, last)]:
+            count = _count_slots_in(span, record, slots)
+            count -= sum(span.start <= slot < span.end for slot in redone)
+            if count > 0:
+                span.keys.setdefault(record["outcome"], record["key"])
+                span.counts[record["outcome"]] += count
 
 
 def _find_start_of_history(known: KnownJob) -> int | None:
@@ -116,34 +134,14 @@ def _hour_of(instant: int) -> int:
     return instant - instant % HOUR
 
 
-def _last_word_on_each_slot(known: KnownJob) -> Iterator[RunRecord]:
-    """A slot that was run again is shown by that later run."""
-    seen = set()
-    for record in newest_first(known.stored):
-        identity = (slot_of_key(record["key"]), host_of_key(record["key"]))
-        is_range = record.get("slots", 1) > 1
-        if is_range or not (identity in seen or record.get("has_succeeded_since")):
-            yield record
-        seen.add(identity)
-
-
-def _spread(
-    spans: Sequence[Span], edges: Sequence[int], record: RunRecord, slots: Slots | None
-) -> Iterator[tuple[Span, int]]:
-    """The spans that have slots of the record, each with how many."""
+def _count_slots_in(span: Span, record: RunRecord, slots: Slots | None) -> int:
     first = slot_of_key(record["key"])
     last = record.get("last", first)
-    for span in spans[max(bisect_right(edges, first) - 1, 0) : bisect_right(edges, last)]:
-        if span.start <= first and last < span.end:
-            yield span, record.get("slots", 1)
-        elif count := _count_slots(slots, max(span.start, first), min(span.end - 1, last)):
-            yield span, count
-
-
-def _count_slots(slots: Slots | None, first: int, last: int) -> int:
+    if span.start <= first and last < span.end:
+        return record.get("slots", 1)
     with suppress(Exception):  # A custom trigger may raise anything.
         if slots:
-            return slots.count(first - 1, last)
+            return slots.count(max(span.start, first) - 1, min(span.end - 1, last))
     return 1
 
 

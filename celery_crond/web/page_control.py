@@ -25,6 +25,7 @@ from celery_crond.control.reports import (
 from celery_crond.control.runs import find_later_run, find_run, list_open_runs
 from celery_crond.control.timeline import Span, make_timeline
 from celery_crond.control.timing_text import describe_timing
+from celery_crond.errors import CrondError
 from celery_crond.settings import Settings
 from celery_crond.sources.crontab_files import stat_crontab_files
 from celery_crond.store.store import Store
@@ -33,6 +34,7 @@ from celery_crond.util.times import DAY, NEVER, SECOND, find_zone, parse_instant
 _MOST_RECORDS_IN_A_TIMELINE = 200
 # In seconds.
 _CHECK_LIFETIME = 30.0
+_LONGEST_WAIT_FOR_A_CHECK = 10.0
 
 
 class Preview(NamedTuple):
@@ -148,11 +150,15 @@ class PageControl(Control):
     def recent_check(self) -> Check:
         """A check reads every job and asks every worker, so viewers share one."""
         inventory = self._inventory
-        with inventory.check_lock:
+        if not inventory.check_lock.acquire(timeout=_LONGEST_WAIT_FOR_A_CHECK):
+            raise CrondError("a check is still going on; try again in a moment")
+        try:
             last = inventory.last_check
             if last is None or time.time() - last.at / SECOND > _CHECK_LIFETIME:
                 last = inventory.last_check = Check(self.check(), int(time.time() * SECOND))
             return last
+        finally:
+            inventory.check_lock.release()
 
     def preview(self, text: str, zone: str, after: str, count: int) -> Preview:
         """It needs no Redis."""

@@ -21,6 +21,7 @@ _JOBS_PER_PAGE = 50
 _RUNS_PER_PAGE = 20
 _MOST_IN_TROUBLE = 10
 _MOST_LOCKS = 100
+_MOST_CHECKED_UNASKED = 10_000
 _RUNS_IN_A_CHART = 60
 _COMING_SLOTS = 6
 _PREVIEWED_SLOTS = 12
@@ -123,6 +124,7 @@ def fleet() -> str:
         fleet=control().fleet(),
         locks=locks,
         most_locks=_MOST_LOCKS,
+        checks_at_once=control().count() <= _MOST_CHECKED_UNASKED,
         actions=control().actions(),
     )
 

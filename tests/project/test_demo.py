@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import signal
 import sys
@@ -6,17 +7,19 @@ from pathlib import Path
 
 import pytest
 
+from celery_crond.runs.outcomes import Outcome
 from tests.support.installs import copy_project
 from tests.support.servers import TOOLS
 from tests.support.waiting import wait_for
+from tests.web.serving import sign_in
 
 
 def with_redis_on_path(fleet):
     return f"{fleet.env['PATH']}{os.pathsep}{TOOLS / 'bin'}"
 
 
-def start_demo(fleet):
-    command = (sys.executable, "-m", "tests.project.interruptible_demo")
+def start_demo(fleet, module="demo"):
+    command = (sys.executable, "-m", "tests.project.interruptible_demo", module)
     return fleet.start(*command, PATH=with_redis_on_path(fleet))
 
 
@@ -37,6 +40,21 @@ def test_an_interrupted_demo_leaves_nothing_running(fleet):
     assert demo.wait(30) == 1
     assert "Stopped." in demo.log.read_text()
     wait_for(lambda: not fleet.family())
+
+
+@pytest.mark.heavy
+def test_the_web_demo_has_real_runs_of_each_outcome_and_cleans_up(fleet):
+    demo = start_demo(fleet, "web_demo")
+    found = wait_for(lambda: re.search(r"Open (\S+)\n", demo.log.read_text()), patience=180)
+    load = sign_in(found[1])
+    links = re.findall(r'href="\./(job\?[^"]+)"', load())
+    shown = set(re.findall(r'class="(?:badge )?(\w+)"', "".join(map(load, links))))
+    assert set(Outcome) - shown <= {"sent"}
+    assert "1 job needs attention." in load()
+    demo.send_signal(signal.SIGINT)
+    assert demo.wait(30) == 0
+    wait_for(lambda: not fleet.family())
+    assert list((fleet.folder / "tmp").iterdir()) == []
 
 
 def test_when_a_process_dies_the_demo_says_which_and_why(fleet):

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.installs import LOWEST, build_wheel, install_alone, make_git_url
+from tests.support.installs import LOWEST, build_wheel, install_alone, install_more, make_git_url
 from tests.support.waiting import wait_for
+from tests.web.serving import serve, sign_in
 
 
 @pytest.mark.parametrize(
@@ -46,3 +47,10 @@ def test_installed_alone_it_runs_tasks_commands_and_a_crontab(fleet, tmp_path, s
     metrics = fleet.run(*celery, "crond", "metrics")
     wanted = "crond_beats 1" if source == "lowest" else "the `metrics` extra"
     assert wanted in metrics.stdout + metrics.stderr
+
+    if source != "lowest":
+        assert "pip install 'celery-crond[web]'" in fleet.run(*celery, "crond", "web").stderr
+        install_more(programs, "celery-crond[web]")
+    load = sign_in(serve(fleet, program=(*celery, "crond")))
+    assert "All is well." in load() and "--page" in load("static/page.css")
+    assert "1 beat" in load("fleet") and "At 05:00" in load("preview?schedule=0+5+*+*+*")

@@ -8,7 +8,8 @@ import tomllib
 from .servers import ROOT
 
 _PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-_NEEDS = [*_PROJECT["dependencies"], *_PROJECT["optional-dependencies"]["metrics"]]
+_EXTRAS = _PROJECT["optional-dependencies"]
+_NEEDS = [*_PROJECT["dependencies"], *_EXTRAS["metrics"], *_EXTRAS["web"]]
 # The lowest version of each library that the package claims to work with.
 LOWEST = [need.partition(",")[0].replace(">=", "==") for need in _NEEDS]
 
@@ -43,6 +44,10 @@ def make_git_url(folder):
 def install_alone(folder, *requirements):
     """Returns the new environment's folder of programs. It does not even have pip."""
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
-    pip = [sys.executable, "-m", "pip", "--python", folder / "bin" / "python"]
-    subprocess.run([*pip, "install", "-q", "--no-compile", *requirements], check=True)
+    install_more(folder / "bin", *requirements)
     return folder / "bin"
+
+
+def install_more(programs, *requirements):
+    pip = [sys.executable, "-m", "pip", "--python", programs / "python"]
+    subprocess.run([*pip, "install", "-q", "--no-compile", *requirements], check=True)

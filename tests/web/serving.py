@@ -1,6 +1,7 @@
 """Starts `crond web` for a fleet."""
 
 import re
+import socket
 from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
 
 from tests.support.waiting import PATIENCE, wait_for
@@ -17,6 +18,11 @@ def serve(fleet, *options, program=None, listen=0, patience=PATIENCE, **env):
         return re.search(r"^Open (\S+).*\n", process.log.read_text(), re.MULTILINE)
 
     return wait_for(find_url, "the page's URL", patience)[1]
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def sign_in(url):

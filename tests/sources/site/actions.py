@@ -1,8 +1,9 @@
 """What the tests do inside the project: through its admin, as a person would, or behind it."""
 
+from io import StringIO
 from unittest.mock import patch
 
-from django.contrib.auth.models import User
+from django.contrib.auth.models import Permission, User
 from django.core.management import call_command
 from django.db import connection
 from django.test import Client
@@ -29,6 +30,27 @@ def migrate():
     if connection.vendor == "sqlite":
         connection.cursor().execute("PRAGMA synchronous = OFF")
     call_command("migrate", verbosity=0)
+
+
+def manage(*words):
+    output = StringIO()
+    call_command(*words, stdout=output)
+    return output.getvalue()
+
+
+def add_user(name, may_operate=False, **fields):
+    """Their password is their name."""
+    user = User.objects.create_user(name, password=name, **fields)
+    if may_operate:
+        user.user_permissions.add(Permission.objects.get(codename="operate"))
+
+
+def request(user, method, url):
+    """Returns the response's status."""
+    client = Client(enforce_csrf_checks=True)
+    if user:
+        client.force_login(User.objects.get(username=user))
+    return getattr(client, method)(url).status_code
 
 
 def with_schedules(fields):

@@ -1,15 +1,22 @@
 import json
 import os
 
-SECRET_KEY, ALLOWED_HOSTS, ROOT_URLCONF = "test", ["testserver"], "tests.sources.site.urls"
+SECRET_KEY, ALLOWED_HOSTS, ROOT_URLCONF = (
+    "test",
+    ["testserver", "127.0.0.1"],
+    "tests.sources.site.urls",
+)
 USE_TZ, TIME_ZONE, STATIC_URL = True, "Europe/Berlin", "/static/"
 INSTALLED_APPS = [
     *(f"django.contrib.{name}" for name in "admin auth contenttypes sessions messages".split()),
     "django_celery_beat",
     "django_celery_results",
+    "celery_crond.django",
 ]
 MIDDLEWARE = [
     "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
 ]
@@ -25,6 +32,7 @@ TEMPLATES = [
         "OPTIONS": {"context_processors": _PROCESSORS},
     }
 ]
+PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 CELERY_TIMEZONE = "Europe/Berlin"
 CELERY_BROKER_CONNECTION_RETRY_ON_STARTUP = True
 CELERY_CROND_HISTORY_LIMIT = 1000
