@@ -126,7 +126,7 @@ def check(strict: bool, as_json: bool) -> None:
 @click.option("--skips", default=5, show_default=True, help="Fail at this many skips in a row.")
 @json_option
 def health(as_json: bool, **limits: Any) -> None:
-    """A probe: fails when no beat's loop has turned lately."""
+    """A probe: fails when no beat has been at work lately."""
     _conclude(control().health(**limits), as_json, "ok")
 
 

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import TypedDict
 
+from celery_crond.control.fleet import list_workers
 from celery_crond.control.health import check_beats, check_locks, check_origins, diagnose_job
 from celery_crond.control.inventory import Inventory, KnownJob
 from celery_crond.control.jobs import AT_REST, OVERDUE, RECENT, summarise
 from celery_crond.control.reports import JobSummary, Problem, RunReport, error_of
 from celery_crond.control.runs import describe_run, newest_first
 from celery_crond.control.suspects import walk_held_up_jobs
-from celery_crond.runs.outcomes import FAILURES, Outcome
+from celery_crond.runs.outcomes import FAILURES, Reason
 from celery_crond.store.reading import read_broken_names
 from celery_crond.store.suspects import walk_failing
 from celery_crond.util.batches import unique
@@ -18,13 +19,14 @@ from celery_crond.util.times import SECOND
 
 _LONGEST_SILENCE = 10 * SECOND
 _MOST_SKIPS = 5
+_TOO_LATE = (Reason.EXPIRED, Reason.TOO_LATE, Reason.WINDOW)
 
 
 class JobInTrouble(TypedDict):
     job: JobSummary
     # Each message follows the job's name.
     problems: list[Problem]
-    # The run that failed or expired.
+    # The run that failed, or the last one if it was too late to run.
     run: RunReport | None
 
 
@@ -32,17 +34,31 @@ class Attention(TypedDict):
     fleet: list[Problem]
     jobs: list[JobInTrouble]
     has_more_jobs: bool
+    # Beats are running, and none has the schedule that this process has.
+    beats_differ: bool
 
 
 def find_attention(inventory: Inventory, most_jobs: int) -> Attention:
     no_beat = check_beats(inventory, _LONGEST_SILENCE, local=False)
-    bad_entries = [error_of("bad_entry", problem) for problem in inventory.catalog.problems]
     jobs = list(islice(_walk_troubled(inventory, has_beat=not no_beat), most_jobs + 1))
     return {
-        "fleet": [*no_beat, *bad_entries, *check_origins(inventory), *check_locks(inventory)],
+        "fleet": [*no_beat, *_check_fleet(inventory)],
         "jobs": jobs[:most_jobs],
         "has_more_jobs": len(jobs) > most_jobs,
+        "beats_differ": not no_beat and not inventory.is_schedule_of_a_beat(),
     }
+
+
+def _check_fleet(inventory: Inventory) -> Iterator[Problem]:
+    if not list_workers(inventory):
+        yield error_of("no_worker", "no worker has checked in")
+    origins = check_origins(inventory)
+    yield from origins
+    for cause in inventory.catalog.problems:
+        # Beats may have found the same mistake in a crontab.
+        if not any(cause in problem["message"] for problem in origins):
+            yield error_of("bad_entry", cause)
+    yield from check_locks(inventory)
 
 
 def _walk_troubled(inventory: Inventory, *, has_beat: bool) -> Iterator[JobInTrouble]:
@@ -80,6 +96,8 @@ def _find_bad_run(
         if not any(record["outcome"] in FAILURES for record in history):
             known = inventory.find(known.name, inventory.settings.history_limit)
         bad = [record for record in newest_first(known.stored) if record["outcome"] in FAILURES]
+    elif known.stored.open:
+        bad = []
     else:
-        bad = [record for record in history[:1] if record["outcome"] == Outcome.EXPIRED]
+        bad = [record for record in history[:1] if record.get("reason") in _TOO_LATE]
     return describe_run(known, bad[0], namespace, now) if bad else None

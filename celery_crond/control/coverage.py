@@ -70,8 +70,9 @@ class Coverage:
             first, last = (to_iso(slot, self._zone) for slot in (unknown[0], unknown[-1]))
             raise ConfigError(
                 f"history does not say whether {len(unknown)} slot(s) of {self._name!r} succeeded, "
-                f"from {first} to {last}: it keeps crond_history_limit records. Leave those out of "
-                "the range, or backfill all of its slots and not only the missing ones"
+                f"from {first} to {last}: they are older than the job, or than the records that "
+                "crond_history_limit keeps. Leave those out of the range, or backfill all of its "
+                "slots and not only the missing ones"
             )
         return due
 

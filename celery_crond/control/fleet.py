@@ -35,7 +35,7 @@ def describe_fleet(inventory: Inventory) -> FleetReport:
     settings = inventory.settings
     return {
         "beats": list_beats(inventory),
-        "workers": _list_workers(inventory),
+        "workers": list_workers(inventory),
         "sources": [
             {
                 "name": name,
@@ -50,7 +50,7 @@ def describe_fleet(inventory: Inventory) -> FleetReport:
     }
 
 
-def _list_workers(inventory: Inventory) -> list[WorkerReport]:
+def list_workers(inventory: Inventory) -> list[WorkerReport]:
     found: dict[tuple[str, int], WorkerReport] = {}
     for marker in read_markers(inventory.store):
         found[marker["host"], marker["pid"]] = {**describe_process(marker), "queues": []}

@@ -27,7 +27,7 @@ def check_beats(inventory: Inventory, within: int, *, local: bool) -> list[Probl
     if silence <= within:
         return []
     span = format_duration(whole_seconds(silence))
-    return [error_of("no_beat", f"no beat's loop has turned{where} for {span}")]
+    return [error_of("no_beat", f"no beat has been at work{where} for {span}")]
 
 
 def check_jobs(inventory: Inventory, overdue_after: int, most_skips: int) -> list[Problem]:

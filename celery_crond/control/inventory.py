@@ -116,10 +116,14 @@ class Inventory:
         broken = find_unserved(self.store, read_broken_names(self.store), -NEVER)
         return count_names(self.store) + len({*self.find_unserved(-NEVER).new, *broken.new})
 
-    def find_unserved(self, before: int) -> Unserved:
-        """Among the configured jobs. A live beat that has this same schedule serves them all."""
+    def is_schedule_of_a_beat(self) -> bool:
+        """Whether a live beat has the same configured jobs, with the same timings."""
         beats = (beat for beat in read_overview(self.store).beats if beat["live"])
-        if any(beat["version"] == self._version and beat.get("ready") for beat in beats):
+        return any(beat["version"] == self._version and beat.get("ready") for beat in beats)
+
+    def find_unserved(self, before: int) -> Unserved:
+        """Among the configured jobs."""
+        if self.is_schedule_of_a_beat():
             return Unserved([], [])
         return find_unserved(self.store, self._configured_names, before)
 

@@ -54,6 +54,7 @@ def unlock(inventory: Inventory, name: str, by: str, *, force: bool) -> Released
         stop_run_of(judgement.holder, context, stop, interrupts=False)
     if not release(store, name, value, evict=True):
         raise CrondError(f"the lock {name!r} changed hands just now, and was left alone")
-    record_action(inventory.store, "unlock", None, by, f"{name}, held by {judgement}")
+    detail = name if judgement.verdict is Verdict.DEAD else f"{name}, by force"
+    record_action(inventory.store, "unlock", None, by, detail)
     log(logging.WARNING, "lock_released", "Released the lock {lock} ({reason})", by=by, **report)
     return report

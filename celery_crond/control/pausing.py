@@ -7,6 +7,7 @@ from celery_crond.control.inventory import Inventory
 from celery_crond.errors import ConfigError
 from celery_crond.store import admin
 from celery_crond.util.logs import log
+from celery_crond.util.text import hide_url_passwords
 
 LONGEST_NOTE = 1000
 
@@ -15,6 +16,7 @@ def set_pause(inventory: Inventory, name: str, note: str, by: str, *, resume: bo
     """Returns whether the job was paused before."""
     if len(note) > LONGEST_NOTE:
         raise ConfigError(f"a note has at most {LONGEST_NOTE} characters")
+    note = hide_url_passwords(note)
     inventory.find(name)  # Raises for a job that is not known.
     was_paused = admin.set_pause(inventory.store, name, note, by, resume=resume)
     if was_paused or not resume:

@@ -111,8 +111,8 @@ def ask_backfill(control: PageControl, query: Fields) -> Question:
         return Question(None, facts | {"planned": None, "error": None})
     try:
         zone, now = viewers_zone(), control.now()
-        first = to_iso(read_time(start, "the start", zone, now))
-        last = to_iso(min(read_time(end or "now", "the end", zone, now, is_end=True), now))
+        first = to_iso(read_time(start, "“From”", zone, now))
+        last = to_iso(min(read_time(end or "now", "“To”", zone, now, is_end=True), now))
         runs = control.backfill(
             job["name"], first, last, host=host, missing=is_missing, dry_run=True
         )

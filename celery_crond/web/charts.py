@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from celery_crond.control.reports import RunReport
+from celery_crond.runs.outcomes import Outcome
 from celery_crond.runs.states import Cause
 
 # In seconds. A chart's top is the first of these that its highest bar fits under.
@@ -30,7 +31,8 @@ class Chart(NamedTuple):
 
 
 def chart_durations(runs: Sequence[RunReport]) -> Chart | None:
-    return _make_chart([(run, run["duration"]) for run in runs if run["duration"] is not None])
+    ended = (run for run in runs if run["outcome"] not in (Outcome.RUNNING, Outcome.SKIPPED))
+    return _make_chart([(run, run["duration"]) for run in ended if run["duration"] is not None])
 
 
 def chart_delays(runs: Sequence[RunReport]) -> Chart | None:

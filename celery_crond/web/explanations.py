@@ -206,8 +206,9 @@ OF_EVIDENCE: Mapping[str, str] = {
 
 # What to do about a problem of `health`, by its code.
 OF_PROBLEMS: Mapping[str, str] = {
-    "no_beat": "Nothing is sent until one runs. Start one with: celery -A APP beat -S crond",
-    "bad_entry": "A beat does not start with this entry. Mend it in the configuration.",
+    "no_beat": "Start “celery -A APP beat -S crond”, or “celery-crond serve” if you have no app.",
+    "no_worker": "Start “celery -A APP worker”, or “celery-crond serve” if you have no app.",
+    "bad_entry": "Mend it, as no new beat can start until then.",
     "job_overdue": "Check that a beat has the job, and that a worker serves its queue.",
     "job_waiting": "The fleet's page shows who holds each lock.",
     "job_starved": "A run or a task keeps its lock for too long.",

@@ -27,7 +27,7 @@ def clock(instant: Instant, zone: str | None = None) -> str:
     moment, now = local(instant, zone), local(_now(), zone)
     text = _time_of_day(moment)
     if moment.year != now.year:
-        return f"{moment.day} {moment:%b %Y} {text}"
+        return f"{day(moment)} {text}"
     return text if moment.date() == now.date() else f"{moment:%a} {moment.day} {moment:%b} {text}"
 
 
@@ -54,7 +54,7 @@ def _time_of_day(moment: datetime, *, has_zone: bool = False) -> str:
 def ago(instant: Instant) -> str:
     seconds = round(_now() / SECOND - local(instant).timestamp())
     if seconds == 0:
-        return "now"
+        return "just now"
     text = span(abs(seconds) // 60 * 60) if abs(seconds) >= 60 else f"{abs(seconds)}s"
     return f"{text} ago" if seconds > 0 else f"in {text}"
 

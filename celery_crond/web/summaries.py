@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from celery_crond.control.attention import Attention
-from celery_crond.control.reports import JobSummary, RunReport
+from celery_crond.control.reports import JobDetails, RunReport
 from celery_crond.runs.states import Cause
 from celery_crond.web.formats import count, words
 
@@ -18,10 +18,12 @@ def sum_up(attention: Attention, total: int) -> str:
     """Whether all is well, in one sentence."""
     codes = [problem["code"] for problem in attention["fleet"]]
     in_trouble = len(attention["jobs"])
-    if not total and set(codes) <= {"no_beat"}:
+    if not total and set(codes) <= {"no_beat", "no_worker"}:
         return "There are no jobs yet."
     if "no_beat" in codes:
         return "No beat is running, so no job is being sent."
+    if "no_worker" in codes:
+        return "No worker is running, so no job can start."
     if not in_trouble:
         return f"The fleet has {count(len(codes), 'problem')}." if codes else "All is well."
     if attention["has_more_jobs"]:
@@ -31,7 +33,9 @@ def sum_up(attention: Attention, total: int) -> str:
     return f"{jobs}, and the fleet has {count(len(codes), 'problem')}." if codes else f"{jobs}."
 
 
-def name_origin(job: JobSummary) -> str:
+def name_origin(job: JobDetails) -> str:
+    if job["definition"] and "line" in job["definition"]:
+        return "A crontab"
     if job["group"]:
         return f"The group {job['group']}"
     return _ORIGINS.get(job["source"], f"The source {job['source']}")

@@ -9,6 +9,9 @@ from pathlib import Path
 import pytest
 
 from celery_crond import Scheduler
+from celery_crond.settings import Settings
+from celery_crond.store.names import is_indexed, walk_names
+from celery_crond.store.store import Store
 from tests.support.store import slot_of, state_of, tick_until
 
 FIXTURE = json.loads(Path(__file__).with_name("store_format_1.json").read_text())
@@ -44,12 +47,13 @@ def test_all_that_was_stored_reads_the_same(stored):
 def test_a_beat_and_a_worker_carry_on_from_it(stored, caplog):
     before = {name: state_of(stored, name) for name in FIXTURE["jobs"]}
     in_flight = len(stored.queued())
-    beat = Scheduler(stored.app)
+    beat, store = Scheduler(stored.app), Store.of(Settings(stored.app))
     tick_until(beat, lambda: state_of(stored, "pulse").checkpoint > before["pulse"].checkpoint)
     assert not {"state_damaged", "timing_changed", "job_error"} & {r.event for r in caplog.records}
     assert {name: state_of(stored, name).anchor for name in before} == {
         name: state.anchor for name, state in before.items()
     }
+    assert list(walk_names(store)) == sorted(before) and is_indexed(store)
     waiting = [(m["headers"]["crond_job"], slot_of(m)) for m in stored.queued()[:in_flight]]
     stored.worker()
     for job, slot in waiting:

@@ -119,6 +119,18 @@ def test_a_job_that_is_starved_or_expires_or_that_only_this_app_has_needs_attent
     assert Inventory(Settings(beat.app)).count() == len(beats.control(beat).list())
 
 
+def test_a_job_that_missed_its_last_slot_needs_attention_until_it_has_run(beats, store):
+    hourly = {"task": "work", "schedule": "0 * * * *"}
+    beat = beats.start(beat_schedule={"none": {**hourly, "catch_up": "none"}, "latest": hourly})
+    store.now += 3 * HOUR - store.now % HOUR + HOUR // 2
+    (caught_up,) = beats.run_for(1)
+    assert (caught_up.job, troubles(beat)) == ("latest", {"none": ["missed"]})
+    beats.control(beat).rerun("none")
+    for ticket in beats.run_for(1):
+        store.finish(store.start(ticket))
+    assert troubles(beat) == {}
+
+
 def test_a_job_that_a_beat_cannot_plan_is_overdue(beats, monkeypatch):
     beat = beats.start(beat_schedule={"a": {"task": "work", "schedule": BrokenTrigger()}})
     monkeypatch.setattr(BrokenTrigger, "is_broken", True)

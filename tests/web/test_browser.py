@@ -6,7 +6,6 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.servers import free_port
-from tests.support.waiting import wait_for
 from tests.web.serving import serve
 
 pytestmark = pytest.mark.alone
@@ -53,8 +52,10 @@ def test_it_recovers_from_outages_and_keeps_scroll_focus_and_typed_text(fleet, o
     fleet.control.remove("job-11")
     fleet.control.remove("job-12")
     fleet.control.pause("job-45")
-    fleet.control.tick()
+    fleet.beat()
+    fleet.worker(pool="threads")
     refresh(page)
+    expect(verdict).to_have_text("All is well.")
     expect(page.locator("#list .badge")).to_have_text(["paused"])
     check_that_nothing_is_lost()
 
@@ -67,7 +68,7 @@ def test_it_recovers_from_outages_and_keeps_scroll_focus_and_typed_text(fleet, o
     expect(banner).to_be_hidden()
     check_that_nothing_is_lost()
 
-    server = fleet.processes[-1]
+    server = fleet.processes[0]
     server.terminate()
     assert server.wait(20) == 0
     expect(banner).to_contain_text("The page's server can't be reached.")
@@ -131,4 +132,4 @@ def test_a_crontabs_page_under_a_prefix_works_on_a_phone_with_a_keyboard_and_no_
     page.goto(base.rstrip("/"))
     check_view("No beat is running")
     expect(page.locator("#list .name")).to_have_text([name, "second"])
-    assert wait_for(lambda: fleet.processes[-1].log.read_text()).count("\n") == 1
+    assert fleet.processes[0].log.read_text() == f"Open {url}\n"

@@ -20,6 +20,7 @@ from celery_crond.web import Viewer, create_app, explanations
 from celery_crond.web.actions import ACTIONS
 from celery_crond.web.sign_in import TokenSignIn
 from tests.support.store import key
+from tests.support.waiting import wait_for
 from tests.web.serving import serve, sign_in
 
 DAILY = {"task": "work", "schedule": "0 5 * * *"}
@@ -223,6 +224,7 @@ def test_secrets_are_masked_in_each_view(fleet):
     app = fleet.configure(schedule, broker=fleet.redis.url.replace("://", "://page:hunter2@"))
     browser = Browser(create_app(app, authorize=by_header))
     fleet.worker(pool="threads")
+    fleet.control.pause("task", "until db://u:hunter2@db is back")
     links = ["", "fleet", "check"]
     for job in schedule:
         fleet.control.trigger(job)
@@ -241,7 +243,7 @@ def test_bad_input_gets_a_message_that_names_the_cause(page):
         ("run?job=a&run=1-%00@%22", 404, "History does not have this run."),
         ("?page=0", 400, "no page of that number"),
         ("job?job=a&page=9999", 400, "offset must be"),
-        ("?page=999", 200, "No job fits."),
+        ("?page=999", 200, "There are no more jobs."),
         ("?state=pasued", 400, "did you mean 'paused'?"),
         ("?window=year", 400, "not 'year'"),
         (f"?q={'x' * 1001}", 400, "at most 1000 characters"),
@@ -264,6 +266,18 @@ def test_bad_input_gets_a_message_that_names_the_cause(page):
     assert browser.get("/zone?zone=UTC&back=//elsewhere.invalid").location == "./"
     browser.set_cookie("crond_zone", "../../etc")
     assert "Times in UTC" in browser.read()
+
+
+def test_all_is_well_only_with_a_beat_and_a_worker_and_it_says_if_the_beats_differ(fleet, page):
+    browser = Browser(page)
+    fleet.beat()
+    wait_for(lambda: "No worker is running, so no job can start." in browser.read())
+    fleet.worker(pool="threads")
+    wait_for(lambda: "All is well." in browser.read())
+    assert "another schedule" not in browser.read()
+
+    older = fleet.configure({"a": {**DAILY, "schedule": "0 6 * * *"}}, module="older")
+    assert "another schedule" in Browser(create_app(older, authorize=by_header)).read()
 
 
 def test_a_prefix_without_its_slash_is_redirected_by_a_relative_link(page):

@@ -102,7 +102,7 @@ class Tour:
         self.click("Backfill…")
         page.get_by_label("From").fill("2020-03-01")
         page.get_by_label("To", exact=True).fill("2020-03-02")
-        page.get_by_label("Only the slots").uncheck()
+        page.get_by_label("Only the missing").uncheck()
         page.get_by_role("button", name="Preview").click()
         expect(page.locator("#planned li")).to_have_count(2)
         assert self.control.history("flaky") == []

@@ -100,7 +100,8 @@ async function load(url) {
   }
   const outage = page.getElementById("outage");
   if (outage && !document.getElementById("outage")) {
-    throw new Error(`${outage.dataset.cause} Check that it is running. It is being tried again.`);
+    const advice = "Check that it is running. It is being tried again.";
+    throw new Error(`Redis can't be reached. ${advice} (${outage.dataset.cause})`);
   }
   return page;
 }
