@@ -187,7 +187,7 @@ def test_health_fails_when_no_loop_turns(fleet):
     wait_for(lambda: fleet.control.health(local=True)["ok"])
     beat.suspend()
     wait_for(lambda: not fleet.control.health(within=1.5)["ok"])
-    assert "has turned" in shown(fleet.crond("health", "--within", "1s"), 1)
+    assert "has been at work for" in shown(fleet.crond("health", "--within", "1s"), 1)
 
 
 def test_ticks_miss_nothing_between_passes_and_are_safe_beside_a_beat(fleet):

@@ -53,7 +53,7 @@ def test_a_beat_and_a_worker_carry_on_from_it(stored, caplog):
     assert {name: state_of(stored, name).anchor for name in before} == {
         name: state.anchor for name, state in before.items()
     }
-    assert list(walk_names(store)) == sorted(before) and is_indexed(store)
+    assert list(walk_names(store)) == sorted(before, key=str.lower) and is_indexed(store)
     waiting = [(m["headers"]["crond_job"], slot_of(m)) for m in stored.queued()[:in_flight]]
     stored.worker()
     for job, slot in waiting:

@@ -1,6 +1,6 @@
 -- Deletes all that is kept about jobs that running beats have not declared for a day, and about
 -- added jobs whose last slot is that long ago.
--- Uses: states, names, history, runs, added, families
+-- Uses: states, names, history, runs, added, families, actions
 -- Input: limit.
 -- Reply: retired, more.
 local undeclared = base .. 'undeclared'
@@ -40,10 +40,11 @@ for _, name in ipairs(names) do
     if call('HDEL', base .. 'paused', name) == 1 then note_pauses_changed() end
     leave_family(name)
     unindex_name(name)
+    forget_actions(name)
     for _, index in ipairs({base .. 'active', due_added, lines, failing, held_up}) do
       call('ZREM', index, name)
     end
-    for _, kind in ipairs({'history:', 'failures:', 'overdue:', 'line:', 'actions:'}) do
+    for _, kind in ipairs({'history:', 'failures:', 'overdue:', 'line:'}) do
       call('UNLINK', base .. kind .. name)
     end
     table.insert(retired, name)
