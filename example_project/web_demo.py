@@ -72,7 +72,7 @@ class WebDemo(Sandbox):
         for job, (start, end) in BACKFILLS.items():
             control.backfill(job, start, end)
         self.wait_until(is_settled)
-        # A success of each ends its failing, and the gateway's trouble is the newest.
+        # These two recover, and the charges go on failing.
         control.trigger("exchange-rates")
         control.trigger("search-index")
         control.backfill("charge-subscriptions", "2h ago", "now")
@@ -83,6 +83,7 @@ class WebDemo(Sandbox):
         control.stop("backup-database")
         self.wait_until(is_settled)
         start_backup()
+        self.wait_until(lambda: outcomes("sync-stock")[0] == "succeeded")
 
     def _find_url(self) -> str:
         opening = (line for line in self.lines("web page.log") if line.startswith("Open "))
