@@ -34,7 +34,6 @@ class Attention(TypedDict):
     fleet: list[Problem]
     jobs: list[JobInTrouble]
     has_more_jobs: bool
-    # Beats are running, and none has the schedule that this process has.
     beats_differ: bool
 
 
@@ -45,7 +44,7 @@ def find_attention(inventory: Inventory, most_jobs: int) -> Attention:
         "fleet": [*no_beat, *_check_fleet(inventory)],
         "jobs": jobs[:most_jobs],
         "has_more_jobs": len(jobs) > most_jobs,
-        "beats_differ": not no_beat and not inventory.is_schedule_of_a_beat(),
+        "beats_differ": inventory.do_beats_differ(),
     }
 
 

@@ -116,14 +116,14 @@ class Inventory:
         broken = find_unserved(self.store, read_broken_names(self.store), -NEVER)
         return count_names(self.store) + len({*self.find_unserved(-NEVER).new, *broken.new})
 
-    def is_schedule_of_a_beat(self) -> bool:
-        """Whether a live beat has the same configured jobs, with the same timings."""
-        beats = (beat for beat in read_overview(self.store).beats if beat["live"])
-        return any(beat["version"] == self._version and beat.get("ready") for beat in beats)
+    def do_beats_differ(self) -> bool:
+        """Whether beats are running, and none has the same configured jobs and timings."""
+        versions = self._read_beats_versions()
+        return bool(versions) and self._version not in versions
 
     def find_unserved(self, before: int) -> Unserved:
-        """Among the configured jobs."""
-        if self.is_schedule_of_a_beat():
+        """Among the configured jobs. A beat that has this same schedule serves them all."""
+        if self._version in self._read_beats_versions():
             return Unserved([], [])
         return find_unserved(self.store, self._configured_names, before)
 
@@ -170,6 +170,10 @@ class Inventory:
     def find_hosts(self, job: Job) -> dict[str, int]:
         """Since when each host that serves the job's queue has done so."""
         return read_hosts(self.store, find_queue_of_hosts(self.settings.app, job))
+
+    def _read_beats_versions(self) -> set[str]:
+        beats = read_overview(self.store).beats
+        return {beat["version"] for beat in beats if beat["live"] and beat.get("ready")}
 
     def _read_added(self, stored: StoredJob) -> KnownJob:
         source = stored.group.name if stored.group and stored.group.is_source else "added"

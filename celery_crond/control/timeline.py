@@ -18,8 +18,16 @@ from celery_crond.util.times import HOUR, NEVER
 
 # A span is shown by the first of these that it has.
 _BY_URGENCY = (
-    *(Outcome.FAILED, Outcome.TIMED_OUT, Outcome.LOST, Outcome.EXPIRED, Outcome.MISSED),
-    *(Outcome.RUNNING, Outcome.STOPPED, Outcome.SENT, Outcome.SUCCEEDED, Outcome.SKIPPED),
+    Outcome.FAILED,
+    Outcome.TIMED_OUT,
+    Outcome.LOST,
+    Outcome.EXPIRED,
+    Outcome.MISSED,
+    Outcome.RUNNING,
+    Outcome.STOPPED,
+    Outcome.SENT,
+    Outcome.SUCCEEDED,
+    Outcome.SKIPPED,
 )
 
 

@@ -81,6 +81,7 @@ class PageControl(Control):
     _inventory: PageInventory
 
     def __init__(self, inventory: PageInventory, operator: str) -> None:
+        """One is made for each request, so it is given an inventory that is loaded already."""
         self._inventory, self._operator = inventory, operator
 
     @property

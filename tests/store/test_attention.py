@@ -250,3 +250,13 @@ def test_who_did_what_is_kept_within_bounds_and_goes_with_its_job(beats, store, 
     redis_server.client.hincrby(store.key("meta"), "uptime", 2 * DAY)
     assert maintenance.retire_jobs(store)[0] == ["a"]
     assert not redis_server.client.exists(store.key("actions:a"), store.key("failing"))
+
+
+def test_a_pause_that_is_set_long_before_a_job_is_deployed_stays(beats, store, redis_server):
+    beat = beats.start()
+    beat.app.conf.beat_schedule = {"coming": YEARLY}
+    control = beats.control(beat)
+    control.pause("coming")
+    redis_server.client.hincrby(store.key("meta"), "uptime", 2 * DAY)
+    assert maintenance.retire_jobs(store)[0] == []
+    assert control.show("coming")["state"] == "paused"
