@@ -2,14 +2,14 @@
 
 from contextlib import closing
 
-from tests.sources.project import Project, SQLite
+from tests.sources.project import MODULE, Project, SQLite
 
 SCHEDULE = {"a": {"task": "work", "schedule": "@daily"}}
 
 
 def test_staff_may_look_and_superusers_and_holders_of_the_permission_may_act(fleet):
     settings = {"ROOT_URLCONF": "tests.web.django_urls", "CELERY_BEAT_SCHEDULE": SCHEDULE}
-    with closing(Project(fleet, SQLite, **settings)) as site:
+    with closing(Project(fleet, SQLite, CROND_APP=MODULE, **settings)) as site:
         site.add_user("customer", may_operate=True)
         site.add_user("former", is_staff=True, is_superuser=True, is_active=False)
         site.add_user("staff", is_staff=True)
