@@ -50,13 +50,13 @@ def _make_page() -> Flask:
 
 def _find_celery_app() -> Any:
     """A request's thread has no current app."""
-    if path := getattr(settings, "CROND_APP", None):
+    if isinstance(path := getattr(settings, "CELERY_APP", None), str):
         return find_app(path)
     apps = [app for app in all_apps() if not is_placeholder(app)]
     if len(apps) != 1:
         raise ImproperlyConfigured(
             f"this process has loaded {len(apps)} Celery apps; "
-            'name the one for the crond page in your settings, as in CROND_APP = "shop.celery"'
+            'name the one for the crond page in your settings, as in CELERY_APP = "shop.celery"'
         )
     return apps[0]
 

@@ -9,7 +9,7 @@ SCHEDULE = {"a": {"task": "work", "schedule": "@daily"}}
 
 def test_staff_may_look_and_superusers_and_holders_of_the_permission_may_act(fleet):
     settings = {"ROOT_URLCONF": "tests.web.django_urls", "CELERY_BEAT_SCHEDULE": SCHEDULE}
-    with closing(Project(fleet, SQLite, CROND_APP=MODULE, **settings)) as site:
+    with closing(Project(fleet, SQLite, CELERY_APP=MODULE, **settings)) as site:
         site.add_user("customer", may_operate=True)
         site.add_user("former", is_staff=True, is_superuser=True, is_active=False)
         site.add_user("staff", is_staff=True)
