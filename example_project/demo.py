@@ -3,12 +3,11 @@
 import signal
 import subprocess
 import sys
-import time
 from collections import Counter
 from collections.abc import Callable
 from datetime import UTC, datetime
 
-from example_project.sandbox import PATIENCE, Sandbox
+from example_project.sandbox import Sandbox
 
 CELERY = [sys.executable, "-m", "celery", "-A", "example_project.shop"]
 BEAT = [*CELERY, "beat", "-S", "celery_crond.Scheduler"]
@@ -24,18 +23,14 @@ class Demo(Sandbox):
         return [(datetime.fromisoformat(slot), timing == "late") for slot, timing in words]
 
     def watch(self, is_done: Callable[[], object]) -> None:
-        deadline = time.monotonic() + PATIENCE
-        while True:
-            self.exit_if_one_died()
+        def print_news() -> object:
             has_finished = is_done()
             for slot, late in self.readings()[self.shown :]:
                 print(f"   meter-usage ran for {slot:%H:%M:%S}{'  (caught up)' * late}", flush=True)
                 self.shown += 1
-            if has_finished:
-                return
-            if time.monotonic() > deadline:
-                sys.exit("\n".join(["The demo is stuck.", *map(self.end_of_log, self.running)]))
-            time.sleep(0.05)
+            return has_finished
+
+        self.wait_until(print_news)
 
     def watch_runs(self, count: int) -> None:
         """Until that many slots that are still to come have run."""

@@ -6,7 +6,8 @@ import signal
 import socket
 import sys
 import tempfile
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Self
@@ -62,6 +63,16 @@ class Sandbox:
             if (code := process.poll()) is not None:
                 how = f"with exit code {code}" if code >= 0 else f"by {signal.Signals(-code).name}"
                 sys.exit(f"The {name} ended {how}. {self.end_of_log(name)}")
+
+    def wait_until(self, is_done: Callable[[], object]) -> None:
+        deadline = time.monotonic() + PATIENCE
+        while True:
+            self.exit_if_one_died()
+            if is_done():
+                return
+            if time.monotonic() > deadline:
+                sys.exit("\n".join(["The demo is stuck.", *map(self.end_of_log, self.running)]))
+            time.sleep(0.05)
 
     def end_of_log(self, name: str) -> str:
         return "\n".join([f"The end of the {name}'s log:", *self.lines(f"{name}.log")[-15:]])

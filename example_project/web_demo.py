@@ -4,11 +4,10 @@ import importlib
 import os
 import sys
 import time
-from collections.abc import Callable
 from contextlib import suppress
 
 from celery_crond import Control, StoreError
-from example_project.sandbox import PATIENCE, Sandbox
+from example_project.sandbox import Sandbox
 
 MODULE = "example_project.busy_shop"
 CELERY = [sys.executable, "-m", "celery", "-A", MODULE]
@@ -27,17 +26,6 @@ BACKFILLS = {
 
 
 class WebDemo(Sandbox):
-    def wait_until(self, is_done: Callable[[], object]) -> None:
-        deadline = time.monotonic() + PATIENCE
-        while True:
-            self.exit_if_one_died()
-            with suppress(StoreError):  # Redis may still be starting.
-                if is_done():
-                    return
-            if time.monotonic() > deadline:
-                sys.exit("\n".join(["The demo is stuck.", *map(self.end_of_log, self.running)]))
-            time.sleep(0.1)
-
     def play(self) -> str:
         """Returns the URL of the page."""
         self.env.pop("CROND_WEB_TOKEN", None)
@@ -54,6 +42,11 @@ class WebDemo(Sandbox):
         def outcomes(job: str) -> list[str]:
             return [run["outcome"] for run in control.history(job)]
 
+        def is_redis_up() -> bool:
+            with suppress(StoreError):
+                return bool(control.list())
+            return False
+
         def is_settled() -> bool:
             return not any(job["open_runs"] for job in control.list())
 
@@ -61,7 +54,7 @@ class WebDemo(Sandbox):
             control.trigger("backup-database")
             self.wait_until(lambda: "running" in outcomes("backup-database"))
 
-        self.wait_until(control.list)
+        self.wait_until(is_redis_up)
         control.pause("recommendations", "The model is being trained anew.")
         control.trigger("sync-stock")  # It expires, as no worker is there yet.
         for name in ("first beat", "second beat"):

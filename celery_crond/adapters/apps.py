@@ -21,6 +21,11 @@ def is_placeholder(app: Any) -> bool:
     return app.main == "default" and not app.set_as_current
 
 
+def own_apps() -> list[Any]:
+    """Those that the program has made."""
+    return [app for app in all_apps() if not is_placeholder(app)]
+
+
 def hide_settings(pattern: str) -> None:
     """Masks the settings whose names match, in `celery report` and `inspect conf`."""
     utils.HIDDEN_SETTINGS = re.compile(f"{utils.HIDDEN_SETTINGS.pattern}|{pattern}", re.IGNORECASE)

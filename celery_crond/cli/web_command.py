@@ -16,7 +16,6 @@ from celery_crond.store.store import Store
 _TOKEN_VARIABLE = "CROND_WEB_TOKEN"
 _SHORTEST_SAFE_TOKEN = 16
 _THREADS = 8
-_LARGEST_BODY = 64 * 1024
 _ANY_ADDRESS = ("0.0.0.0", "::")
 
 
@@ -47,7 +46,7 @@ def web(listen: str, prefix: str, read_only: bool) -> None:
         sockets=[listener],
         threads=_THREADS,
         url_prefix=prefix,
-        max_request_body_size=_LARGEST_BODY,
+        max_request_body_size=page.config["MAX_CONTENT_LENGTH"],
         # The sign-in reads X-Forwarded-Proto, and only to keep its cookie off plain HTTP.
         clear_untrusted_proxy_headers=False,
     )

@@ -136,10 +136,9 @@ class Inventory:
         brief: bool = False,
         failures_since: int | None = None,
     ) -> Iterator[KnownJob]:
-        """If `brief`, the failures that history has let go are read only with `failures_since`."""
-        configured, since = self.catalog.jobs, failures_since if brief else -NEVER
+        configured = self.catalog.jobs
         for stored in read_jobs(
-            self.store, names, runs, open_runs=open_runs, brief=brief, failures_since=since
+            self.store, names, runs, open_runs=open_runs, brief=brief, failures_since=failures_since
         ):
             if stored.name in configured:
                 yield KnownJob(stored, configured[stored.name], "config")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from celery_crond.control.forecast import read_time
 from celery_crond.control.inventory import Inventory, KnownJob
@@ -17,7 +18,7 @@ from celery_crond.util.batches import batches
 from celery_crond.util.times import NEVER, SECOND, to_iso, to_iso_if_any
 
 _JOBS_PER_READ = 50
-_KEY = re.compile(r"-?[0-9]{1,14}([-@]\S*)?")
+_RUN_KEY = re.compile(r"-?[0-9]{1,14}([-@]\S*)?")
 _REASONS_OF_STATES: dict[str, Reason] = {
     RunState.PARKED: Reason.WAITING,
     RunState.REQUEUED: Reason.WAITING,
@@ -68,31 +69,43 @@ def history(
     return [describe_run(known, record, namespace, now) for known, record in found[offset:]]
 
 
-def find_run(inventory: Inventory, name: str, key: str) -> RunReport | None:
-    """If its command is running, its `output` is what that has shown so far."""
-    if not _KEY.fullmatch(key):
+class FoundRun(NamedTuple):
+    # If its command is running, its `output` is what that has shown so far.
+    run: RunReport
+    # The newest run of the same slot and host, unless that is this one.
+    later: RunReport | None
+
+
+def find_run(inventory: Inventory, name: str, key: str) -> FoundRun | None:
+    if not _RUN_KEY.fullmatch(key):
         return None
     known, now = inventory.find(name, LONGEST_HISTORY), inventory.now()
-    record = next((run for run in newest_first(known.stored) if run["key"] == key), None)
+    of_its_slot = [
+        run
+        for run in newest_first(known.stored)
+        if slot_of_key(run["key"]) == slot_of_key(key)
+        and host_of_key(run["key"]) == host_of_key(key)
+    ]
+    record = next((run for run in of_its_slot if run["key"] == key), None)
     if record is None or "state" in record:
-        # It may be open beyond those that were read, or have ended since.
-        record, output, _ = read_run(inventory.store, name, key)
-        if record and "outcome" not in record:
-            record = with_outcome(record, key in _find_unconfirmed(known.stored))
-            if record["outcome"] == Outcome.RUNNING:
-                record["output"] = output
-    return record and describe_run(known, record, inventory.store.namespace, now)
+        record = _read_with_live_output(inventory, known, key)
+    if record is None:
+        return None
+    namespace, later = inventory.store.namespace, None
+    if of_its_slot and of_its_slot[0]["key"] != key:
+        later = describe_run(known, of_its_slot[0], namespace, now)
+    return FoundRun(describe_run(known, record, namespace, now), later)
 
 
-def find_later_run(inventory: Inventory, name: str, key: str) -> RunReport | None:
-    """The newest run of the same slot and host, unless that is this one."""
-    known, wanted = inventory.find(name, LONGEST_HISTORY), (slot_of_key(key), host_of_key(key))
-    for record in newest_first(known.stored):
-        if record["key"] == key:
-            break
-        if (slot_of_key(record["key"]), host_of_key(record["key"])) == wanted:
-            return describe_run(known, record, inventory.store.namespace, inventory.now())
-    return None
+def _read_with_live_output(inventory: Inventory, known: KnownJob, key: str) -> RunRecord | None:
+    """It also finds a run that is open beyond those that were read, or has ended since."""
+    record, output, _ = read_run(inventory.store, known.name, key)
+    if record is None or "outcome" in record:
+        return record
+    record = with_outcome(record, key in _find_unconfirmed(known.stored))
+    if record["outcome"] == Outcome.RUNNING:
+        record["output"] = output
+    return record
 
 
 def list_open_runs(inventory: Inventory, name: str, limit: int) -> list[RunReport]:

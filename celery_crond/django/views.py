@@ -14,7 +14,7 @@ from flask import Flask
 from werkzeug import Response
 from werkzeug.test import EnvironBuilder
 
-from celery_crond.adapters.apps import all_apps, is_placeholder
+from celery_crond.adapters.apps import own_apps
 from celery_crond.web import Viewer, create_app
 
 PERMISSION = "crond.operate"
@@ -52,7 +52,7 @@ def _find_celery_app() -> Any:
     """A request's thread has no current app."""
     if isinstance(path := getattr(settings, "CELERY_APP", None), str):
         return find_app(path)
-    apps = [app for app in all_apps() if not is_placeholder(app)]
+    apps = own_apps()
     if len(apps) != 1:
         raise ImproperlyConfigured(
             f"this process has loaded {len(apps)} Celery apps; "

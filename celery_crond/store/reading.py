@@ -105,12 +105,12 @@ def read_jobs(
     *,
     open_runs: int | None = None,
     brief: bool = False,
-    failures_since: int | None = -NEVER,
+    failures_since: int | None = None,
 ) -> Iterator[StoredJob]:
     """With each job's newest `runs`, and as many open ones unless `open_runs` says otherwise.
 
-    If `brief`, those may have no more than their outcomes and errors. The `older_failures` go back
-    to the slot `failures_since`, and with None they are left out.
+    If `brief`, those may have no more than their outcomes and errors, and the `older_failures` are
+    left out unless `failures_since` names the slot to which they are to go back.
     """
     size = max(min(_RUNS_PER_CALL // runs, _JOBS_PER_CALL), 1)
     depth = {"runs": runs, "open_runs": open_runs, "failures_since": failures_since}

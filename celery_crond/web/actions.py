@@ -8,7 +8,8 @@ from werkzeug.datastructures import MultiDict
 
 from celery_crond.control.forecast import read_time
 from celery_crond.control.pausing import LONGEST_NOTE
-from celery_crond.control.reports import LockReport, RunReport, SentRun
+from celery_crond.control.reports import LockReport, SentRun
+from celery_crond.control.runs import FoundRun
 from celery_crond.errors import ConfigError, CrondError
 from celery_crond.locks.verdict import Verdict
 from celery_crond.runs.outcomes import Outcome
@@ -61,12 +62,11 @@ def trigger(control: PageControl, subject: Fields, typed: Fields) -> str:
 
 
 def ask_rerun(control: PageControl, query: Fields) -> Question:
-    job, run = control.show(query["job"]), _find_run(control, query["job"], query["run"])
+    job = control.show(query["job"])
+    run, later = _find_run(control, job["name"], query["run"])
     host = run["host"] if job["hosts"] is not None else None
     subject = {"job": job["name"], "slot": run["slot"], "host": host}
-    return Question(
-        subject, {"job": job, "run": run, "later": control.later_run(run), "host": host}
-    )
+    return Question(subject, {"job": job, "run": run, "later": later, "host": host})
 
 
 def rerun(control: PageControl, subject: Fields, typed: Fields) -> str:
@@ -77,7 +77,7 @@ def rerun(control: PageControl, subject: Fields, typed: Fields) -> str:
 def ask_stop(control: PageControl, query: Fields) -> Question:
     job = control.show(query["job"])
     if "run" in query:
-        run, waiting = _find_run(control, job["name"], query["run"]), 0
+        run, waiting = _find_run(control, job["name"], query["run"]).run, 0
         chosen = [run] if run["outcome"] in (Outcome.SENT, Outcome.RUNNING) else []
     else:
         runs = control.open_runs(job["name"], _MOST_STOPPED_BY_NAME)
@@ -151,7 +151,7 @@ def unlock(control: PageControl, subject: Fields, typed: Fields) -> str:
     return "The lock is released, and its holder is being stopped."
 
 
-def _find_run(control: PageControl, job: str, key: str) -> RunReport:
+def _find_run(control: PageControl, job: str, key: str) -> FoundRun:
     return control.run(job, key) or abort(404, "History does not have this run any more.")
 
 

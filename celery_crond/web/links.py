@@ -4,11 +4,9 @@ from urllib.parse import quote, urlencode
 
 from flask import request
 
-FIRST_PAGE = ""
 
-
-def link(view: str = FIRST_PAGE, /, **query: object) -> str:
-    """An empty value is left out, and a list is given item by item."""
+def link(view: str = "", /, **query: object) -> str:
+    """By default to the first page. Empty values are left out, and a list repeats its name."""
     given = {name: value for name, value in query.items() if value}
     text = urlencode(given, doseq=True, quote_via=quote, errors="replace")
     root = "../" * (request.path.count("/") - 1) or "./"

@@ -22,7 +22,7 @@ from celery_crond.control.reports import (
     RunReport,
     StopReport,
 )
-from celery_crond.control.runs import find_later_run, find_run, list_open_runs
+from celery_crond.control.runs import FoundRun, find_run, list_open_runs
 from celery_crond.control.timeline import Span, make_timeline
 from celery_crond.control.timing_text import describe_timing
 from celery_crond.errors import CrondError
@@ -133,11 +133,8 @@ class PageControl(Control):
             for after, until in exclusions.whole_spans(now, now + 366 * DAY)
         ]
 
-    def run(self, name: str, key: str) -> RunReport | None:
+    def run(self, name: str, key: str) -> FoundRun | None:
         return find_run(self._inventory, name, key)
-
-    def later_run(self, run: RunReport) -> RunReport | None:
-        return find_later_run(self._inventory, run["job"], run["key"])
 
     def open_runs(self, name: str, limit: int) -> Sequence[RunReport]:
         return list_open_runs(self._inventory, name, limit)

@@ -9,7 +9,7 @@ from celery_crond.util.text import printable, printable_lines
 from celery_crond.web import explanations, formats, summaries
 from celery_crond.web.assets import asset_path, read_asset
 from celery_crond.web.links import link, link_here
-from celery_crond.web.strips import draw_strip, list_looks
+from celery_crond.web.timeline_strip import draw_strip, list_looks
 from celery_crond.web.zones import list_zones, viewers_zone
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from celery_crond.control.attention import Attention
-from celery_crond.control.reports import JobDetails, RunReport
+from celery_crond.control.reports import JobDetails, JobSummary, RunReport
 from celery_crond.runs.states import Cause
 from celery_crond.web.formats import count, words
 
@@ -39,6 +39,11 @@ def name_origin(job: JobDetails) -> str:
     if job["group"]:
         return f"The group {job['group']}"
     return _ORIGINS.get(job["source"], f"The source {job['source']}")
+
+
+def names_a_local_time(job: JobSummary) -> bool:
+    """Whether its schedule in words means nothing without its zone."""
+    return job["schedule"] is not None and not job["schedule"].startswith(("every ", "once", "@"))
 
 
 def list_notes(run: RunReport) -> Iterator[str]:

@@ -14,13 +14,14 @@ from celery_crond.locks.verdict import Verdict
 from celery_crond.web.charts import chart_delays, chart_durations
 from celery_crond.web.links import link
 from celery_crond.web.page_control import PageControl
-from celery_crond.web.windows import DEFAULT_SCALE, SCALES, Window, make_window
+from celery_crond.web.timeline_window import DEFAULT_SCALE, SCALES, Window, make_window
 from celery_crond.web.zones import remember_zone, viewers_zone
 
 _JOBS_PER_PAGE = 50
 _RUNS_PER_PAGE = 20
 _MOST_IN_TROUBLE = 10
 _MOST_LOCKS = 100
+# With more jobs, a check is slow enough to wait for a click.
 _MOST_CHECKED_UNASKED = 10_000
 _RUNS_IN_A_CHART = 60
 _COMING_SLOTS = 6
@@ -112,7 +113,7 @@ def run() -> str:
     if found is None:
         kept = f"the last {control().history_limit} runs of a job, and as many older failures"
         abort(404, f"History does not have this run. It keeps {kept}.")
-    return render_template("run.html", job=details, run=found, later=control().later_run(found))
+    return render_template("run.html", job=details, run=found.run, later=found.later)
 
 
 @blueprint.get("/fleet")
@@ -124,7 +125,7 @@ def fleet() -> str:
         fleet=control().fleet(),
         locks=locks,
         most_locks=_MOST_LOCKS,
-        checks_at_once=control().count() <= _MOST_CHECKED_UNASKED,
+        starts_check_itself=control().count() <= _MOST_CHECKED_UNASKED,
         actions=control().actions(),
     )
 

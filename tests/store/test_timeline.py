@@ -7,7 +7,7 @@ import pytest
 
 from celery_crond.util.times import HOUR, MINUTE, to_iso, to_ms
 from celery_crond.web.page_control import LiveInventory, PageControl
-from celery_crond.web.windows import make_window
+from celery_crond.web.timeline_window import make_window
 from tests.store.driver import FAILURE, SUCCESS
 
 

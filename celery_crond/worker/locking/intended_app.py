@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from celery_crond.adapters.apps import all_apps, is_placeholder
+from celery_crond.adapters.apps import is_placeholder, own_apps
 from celery_crond.errors import ConfigError
 
 
@@ -10,7 +10,7 @@ def intended_app(app: Any) -> Any:
     """Celery gives such a thread a placeholder, whose locks the program's own app would not see."""
     if not is_placeholder(app):
         return app
-    others = [other for other in all_apps() if not is_placeholder(other)]
+    others = own_apps()
     if len(others) > 1:
         raise ConfigError(
             "this thread has no current Celery app, and the process has several: "

@@ -1,8 +1,8 @@
 -- Reads what is kept about some jobs.
 -- Uses: beats, states, families
 -- Input: jobs; runs, how many of each job's newest runs; open_runs, the same for those that are
---   open; brief, for their outcomes alone; failures_since, the slot of the oldest failure to read of
---   those that history has let go.
+--   open; brief, for their outcomes alone; failures_since, to read the older failures all the same,
+--   back to that slot.
 -- Reply: for each job [state, spec, pause, stats, edit, open, history, whether a live beat declares
 --   it, the number of open runs, older failures, owner, why it is broken, the name in force in its
 --   family]; false for what is missing. `open` is a flat list of key and run, and has the oldest
@@ -19,8 +19,8 @@ local function newest(command, key, count)
 end
 
 local function older_failures(job)
-  if not input.failures_since then return {} end
-  local key, since = base .. 'failures:' .. job, input.failures_since
+  if input.brief and not input.failures_since then return {} end
+  local key, since = base .. 'failures:' .. job, input.failures_since or '-inf'
   local found = redis.pcall('ZREVRANGEBYSCORE', key, '+inf', since, 'LIMIT', 0, input.runs)
   return found.err and {} or found
 end

@@ -1,9 +1,10 @@
 -- A job's finished runs, and the figures that outlast them.
 local MOST_SEARCHED, HOUR, HOURS_COUNTED = 200, 3600000, 7 * 24 + 1
 local IS_FAILURE = {failed = true, timed_out = true, lost = true}
-local LEAVES_IT_UNRUN = {expired = true, too_late = true, window = true, no_host = true}
+-- The reasons after which no newer run need follow.
+local LEAVES_JOB_UNRUN = {expired = true, too_late = true, window = true, no_host = true}
 local MOST_KEPT_FOR_HOSTS = 2000
--- The jobs that an operator should look at, so that no one has to read them all.
+-- Indexes of the jobs that are failing, and of those whose runs may not be starting.
 local failing, held_up = base .. 'failing', base .. 'held_up'
 
 local function slot_of(key) return tonumber(key:match('^%-?%d+')) end
@@ -120,7 +121,7 @@ local function add_to_history(job, entry, stats, new_slots)
   if new_slots > 0 then add_to_counts(stats, entry.outcome, new_slots) end
   if IS_FAILURE[entry.outcome] then stats.failed_at = now end
   track_failing(job, entry, stats)
-  if stats.busy_streak or LEAVES_IT_UNRUN[entry.reason] then
+  if stats.busy_streak or LEAVES_JOB_UNRUN[entry.reason] then
     call('ZADD', held_up, 'NX', now, job)
   else
     call('ZREM', held_up, job)

@@ -8,7 +8,7 @@ from celery_crond.control.timeline import Span
 from celery_crond.runs.outcomes import Outcome
 from celery_crond.web.formats import clock, words
 from celery_crond.web.links import link
-from celery_crond.web.windows import Window
+from celery_crond.web.timeline_window import Window
 
 # "other" is an outcome that a newer release has written.
 _LOOKS = (*(outcome.value for outcome in Outcome), "other", "coming", "forgotten")
