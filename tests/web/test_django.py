@@ -1,10 +1,18 @@
 """Who may do what in a Django project."""
 
+import subprocess
+import sys
 from contextlib import closing
 
 from tests.sources.project import MODULE, Project, SQLite
 
 SCHEDULE = {"a": {"task": "work", "schedule": "@daily"}}
+
+
+def test_without_the_extra_the_urls_say_what_to_install():
+    code = "import sys; sys.modules['flask'] = None; import celery_crond.django.urls"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert "pip install 'celery-crond[web]'" in done.stderr.splitlines()[-1]
 
 
 def test_staff_may_look_and_superusers_and_holders_of_the_permission_may_act(fleet):
