@@ -1,10 +1,12 @@
 """How the page behaves in a real browser: as it refreshes, in an outage, and with less to go on."""
 
+import re
 import sys
 
 import pytest
 from playwright.sync_api import expect
 
+from celery_crond.runs.outcomes import Outcome
 from tests.support.servers import free_port
 from tests.web.serving import serve
 
@@ -12,6 +14,12 @@ pytestmark = pytest.mark.alone
 
 YEARLY = {"task": "work", "schedule": "@yearly"}
 PHONE = {"width": 360, "height": 640}
+# All that tells a timeline's marks apart, but for their colours.
+SHAPES_OF_LOOKS = """(cell, looks) => looks.map((look) => {
+  cell.className = look;
+  const style = getComputedStyle(cell, "::before");
+  return [style.content, style.height, style.borderStyle, style.backgroundImage === "none"].join();
+})"""
 
 
 def refresh(page):
@@ -78,6 +86,34 @@ def test_it_recovers_from_outages_and_keeps_scroll_focus_and_typed_text(fleet, o
     page.errors.clear()
     page.get_by_role("link", name="Next").click()
     expect(page.locator("#list .name")).to_have_text([f"job-{n}" for n in range(61, 70)])
+
+
+def test_each_mark_has_its_own_shape_and_the_page_follows_the_browsers_scheme_and_zone(
+    fleet, open_page
+):
+    fleet.configure({"a": {"task": "work", "schedule": "* * * * *"}})
+    page = open_page(serve(fleet), timezone_id="Pacific/Auckland")
+    page.get_by_role("link", name="Hour").click()
+    expect(page.get_by_role("img", name="The last hour: no runs")).to_be_visible()
+    looks = [*Outcome, "coming", "forgotten"]
+    shapes = page.locator("#list .strip > i").first.evaluate(SHAPES_OF_LOOKS, looks)
+    assert len(set(shapes)) == len(looks)
+
+    def read_brightness():
+        """Of the page, and of its text."""
+        style = page.evaluate("({...getComputedStyle(document.body)})")
+        return [int(re.search(r"\d+", style[name])[0]) for name in ("backgroundColor", "color")]
+
+    background, text = read_brightness()
+    assert background > 200 and text < 50
+    page.emulate_media(color_scheme="dark")
+    background, text = read_brightness()
+    assert background < 50 and text > 200
+
+    page.get_by_role("link", name="Times in UTC").click()
+    page.get_by_role("link", name="Use Pacific/Auckland").click()
+    expect(page.get_by_role("link", name="Times in Pacific/Auckland")).to_be_visible()
+    assert page.url.endswith("?window=hour")
 
 
 def test_a_crontabs_page_under_a_prefix_works_on_a_phone_with_a_keyboard_and_no_script(

@@ -4,11 +4,11 @@ import html
 import re
 from concurrent.futures import ThreadPoolExecutor
 from typing import get_args
+from urllib.error import HTTPError
 
 import pytest
 from werkzeug import Response
 from werkzeug.middleware.dispatcher import DispatcherMiddleware
-from werkzeug.test import Client
 from werkzeug.utils import redirect
 
 from celery_crond import RedisLocker
@@ -16,50 +16,17 @@ from celery_crond.control.reports import JobStatus
 from celery_crond.locks.verdict import Evidence
 from celery_crond.runs.outcomes import Outcome, Reason
 from celery_crond.runs.states import Cause
-from celery_crond.web import Viewer, create_app, explanations
+from celery_crond.web import create_app, explanations
 from celery_crond.web.actions import ACTIONS
 from celery_crond.web.sign_in import TokenSignIn
 from tests.support.store import key
 from tests.support.waiting import wait_for
+from tests.web.client import Browser, by_header
 from tests.web.serving import serve, sign_in
 
 DAILY = {"task": "work", "schedule": "0 5 * * *"}
 VIEWS = ["", "job?job=a", "run?job=a&run=1", "fleet", "check", "preview", "zone", "static/page.css"]
 ACTION_LINKS = [f"{name}?job=a&lock=a&run=1" for name in ACTIONS]
-
-
-class Browser(Client):
-    """It sends its user's name in a header."""
-
-    def __init__(self, page, user="operator"):
-        super().__init__(page)
-        self._user = user
-
-    def open(self, *args, headers=(), **options):
-        return super().open(
-            *args, headers={"User": self._user, **dict(headers)}, **options | {"buffered": True}
-        )
-
-    def read(self, link="", status=200):
-        response = self.get(f"/{link}")
-        assert response.status_code == status, response.text
-        return " ".join(html.unescape(re.sub(r"<[^>]*>", "", response.text)).split())
-
-    def open_form(self, link):
-        """Returns where it goes, and its fields."""
-        text = self.get(f"/{link}").text
-        target = html.unescape(re.search(r'<form method="post" action="\.([^"]*)"', text)[1])
-        return target, {"form": re.search(r'name="form" type="hidden" value="(\w+)"', text)[1]}
-
-    def send(self, target, fields):
-        response = self.post(target, data=fields)
-        assert response.status_code == 303, response.text
-        return self.read(response.location.removeprefix("./"))
-
-
-def by_header(request):
-    name = request.headers["User"]
-    return Viewer(name, may_act=name != "guest")
 
 
 @pytest.fixture
@@ -108,7 +75,11 @@ def test_the_command_keeps_a_fixed_token_out_of_its_output_and_read_only_holds(f
     fleet.configure({"a": DAILY})
     url = serve(fleet, "--read-only", CROND_WEB_TOKEN="a-token-that-is-long-enough")
     assert url.startswith("http://127.0.0.1:")
-    text = sign_in(f"{url}?token=a-token-that-is-long-enough")("job?job=a")
+    load = sign_in(f"{url}?token=a-token-that-is-long-enough")
+    with pytest.raises(HTTPError, match="403") as refusal:
+        load("pause?job=a")
+    refusal.value.close()
+    text = load("job?job=a")
     assert "read-only" in text and "Pause" not in text
     assert "long-enough" not in fleet.processes[-1].log.read_text()
     taken = fleet.crond("web", "--listen", url.removeprefix("http://").strip("/"))
@@ -278,6 +249,11 @@ def test_all_is_well_only_with_a_beat_and_a_worker_and_it_says_if_the_beats_diff
 
     older = fleet.configure({"a": {**DAILY, "schedule": "0 6 * * *"}}, module="older")
     assert "another schedule" in Browser(create_app(older, authorize=by_header)).read()
+
+
+def test_no_request_creates_or_edits_a_job(page):
+    (rule,) = [rule.rule for rule in page.url_map.iter_rules() if "POST" in rule.methods]
+    assert rule == "/<any(pause, resume, trigger, rerun, stop, backfill, unlock):name>"
 
 
 def test_a_prefix_without_its_slash_is_redirected_by_a_relative_link(page):
