@@ -3,6 +3,8 @@
 import gc
 import inspect
 import socket
+import subprocess
+import sys
 import threading
 import time
 import weakref
@@ -274,6 +276,38 @@ def test_the_grace_counts_from_when_a_stop_lands_and_then_the_stop_comes_again()
     with ThreadPoolExecutor(1) as thread, pytest.raises(TimedOut):
         thread.submit(blocked).result(20)
     assert steps == ["cleaned up"]
+
+
+@pytest.mark.untraceable
+@pytest.mark.parametrize("where", ["main thread", "other thread"])
+@pytest.mark.parametrize("then", ["goes on", "returns", "fails"])
+def test_a_stop_that_python_drops_in_a_finalizer_still_stops_the_body(where, then):
+    class Garbage:
+        pass
+
+    def wait_for_the_stop():
+        while True:
+            time.sleep(0.01)
+
+    @timeout(0.05, grace=600)
+    def collect():
+        weakref.finalize(Garbage(), wait_for_the_stop)
+        if then == "goes on":
+            wait_for_the_stop()
+        if then == "fails":
+            raise ValueError
+
+    with ThreadPoolExecutor(1) as thread, pytest.raises(TimedOut):
+        collect() if where == "main thread" else thread.submit(collect).result(20)
+
+
+def test_other_exceptions_that_python_drops_are_still_reported():
+    program = """
+import weakref, celery_crond
+celery_crond.timeout(5)(lambda: weakref.finalize(set(), lambda: 1 / 0))()
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert "ZeroDivisionError" in done.stderr
 
 
 def test_the_watchdog_goes_on_after_an_error(monkeypatch, caplog):

@@ -118,13 +118,13 @@ class LockAcquisition:
         self._handle.release()
         scope = self._handle.scope
         if scope and scope.is_requested:
-            self.was_replaced = scope.raised(error)
+            self.was_replaced = scope.ended_by_stop(error)
             if self.was_replaced:
                 message = (
                     f"the holder of the lock {self._name!r} was stopped, as another replaces it"
                 )
                 raise StoppedError(message).with_traceback(trace) from None
-        elif scope and scope.is_stopped and (error is None or scope.raised(error)):
+        elif scope and scope.is_stopped and (error is None or scope.ended_by_stop(error)):
             log(logging.ERROR, "lock_lost", "Lost the lock {lock}", lock=self._name)
             message = f"the lock {self._name!r} could not be kept, so its holder was stopped"
             raise LockLostError(message).with_traceback(trace) from None

@@ -37,6 +37,8 @@ class StopScope:
         self._stop = stop
         self._grace = grace
         self._repeat_at = 0.0
+        self._landed_stops = 0
+        self._was_dropped = False
 
     @property
     def due_at(self) -> float:
@@ -53,7 +55,7 @@ class StopScope:
 
     def fire(self) -> type[BaseException]:
         """The exception to raise now. It comes again if the code still runs after the grace."""
-        self._repeat_at = math.inf
+        self._repeat_at, self._was_dropped = math.inf, False
         if not self.is_stopped:
             self._stop, self.is_stopped = self._make_own_stop(), True
         return self._stop
@@ -66,10 +68,21 @@ class StopScope:
         """
 
         def start_grace(_: BaseException, *args: object) -> None:
-            self._repeat_at, self._grace = time.monotonic() + self._grace, _REPEAT
+            self._repeat_at = time.monotonic() + (_REPEAT if self._landed_stops else self._grace)
+            self._landed_stops += 1
 
         members = {"__module__": "celery_crond", "__init__": start_grace}
         return type(self._stop.__name__, (self._stop,), members)
 
-    def raised(self, error: BaseException | None) -> bool:
+    def is_own_stop(self, error: BaseException | None) -> bool:
         return self.is_stopped and isinstance(error, self._stop)
+
+    def note_dropped_stop(self) -> None:
+        """The code never saw its stop, so that is due again, with the whole grace."""
+        self._landed_stops -= 1
+        self._repeat_at, self._was_dropped = 0.0, True
+
+    def ended_by_stop(self, error: BaseException | None) -> bool:
+        """Whether code that has ended with this error, or with none, counts as stopped."""
+        ended_by_itself = error is None or isinstance(error, Exception)
+        return self.is_own_stop(error) or (self._was_dropped and ended_by_itself)

@@ -43,6 +43,6 @@ def can_stop_at(frame: FrameType | None) -> bool:
         if (may_stop := _may_stop.get(frame.f_code)) is not None:
             return may_stop
         if frame.f_code.co_name == "__del__":
-            return False  # Python would drop the exception.
+            return False  # It would cut a clean-up short, and never reach the body.
         frame = frame.f_back
     return True

@@ -27,6 +27,6 @@ class Stoppable:
         self, kind: object, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         watchdog.forget(self._scope)
-        self.was_stopped = self._scope.raised(error)
+        self.was_stopped = self._scope.ended_by_stop(error)
         if self.was_stopped:
             raise StoppedError("the run was stopped").with_traceback(trace) from None

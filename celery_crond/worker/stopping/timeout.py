@@ -94,6 +94,6 @@ class TimeLimit:
         watchdog.forget(self._scope)
         if self._timer:
             journal.remove(self._timer)
-        if self._scope.raised(error):
+        if self._scope.ended_by_stop(error):
             message = f"stopped after {format_duration(self._limit)}"
             raise TimedOutError(message).with_traceback(trace) from None

@@ -1,6 +1,7 @@
 """Raises an exception inside running code when its time is up, as far as Python allows."""
 
 import ctypes
+import functools
 import logging
 import math
 import signal
@@ -49,6 +50,7 @@ class Watchdog:
             with suppress(ValueError):  # Not the main thread.
                 signal.signal(_SIGNAL, _on_signal)
                 self._signalled_thread = scope.thread
+        _catch_dropped_stops()
         self._scopes[scope] = None
         self._scopes_by_owner.setdefault(scope.owner, []).append(scope)
         self.wake()
@@ -148,6 +150,14 @@ class Watchdog:
             elif can_stop_at(frame):
                 raise scope.fire()
 
+    def take_back(self, error: BaseException | None) -> bool:
+        """If the error is a stop, has it raised again. Returns whether it is one."""
+        for scope in list(self._scopes):
+            if scope.is_own_stop(error):
+                scope.note_dropped_stop()
+                return True
+        return False
+
     def _throw(self, scope: StopScope) -> None:
         is_due = scope in self._scopes and scope.due_at <= time.monotonic()
         if is_due and scope.greenlet is not None and can_stop_at(scope.greenlet.gr_frame):
@@ -157,6 +167,19 @@ class Watchdog:
 @shielded
 def _on_signal(number: int, frame: FrameType | None) -> None:
     watchdog.deliver(frame)
+
+
+@functools.cache
+def _catch_dropped_stops() -> None:
+    """A stop can land in a finalizer, and Python hands it to this hook in place of the body."""
+    report = sys.unraisablehook
+
+    @shielded
+    def on_unraisable(dropped: "sys.UnraisableHookArgs") -> None:
+        if not watchdog.take_back(dropped.exc_value):
+            report(dropped)
+
+    sys.unraisablehook = on_unraisable
 
 
 watchdog = Watchdog()
