@@ -6,7 +6,7 @@ import pytest
 
 from celery_crond import Scheduler, hold_lock
 from tests.life import apps
-from tests.support.fleet import every, is_keeper
+from tests.support.fleet import every
 from tests.support.runs import send
 from tests.support.store import key, tick_until
 from tests.support.waiting import wait_for
@@ -113,10 +113,9 @@ def test_a_run_whose_process_is_killed_runs_again_and_both_attempts_show(fleet, 
 @pytest.mark.parametrize(("retries", "event"), [(1, "run_retrying"), (0, "run_lost")])
 def test_a_death_is_announced_rightly_while_the_keeper_is_slow(fleet, app, retries, event):
     beat = send(fleet, "a", "work", "until", "go", retries=retries, **SOON)
-    worker = fleet.worker()
+    fleet.worker()
     pid = fleet.wait_for_note("start")["pid"]
-    # Not all of the fleet's: this process may have a keeper too, from an earlier test's lock.
-    (keeper,) = wait_for(lambda: [*filter(is_keeper, worker.children(recursive=True))])
+    (keeper,) = wait_for(fleet.keepers)
     keeper.suspend()
     psutil.Process(pid).kill()
     announced = wait_for(lambda: fleet.events.read("run_retrying") + fleet.events.read("run_lost"))

@@ -218,7 +218,10 @@ class Fleet:
         return [process for process in others if self._has_started(process)]
 
     def keepers(self):
-        return [process for process in self.family() if is_keeper(process)]
+        """Leaves out this process's own, which an earlier test's lock can start at any time."""
+        found = [process for process in self.family() if is_keeper(process)]
+        own = psutil.Process().children()
+        return [keeper for keeper in found if keeper not in own]
 
     def lose_host(self, worker):
         """Kills a worker with its pool and its keeper, all at one instant."""
