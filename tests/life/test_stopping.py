@@ -33,6 +33,18 @@ def test_a_plain_task_is_stopped_is_not_retried_and_raises_no_alert(fleet, pool)
     assert (app.AsyncResult(run["id"]).state, fleet.ledger.read("run_failed")) == ("REVOKED", [])
 
 
+@pytest.mark.parametrize("pool", ["prefork", "gevent"])
+def test_a_stop_that_lands_in_a_finalizer_still_reaches_the_body(fleet, pool):
+    configure(fleet)
+    send(fleet, "a", "work", "finalize", 60)
+    worker = fleet.worker(pool=pool)
+    fleet.wait_for_note("start")
+    fleet.control.stop("a")
+    fleet.wait_for_outcome("a", "stopped", reason="operator")
+    assert [note["by"] for note in fleet.ledger.read("stopped")] == ["Stopped"]
+    assert "Exception ignored" not in worker.log.read_text()
+
+
 def test_a_stopped_run_holds_its_lock_until_it_is_gone(fleet):
     configure(fleet)
     send(fleet, "a", "tidy")

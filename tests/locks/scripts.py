@@ -4,11 +4,12 @@ import os
 import random
 import signal
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 from celery import Celery
 
-from celery_crond import CrondError, FileLocker, LockBusy, RedisLocker, hold_lock, locked
+from celery_crond import CrondError, FileLocker, LockBusy, RedisLocker, hold_lock, locked, timeout
 from tests.support.tasks import note, work
 
 
@@ -64,6 +65,11 @@ def contend_from_threads_with_no_current_app():
         ThreadPoolExecutor().submit(try_lock).result()
         with Celery("another", set_as_current=False):
             ThreadPoolExecutor().submit(try_lock).result()
+
+
+@timeout(5)
+def raise_in_a_finalizer():
+    weakref.finalize(set(), lambda: 1 / 0)
 
 
 def hold_as_another_host():

@@ -3,8 +3,6 @@
 import gc
 import inspect
 import socket
-import subprocess
-import sys
 import threading
 import time
 import weakref
@@ -298,16 +296,17 @@ def test_a_stop_that_python_drops_in_a_finalizer_still_stops_the_body(where, the
             raise ValueError
 
     with ThreadPoolExecutor(1) as thread, pytest.raises(TimedOut):
-        collect() if where == "main thread" else thread.submit(collect).result(20)
+        if where == "main thread":
+            collect()
+        else:
+            thread.submit(collect).result(20)
 
 
-def test_other_exceptions_that_python_drops_are_still_reported():
-    program = """
-import weakref, celery_crond
-celery_crond.timeout(5)(lambda: weakref.finalize(set(), lambda: 1 / 0))()
-"""
-    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert "ZeroDivisionError" in done.stderr
+def test_other_exceptions_that_python_drops_are_still_reported(fleet):
+    fleet.configure()
+    script = fleet.script(scripts.raise_in_a_finalizer)
+    assert script.wait(30) == 0
+    assert "ZeroDivisionError" in script.log.read_text()
 
 
 def test_the_watchdog_goes_on_after_an_error(monkeypatch, caplog):

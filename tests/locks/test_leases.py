@@ -92,6 +92,14 @@ def test_a_holder_that_is_cut_off_stops_before_a_rival_gets_in(fleet, pool, how)
     assert rival(fleet).holder("one") == "rival"
 
 
+def test_a_lost_lock_reaches_a_holder_that_is_in_a_finalizer(fleet):
+    _, result, _ = start(fleet, "prefork", "lease-3", "finalize", 120)
+    fleet.redis.client.hset(key("locks"), "one", f"99999999999999 {2 * 10**15} rival")
+    with pytest.raises(LockLost):
+        result.get(20)
+    assert fleet.wait_for_note("stopped")["by"] == "LockLost"
+
+
 def test_on_prefork_a_holder_that_cannot_be_stopped_is_killed_in_time(fleet):
     proxy, conf = behind_proxy(fleet)
     _, _, started = start(fleet, "prefork", "lease-3", "hold_gil", 120, **conf)

@@ -6,6 +6,7 @@ import logging
 import os
 import signal
 import time
+import weakref
 from functools import partial
 from pathlib import Path
 
@@ -62,6 +63,10 @@ def work(how="return", amount=0, **fields):
             raise ValueError(amount)
         elif how == "block_in_c":
             _sleep_deafly(ctypes.CDLL(None), amount)
+        elif how == "finalize":
+            # The set is freed at once, so the first sleep is in a finalizer.
+            weakref.finalize(set(), time.sleep, amount)
+            time.sleep(amount)
         while how in ("spin", "nap") and time.monotonic() < deadline:
             if how == "nap":
                 time.sleep(0.01)
