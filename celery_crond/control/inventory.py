@@ -113,8 +113,10 @@ class Inventory:
 
     def count(self) -> int:
         """How many `names` there are."""
-        broken = find_unserved(self.store, read_broken_names(self.store), -NEVER)
-        return count_names(self.store) + len({*self.find_unserved(-NEVER).new, *broken.new})
+        # The store counts only the jobs that have a state. The `new` ones have none.
+        configured = self.find_unserved(before=-NEVER)
+        broken = find_unserved(self.store, read_broken_names(self.store), before=-NEVER)
+        return count_names(self.store) + len({*configured.new, *broken.new})
 
     def do_beats_differ(self) -> bool:
         """Whether beats are running, and none has the same configured jobs and timings."""

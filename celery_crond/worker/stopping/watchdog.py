@@ -150,8 +150,8 @@ class Watchdog:
             elif can_stop_at(frame):
                 raise scope.fire()
 
-    def take_back(self, error: BaseException | None) -> bool:
-        """If the error is a stop, has it raised again. Returns whether it is one."""
+    def repeat_if_stop(self, error: BaseException | None) -> bool:
+        """If this dropped error is a stop, makes it due again. Returns whether it is one."""
         for scope in list(self._scopes):
             if scope.is_own_stop(error):
                 scope.note_dropped_stop()
@@ -176,7 +176,7 @@ def _catch_dropped_stops() -> None:
 
     @shielded
     def on_unraisable(dropped: "sys.UnraisableHookArgs") -> None:
-        if not watchdog.take_back(dropped.exc_value):
+        if not watchdog.repeat_if_stop(dropped.exc_value):
             report(dropped)
 
     sys.unraisablehook = on_unraisable
