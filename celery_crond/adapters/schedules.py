@@ -1,8 +1,11 @@
 """What Celery's schedule objects keep to themselves."""
 
 import copy
+from collections.abc import Sequence
 from datetime import datetime, tzinfo
 from typing import Any
+
+from celery import schedules
 
 # Celery attaches these to a schedule object as it is used, so they are no part of its meaning.
 RUNTIME_ATTRIBUTES = ("_app", "tz", "utc_enabled", "_orig_kwargs", "nowfun")
@@ -11,6 +14,15 @@ RUNTIME_ATTRIBUTES = ("_app", "tz", "utc_enabled", "_orig_kwargs", "nowfun")
 def field_as_written(crontab: Any, name: str) -> str:
     """The public field is a set of numbers. Whether it began with `*` matters at a clock change."""
     return str(getattr(crontab, f"_orig_{name}"))
+
+
+def make_crontab_for_show(written: Sequence[str], app: Any) -> Any:
+    """Sentry reads the fields as they were written. Celery could not parse all that it takes."""
+    shown = schedules.crontab(app=app)
+    names = ("minute", "hour", "day_of_month", "month_of_year", "day_of_week")
+    for name, text in zip(names, written, strict=True):
+        setattr(shown, f"_orig_{name}", text)
+    return shown
 
 
 def zone_of_fields(crontab: Any, app: Any, now: datetime) -> tzinfo | None:

@@ -17,6 +17,7 @@ from celery.schedules import BaseSchedule, maybe_schedule
 from celery_crond.adapters.beat_signals import find_beats_sigterm_handler
 from celery_crond.adapters.sending import is_stock
 from celery_crond.beat.loop import BeatLoop
+from celery_crond.beat.sentry import describe_for_sentry, is_sentry_loaded
 from celery_crond.beat.worker_watch import watch_workers
 from celery_crond.errors import ConfigError, StoreError, StoreFormatError
 from celery_crond.preflight.job_warning import log_warnings
@@ -201,9 +202,12 @@ class Scheduler(celery.beat.Scheduler):  # type: ignore[misc]
         self, job: Job, args: Any, kwargs: Any, options: dict[str, Any], producer: Any
     ) -> Any:
         """Sentry's beat monitors, and subclasses, hook `apply_entry`."""
+        entry = self._entry(job, args, kwargs, options)
+        if is_sentry_loaded():
+            entry.schedule = describe_for_sentry(job, self.app)
         self._applied = _Applied(job)
         try:
-            self.apply_entry(self._entry(job, args, kwargs, options), producer=producer)
+            self.apply_entry(entry, producer=producer)
             _, result, error = self._applied
         finally:
             self._applied = None

@@ -27,10 +27,11 @@ def listen_to_each_signal(app):
     _listen("run_started", only="".join(["b", "ad"]))
 
 
-def add_crontab_that_is_due(app):
+def add_cron_jobs_that_are_due(app):
     a_minute_ago = datetime.now(UTC) - timedelta(minutes=1)
-    entry = {"task": "work", "schedule": crontab(), "last_run_at": a_minute_ago}
-    app.conf.beat_schedule["cron"] = entry
+    entry = {"task": "work", "last_run_at": a_minute_ago, "timezone": "Asia/Tokyo"}
+    app.conf.beat_schedule["cron"] = entry | {"schedule": crontab()}
+    app.conf.beat_schedule["cron-text"] = entry | {"schedule": "* * * * *"}
 
 
 def note_sentrys_check_ins(app):
@@ -42,7 +43,12 @@ def note_sentrys_check_ins(app):
             for item in envelope.items:
                 if item.type == "check_in":
                     body = item.payload.json
-                    note(body["status"], monitor=body["monitor_slug"], id=body["check_in_id"])
+                    note(
+                        body["status"],
+                        monitor=body["monitor_slug"],
+                        id=body["check_in_id"],
+                        config=body["monitor_config"],
+                    )
 
     monitors = CeleryIntegration(monitor_beat_tasks=True)
     sentry_sdk.init("http://key@127.0.0.1:1/1", transport=Noted, integrations=[monitors])

@@ -30,11 +30,13 @@ def test_each_signal_fires_and_a_listener_that_raises_breaks_nothing(fleet):
 def test_sentrys_beat_monitors_check_in(fleet):
     fleet.configure(
         {"text": every("every 1s")},
-        listeners.add_crontab_that_is_due,
+        listeners.add_cron_jobs_that_are_due,
         in_processes=[listeners.note_sentrys_check_ins],
     )
     fleet.worker()
     fleet.beat()
-    opened = fleet.wait_for_note("in_progress", monitor="cron")
-    assert fleet.wait_for_note("ok", monitor="cron")["id"] == opened["id"]
+    config = {"schedule": {"type": "crontab", "value": "* * * * *"}, "timezone": "Asia/Tokyo"}
+    for name in ("cron", "cron-text"):
+        opened = fleet.wait_for_note("in_progress", monitor=name, config=config)
+        assert fleet.wait_for_note("ok", monitor=name)["id"] == opened["id"]
     assert fleet.wait_for_outcome("text")["outcome"] == "succeeded"
