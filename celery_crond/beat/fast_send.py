@@ -16,7 +16,7 @@ from kombu.serialization import dumps
 
 from celery_crond.adapters import sending
 from celery_crond.adapters.tasks import has_own_send
-from celery_crond.beat.message import NAME_HEADER, OutgoingRun
+from celery_crond.beat.message import NAME_HEADER, OutgoingRun, name_in_monitors
 from celery_crond.broker.producer import CheckedProducer
 from celery_crond.runs.rules import NO_RULES
 from celery_crond.schedule.job import Job
@@ -103,6 +103,8 @@ class FastSender:
         headers["id"] = headers["root_id"] = task_id
         if NAME_HEADER not in (run.job.options.get("headers") or ()):
             headers[NAME_HEADER] = run.job.name
+        if run.job.action:
+            headers["shadow"] = name_in_monitors(run.job)
         are_scalars = _SCALARS.issuperset(map(type, (*args, *kwargs.values())))
         if args:
             headers["argsrepr"] = self._repr(args, are_scalars, self._args_limit)

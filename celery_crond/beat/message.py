@@ -17,6 +17,7 @@ from celery_crond.store.beat_session import MessageTimes
 from celery_crond.store.claims import EachHost
 from celery_crond.store.line import Parking
 from celery_crond.util.signing import sign_for_run
+from celery_crond.util.text import printable
 from celery_crond.util.times import SECOND, assume_utc, to_iso, to_ms
 from celery_crond.worker.marks import on_busy_of
 
@@ -77,6 +78,8 @@ def options(run: OutgoingRun, task: Any, now: int) -> tuple[dict[str, Any], Mess
     headers["celery_beat_task"] = True
     headers.setdefault(NAME_HEADER, job.name)
     chosen = {"task_id": ticket.id, **job.options, "headers": headers}
+    if job.action:
+        chosen["shadow"] = name_in_monitors(job)
     if job.carries_its_command:
         chosen["kwargsrepr"] = "{...}"  # A command can hold a secret.
     times: MessageTimes = {}
@@ -98,6 +101,11 @@ def options(run: OutgoingRun, task: Any, now: int) -> tuple[dict[str, Any], Mess
             headers["expires"] = to_iso(times["expires"])
             chosen["expires"] = max(times["expires"] - now, 0) / SECOND
     return chosen, times
+
+
+def name_in_monitors(job: Job) -> str:
+    """Flower and Celery's log would otherwise show every shell job as one and the same task."""
+    return job.options.get("shadow") or printable(job.name)
 
 
 def _instant(value: Any, now: int) -> int:
