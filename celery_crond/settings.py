@@ -1,6 +1,8 @@
 """The `crond_…` settings of a Celery app."""
 
 import os
+import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,8 +17,11 @@ DEFAULT_HOST_TTL = 60 * SECOND
 DEFAULT_SOURCE_INTERVAL = 30 * SECOND
 DEFAULT_HISTORY_LIMIT = 50
 LONGEST_HISTORY = 10_000
+MOST_CHANNELS = 100
+CHANNEL_NAME = re.compile(r"[\w.+-]{1,100}")
 
 _REDIS_SCHEMES = ("redis://", "rediss://", "redis+socket://", "socket://", "sentinel://")
+_MAIL_SCHEMES = ("mailto://", "mailtos://")
 _INHERITED_OPTIONS = ("master_name", "sentinel_kwargs", "min_other_sentinels", "global_keyprefix")
 _DEFAULTS: dict[str, Any] = {
     "crond_redis_url": None,
@@ -32,6 +37,7 @@ _DEFAULTS: dict[str, Any] = {
     "crond_output": None,
     "crond_history_limit": DEFAULT_HISTORY_LIMIT,
     "crond_signing_key": None,
+    "crond_notify": (),
 }
 
 
@@ -77,6 +83,8 @@ class Settings:
             raise ConfigError(f"crond_history_limit must be from 1 to {LONGEST_HISTORY}")
         key = _typed(given, "crond_signing_key", (str, bytes), "text or bytes")
         self.signing_key: bytes | None = os.fsencode(key) if key else None
+        # The URL of each, by its name in lower case.
+        self.channels = _read_channels(given["crond_notify"])
         _typed(given, "crond_redis_url", (str,), "a URL")
         _typed(given, "crond_redis_options", (Mapping,), "a dict")
         _typed(given, "crond_namespace", (str,), "text")
@@ -84,6 +92,18 @@ class Settings:
     @property
     def has_crontabs(self) -> bool:
         return bool(self.crontabs or self.system_crontabs)
+
+    @property
+    def mail_channels(self) -> list[str]:
+        return [
+            name for name, url in self.channels.items() if url.lower().startswith(_MAIL_SCHEMES)
+        ]
+
+    @property
+    def secrets(self) -> list[str]:
+        """What neither a command nor a message may contain."""
+        urls = [url for url in self.channels.values() if "://" in url]
+        return [os.fsdecode(self.signing_key), *urls] if self.signing_key else urls
 
     def address(self) -> StoreAddress:
         own_url, own_options = self._given["crond_redis_url"], self._given["crond_redis_options"]
@@ -158,6 +178,45 @@ def _paths(given: Mapping[str, Any], name: str) -> list[str]:
     if not all(isinstance(path, str | os.PathLike) for path in paths):
         raise ConfigError(f"{name} must be a path or a list of paths")
     return [os.fspath(path) for path in paths]
+
+
+def _read_channels(value: object) -> dict[str, str]:
+    """No error quotes a value, as it may be a secret."""
+    if isinstance(value, str):
+        value = value.split()
+    if isinstance(value, Mapping):
+        named = list(value.items())
+    elif isinstance(value, list | tuple):
+        named = _name_channels(value)
+    else:
+        raise ConfigError("crond_notify must be a list of URLs, or a dict of them by name")
+    if len(named) > MOST_CHANNELS:
+        raise ConfigError(f"crond_notify has more than {MOST_CHANNELS} channels")
+    channels = {}
+    for name, url in named:
+        if not (isinstance(name, str) and CHANNEL_NAME.fullmatch(name)):
+            raise ConfigError("a name in crond_notify is one word of at most 100 characters")
+        # None is a variable that this process lacks, as a worker well may.
+        if not isinstance(url, str | None):
+            raise ConfigError(f"the channel {name!r} must be one URL, not a {type(url).__name__}")
+        if name.lower() in channels:
+            raise ConfigError(f"crond_notify has two channels that are named {name.lower()!r}")
+        channels[name.lower()] = (url or "").strip()
+    return channels
+
+
+def _name_channels(urls: Sequence[object]) -> list[tuple[object, object]]:
+    """Each is `NAME=URL`, or is named after its scheme: `slack`, `slack-2` and so on."""
+    named, seen = list[tuple[object, object]](), Counter[str]()
+    for url in urls:
+        text = url.strip() if isinstance(url, str) else ""
+        if given := re.fullmatch(r"([\w.+-]+)=(\w+://.*|)", text):
+            named.append((given[1], given[2]))
+            continue
+        scheme = found[1].lower() if (found := re.match(r"(\w{1,30})://", text)) else "channel"
+        seen[scheme] += 1
+        named.append((scheme if seen[scheme] == 1 else f"{scheme}-{seen[scheme]}", url))
+    return named
 
 
 def _redis_url(value: object) -> str | None:

@@ -1,9 +1,14 @@
+from contextlib import closing
+
 import pytest
 
+from tests.support.collector import Collector
 from tests.support.fleet import Fleet
+from tests.support.mail_server import MailServer
 
 # These folders start first, so that none of their long tests is left to run alone at the end.
 FIRST = (
+    "tests/alerts/",
     "tests/project/",
     "tests/crontabs/",
     "tests/each_host/",
@@ -59,3 +64,15 @@ def make_fleet(tmp_path_factory, monkeypatch):
 @pytest.fixture
 def fleet(make_fleet):
     return make_fleet()
+
+
+@pytest.fixture
+def webhook():
+    with closing(Collector()) as collector:
+        yield collector
+
+
+@pytest.fixture
+def smtp():
+    with closing(MailServer()) as server:
+        yield server

@@ -27,5 +27,17 @@ def own_apps() -> list[Any]:
 
 
 def hide_settings(pattern: str) -> None:
-    """Masks the settings whose names match, in `celery report` and `inspect conf`."""
-    utils.HIDDEN_SETTINGS = re.compile(f"{utils.HIDDEN_SETTINGS.pattern}|{pattern}", re.IGNORECASE)
+    """Masks the settings and keys whose names match, in `celery report` and `inspect conf`.
+
+    Celery's own `HIDDEN_SETTINGS` would not do, as it never masks a dict as a whole.
+    """
+    is_secret, celerys_filter = (
+        re.compile(pattern, re.IGNORECASE).search,
+        utils.filter_hidden_settings,
+    )
+
+    def filter_hidden_settings(conf: Any) -> dict[Any, Any]:
+        shown = celerys_filter(conf)  # For a dict inside it, that calls this again.
+        return {key: "*" * 8 if is_secret(str(key)) else value for key, value in shown.items()}
+
+    utils.filter_hidden_settings = filter_hidden_settings

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 
+from celery_crond.alerts.alerter import Alerter
 from celery_crond.beat.dispatch import dispatch
 from celery_crond.beat.maintenance import Maintenance
 from celery_crond.beat.parked import send_released
@@ -56,11 +57,14 @@ class BeatLoop:
     ) -> None:
         self._settings = settings
         sources = load_sources(settings)
+        store = Store.of(settings)
+        self.alerter = Alerter(settings, store, lambda: self.roster.jobs)
         self.session = BeatSession(
-            Store.of(settings),
+            store,
             is_standing=is_standing,
             sources=[source.name for source in sources],
             report_to=next((source.name for source in sources if source.keeps_runs), None),
+            delivers=self.alerter.delivers,
         )
         self.publisher = Publisher(settings, self.session.now, is_beat=True)
         self.roster = Roster(settings, jobs)
@@ -97,6 +101,8 @@ class BeatLoop:
             # Each beat remembers its own claims, so none may go on before all have told theirs.
             self._await_peers_until = time.monotonic() + CLAIM_TTL / SECOND
         self._is_registered, self._wake = True, 0
+        if self.session.is_standing:
+            self.alerter.start_if_needed(self.roster.jobs.values())
         for watcher in self._watchers:
             watcher.note_contact(Contact(self.session.epoch, self.roster.memory.served_before_loss))
 
@@ -115,8 +121,23 @@ class BeatLoop:
         return wait
 
     def run_once(self, patience: float) -> None:
-        """Serves what is due now. Raises if the store or the broker is down."""
+        """Serves what is due, and delivers alerts. Raises if the store or the broker is down."""
         self.register()
+        try:
+            self._serve_all(patience)
+        finally:
+            self.alerter.run_once()
+
+    def stop(self) -> None:
+        self.publisher.broker.close()
+        self.alerter.stop()
+        for watcher in self._watchers:
+            watcher.stop()
+        if self._is_registered and not self._store_outage.ongoing:
+            with suppress(StoreError):
+                self.session.leave()
+
+    def _serve_all(self, patience: float) -> None:
         while self._is_awaiting_sources(patience):
             time.sleep(_ANSWER_WAIT)
         horizon, deadline = self.session.now() + 2 * SECOND, time.monotonic() + patience
@@ -139,14 +160,6 @@ class BeatLoop:
                 return
             time.sleep(min(wait, _ANSWER_WAIT))
 
-    def stop(self) -> None:
-        self.publisher.broker.close()
-        for watcher in self._watchers:
-            watcher.stop()
-        if self._is_registered and not self._store_outage.ongoing:
-            with suppress(StoreError):
-                self.session.leave()
-
     def _serve_batch(self) -> tuple[float, Poll | None]:
         """Returns the seconds until there is more to do, and the poll if one was made."""
         try:
@@ -163,6 +176,7 @@ class BeatLoop:
         was_registered, old_id = self._is_registered, self.roster.id
         self._is_registered = False  # If a step below fails, the whole roster is declared again.
         added = self.roster.take_additions(self.session)
+        self.alerter.start_if_needed(added)
         if was_registered and self.roster.id == old_id:
             self.roster.declare_more(self.session, added, self._settings.history_limit)
             self._is_registered, self._wake = True, 0
@@ -205,6 +219,8 @@ class BeatLoop:
 
     def _idle_wait(self, poll: Poll) -> float:
         longest = _ANSWER_WAIT if self._planner.is_due_runner.is_waiting else HEARTBEAT
+        # The host registry takes a longer silence for an outage, and then finds no worker dead.
+        longest = min(longest, self._settings.host_ttl / SECOND / 4)
         if not poll.settled:
             longest = min(longest, _PEER_WAIT)
         if time.monotonic() - self._line_moved_at < _LINE_WATCH:

@@ -1,5 +1,7 @@
 """The subcommands that change something."""
 
+import sys
+
 import click
 from rich.progress import Progress
 
@@ -100,9 +102,9 @@ def backfill(
 @click.argument("name")
 @click.option("--force", is_flag=True, help="Also if its holder may be alive; it is then stopped.")
 def unlock(name: str, force: bool) -> None:
-    """Release the lock of a dead holder."""
+    """Release the lock of a dead holder. NAME is the lock's, or its job's."""
     freed = control().unlock(name, force=force)
-    say(f"Released {name} ({freed['verdict']}: {freed['reason']}).")
+    say(f"Released {freed['lock']} ({freed['verdict']}: {freed['reason']}).")
 
 
 @click.command()
@@ -118,8 +120,19 @@ def acknowledge() -> None:
     say(f"Acknowledged the loss of {lost} job(s)." if lost else "No loss was being reported.")
 
 
+@click.command()
+@click.option("--test", is_flag=True, help="Send each a message from here.")
+@json_option
+def notify(test: bool, as_json: bool) -> None:
+    """The channels for alerts. Fails if one can't be reached."""
+    found = control().notify(test=test)
+    present(found, as_json, views.channels)
+    if any(channel["error"] for channel in found):
+        sys.exit(1)
+
+
 def _name_destination(run: SentRun) -> str:
     return f"to {', '.join(run['hosts'])}" if "hosts" in run else f"as {run['id']}"
 
 
-COMMANDS = (pause, resume, trigger, rerun, backfill, stop, unlock, tick, acknowledge)
+COMMANDS = (pause, resume, trigger, rerun, backfill, stop, unlock, tick, acknowledge, notify)

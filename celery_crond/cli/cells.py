@@ -40,6 +40,13 @@ def two_lines(first: str | None, second: str | None) -> list[Piece]:
 
 
 def clock(iso: str | None) -> str:
+    if iso is None:
+        return "-"
+    return f"{wall_clock(iso)} {'UTC' if iso.endswith('+00:00') else iso[-6:]}"
+
+
+def wall_clock(iso: str | None) -> str:
+    """For where the zone stands beside it."""
     return iso[:19].replace("T", " ") if iso else "-"
 
 

@@ -10,6 +10,7 @@ from celery_crond.cli import run_views, views
 from celery_crond.cli.common import control, host_option, json_option, listening_on, present
 from celery_crond.cli.screen import say, show_json, show_output
 from celery_crond.control.listing import STATES
+from celery_crond.control.metrics import read_alert_rules
 from celery_crond.control.reports import HealthReport
 from celery_crond.schedule.spec import CatchUp
 from celery_crond.util.text import printable
@@ -134,9 +135,12 @@ def health(as_json: bool, **limits: Any) -> None:
 @click.option(
     "--listen", metavar="[HOST:]PORT", help="Serve them; the host is 127.0.0.1 if left out."
 )
+@click.option("--rules", is_flag=True, help="Print Prometheus's alert rules for them instead.")
 @json_option
-def metrics(listen: str | None, as_json: bool) -> None:
+def metrics(listen: str | None, rules: bool, as_json: bool) -> None:
     """Figures in Prometheus's text format."""
+    if rules:
+        return click.echo(read_alert_rules(), nl=False)
     if listen is None and not as_json:
         return click.echo(control().metrics(), nl=False)
     registry = control().metrics_registry(survives_outage=listen is not None)

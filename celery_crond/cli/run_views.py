@@ -21,16 +21,17 @@ _TAIL_LINES = 10
 def runs(found: Sequence[RunReport], *, with_names: bool) -> None:
     if not found:
         return say("No runs.")
-    columns = [Column("SLOT", 19, False), Column("DELAY", 7, False), Column("TOOK", 7, False)]
-    columns += [Column("OUTCOME"), Column("JOB, HOST" if with_names else "HOST", 22)]
+    columns = [Column("SLOT", 26, False), Column("DELAY", 7, False), Column("TOOK", 7, False)]
+    columns += [
+        Column("OUTCOME"),
+        Column("JOB, HOST" if with_names else "HOST", 18, has_names=True),
+    ]
     rows: list[list[Cell]] = []
     for run in found:
         slot: list[Piece] = [(clock(run["slot"]), "")]
-        if with_names and run["slot"][-6:] != "+00:00":
-            slot += [LINE_BREAK, (f"UTC{run['slot'][-6:]}", "dim")]
         outcome = [styled(run["outcome"])]
         if run["slots"] > 1:
-            slot[1:1] = [LINE_BREAK, (clock(run["last_slot"]), "")]
+            slot += [LINE_BREAK, (clock(run["last_slot"]), "")]
             outcome.append((f" x{run['slots']}", ""))
         outcome.append((" " + ", ".join(_notes_on(run)), "dim"))
         where = two_lines(run["job"], run["host"]) if with_names else run["host"]

@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import click
 from rich.cells import cell_len
@@ -31,6 +31,8 @@ class Column(NamedTuple):
     # The most that it takes; with 0, what it needs and can get.
     width: int = 0
     wraps: bool = True
+    # Whether each cell begins with a name. On a wide terminal, it widens to keep those whole.
+    has_names: bool = False
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -75,12 +77,18 @@ def show_table(
     """A row's footnote has a line of its own below it, across all columns."""
     screen = console()
     below = {row: _footnote(text, screen.width) for row, text in enumerate(footnotes) if text}
+    columns = [
+        _widen(column, [row[at] for row in rows], screen.width) if column.has_names else column
+        for at, column in enumerate(columns)
+    ]
     if len(rows) > _MOST_LAID_OUT:
         return screen.print(Segments(_lines(columns, rows, screen.width, below)), crop=False)
     has_titles = any(column.title for column in columns)
     table = Table(box=None, pad_edge=False, show_header=has_titles, header_style="bold")
-    for title, width, wraps in columns:
-        table.add_column(title, max_width=width or None, no_wrap=not wraps, overflow="fold")
+    for title, width, wraps, has_names in columns:
+        # rich narrows any column that has no fixed width.
+        size: dict[str, Any] = {"width" if has_names else "max_width": width or None}
+        table.add_column(title, no_wrap=not wraps, overflow="fold", **size)
     for number, row in enumerate(rows):
         table.add_row(*map(_text, row), style=Style(meta={"row": number}))
     segments = []
@@ -88,6 +96,15 @@ def show_table(
         segments += [segment for line in lines for segment in (*line, Segment.line())]
         segments += below.get(row_number, ())
     return screen.print(Segments(segments))
+
+
+def _widen(column: Column, cells: Sequence[Cell], screen_width: int) -> Column:
+    """It gets what its names need, and no more than its usual width for the lines below them."""
+    lines = [_text(cell).plain.split("\n") for cell in cells]
+    longest_name = max((cell_len(name) for name, *_ in lines), default=0)
+    longest_line = max((cell_len(line) for cell in lines for line in cell), default=0)
+    wanted = max(longest_name, min(longest_line, column.width), len(column.title))
+    return column._replace(width=min(wanted, column.width + max(screen_width - _PIPED_WIDTH, 0)))
 
 
 def _find_row_number(line: Sequence[Segment]) -> int:

@@ -34,6 +34,7 @@ def _option(name: str, text: str, **more: Any) -> Callable[[Any], Any]:
 @_option("namespace", "Keeps fleets on one Redis apart.", default=_DEFAULT_NAMESPACE)
 @_option("timezone", "The zone of lines with no CRON_TZ. It is UTC if the machine's is.")
 @_option("output", "A file to which commands' output is appended.", type=click.Path())
+@_option("notify", "A channel for alerts: URL or NAME=URL.", metavar="URL", multiple=True)
 @_option("sentinel-master", "The master's name, for a sentinel:// URL.", metavar="NAME")
 @_option("concurrency", _CONCURRENCY, type=click.IntRange(1), default=64, show_default=True)
 @click.version_option(package_name="celery-crond")
@@ -68,6 +69,7 @@ def make_app(
     timezone: str | None,
     output: str | None,
     sentinel_master: str | None,
+    notify: Sequence[str] = (),
 ) -> Any:
     if not redis.startswith(("redis://", "rediss://", "redis+socket://", "sentinel://")):
         raise ConfigError("--redis begins with redis://, rediss://, redis+socket:// or sentinel://")
@@ -96,6 +98,7 @@ def make_app(
         crond_crontabs=crontab,
         crond_system_crontabs=system_crontab,
         crond_output=output,
+        crond_notify=notify,
         crond_signing_key=os.environ.get("CROND_SIGNING_KEY"),
     )
     if redis.startswith("rediss://") and "ssl_" not in redis:

@@ -12,11 +12,13 @@ from celery_crond.cli.cells import (
     name_holder,
     styled,
     two_lines,
+    wall_clock,
 )
 from celery_crond.cli.screen import LINE_BREAK, Cell, Column, Piece, say, show_table
 from celery_crond.control.crontabs import describe_versions
 from celery_crond.control.reports import (
     ActionReport,
+    ChannelReport,
     ComingSlot,
     HostsReport,
     HourReport,
@@ -41,7 +43,7 @@ def jobs(found: Sequence[JobSummary]) -> None:
     if not found:
         return say("No jobs.")
     columns = [
-        Column("JOB", 20),
+        Column("JOB", 20, has_names=True),
         Column("SCHEDULE"),
         Column("NEXT", 19, wraps=False),
         Column("STATE", 10, wraps=False),
@@ -51,7 +53,7 @@ def jobs(found: Sequence[JobSummary]) -> None:
         [
             two_lines(job["name"], _caption(job)),
             two_lines(job["schedule"], job["problem"] or job["description"]),
-            two_lines(clock(job["next"]).removesuffix(":00"), job["timezone"]),
+            two_lines(wall_clock(job["next"]).removesuffix(":00"), job["timezone"]),
             [styled(job["state"])],
             [MARKS.get(outcome, UNKNOWN_MARK) for outcome in job["recent"]],
         ]
@@ -141,8 +143,8 @@ def coming(found: Sequence[ComingSlot]) -> None:
         return say("No slot is left.")
     rows: list[list[Cell]] = [
         [
-            f"{clock(slot['slot'])} {slot['slot'][-6:]}",
-            clock(slot["utc"]),
+            f"{wall_clock(slot['slot'])} {slot['slot'][-6:]}",
+            wall_clock(slot["utc"]),
             [(f"clock change, {slot['clock_change']}" if slot["clock_change"] else "", "yellow")],
         ]
         for slot in found
@@ -158,7 +160,7 @@ def outage(found: OutageForecast) -> None:
     rows += [[[("send", "green")], clock(slot), ""] for slot in found["send"]]
     rows.append(["next", clock(found["next"]), ""])
     say(f"With catch_up={found['catch_up']!r}:")
-    show_table([Column("", 4), Column("", 42, False), Column("")], rows)
+    show_table([Column("", 4), Column("", 29, False), Column("")], rows)
 
 
 def locks(found: Sequence[LockReport]) -> None:
@@ -176,7 +178,8 @@ def locks(found: Sequence[LockReport]) -> None:
         for lock in found
     ]
     return show_table(
-        [Column("LOCK"), Column("VERDICT", 20, False), Column("HOLDER (UTC)", 25)], rows
+        [Column("LOCK", 27, has_names=True), Column("VERDICT", 20, False), Column("HOLDER", 29)],
+        rows,
     )
 
 
@@ -186,7 +189,7 @@ def hosts(found: HostsReport) -> None:
         for beat in found["beats"]
     ]
     rows += [_process_row("worker", worker, "") for worker in found["hosts"]]
-    titles = ("ROLE", "HOST", "PID", "SEEN (UTC)", "SCHEDULE")
+    titles = ("ROLE", "HOST", "PID", "SEEN", "SCHEDULE")
     if rows:
         show_table([Column(title, wraps=title == "HOST") for title in titles], rows)
     else:
@@ -201,14 +204,25 @@ def hosts(found: HostsReport) -> None:
     problems([warning_of("no_gate", warning) for warning in warnings])
 
 
+def channels(found: Sequence[ChannelReport]) -> None:
+    rows: list[list[Cell]] = []
+    for channel in found:
+        all_well = "sent" if channel["waiting"] is None else "ok"
+        state = [(channel["error"], "red") if channel["error"] else (all_well, "green")]
+        if channel["waiting"]:
+            state += [LINE_BREAK, (f"{channel['waiting']:,} alert(s) waiting", "dim")]
+        rows.append([channel["name"], channel["service"], state])
+    show_table([Column("CHANNEL"), Column("SERVICE"), Column("STATE")], rows)
+
+
 def problems(found: Sequence[Problem]) -> None:
     for problem in found:
         say([styled(problem["level"]), (f": {problem['message']}", "")])
 
 
-def _range(gap: SlotRange) -> str:
+def _range(gap: SlotRange) -> Cell:
     first, last = clock(gap["slot"]), clock(gap["last_slot"])
-    return f"{first} to {last}" if gap["slots"] > 1 else first
+    return [(first, ""), LINE_BREAK, (f"to {last}", "")] if gap["slots"] > 1 else first
 
 
 def _process_row(role: str, process: ProcessReport, schedule: str) -> list[Cell]:
@@ -218,4 +232,4 @@ def _process_row(role: str, process: ProcessReport, schedule: str) -> list[Cell]
 def _spell(value: object) -> str:
     if isinstance(value, float):
         return format_duration(round(value * SECOND))
-    return ", ".join(value) if isinstance(value, list) else str(value)
+    return (", ".join(value) or "none") if isinstance(value, list) else str(value)

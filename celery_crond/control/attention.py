@@ -4,22 +4,23 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import TypedDict
 
+from celery_crond.alerts.holdup import MOST_SKIPS, OVERDUE
+from celery_crond.control.channels import report_failing_channels
 from celery_crond.control.fleet import list_workers
 from celery_crond.control.health import check_beats, check_locks, check_origins, diagnose_job
-from celery_crond.control.inventory import Inventory, KnownJob
-from celery_crond.control.jobs import AT_REST, OVERDUE, RECENT, summarise
+from celery_crond.control.inventory import Inventory
+from celery_crond.control.jobs import AT_REST, RECENT, summarise
 from celery_crond.control.reports import JobSummary, Problem, RunReport, error_of
 from celery_crond.control.runs import describe_run, newest_first
 from celery_crond.control.suspects import walk_held_up_jobs
-from celery_crond.runs.outcomes import FAILURES, Reason
+from celery_crond.runs.outcomes import FAILURES, TOO_LATE
+from celery_crond.sources.known_jobs import KnownJob
 from celery_crond.store.reading import read_broken_names
 from celery_crond.store.suspects import walk_failing
 from celery_crond.util.batches import unique
 from celery_crond.util.times import SECOND
 
 _LONGEST_SILENCE = 10 * SECOND
-_MOST_SKIPS = 5
-_TOO_LATE = (Reason.EXPIRED, Reason.TOO_LATE, Reason.WINDOW)
 
 
 class JobInTrouble(TypedDict):
@@ -58,6 +59,7 @@ def _check_fleet(inventory: Inventory) -> Iterator[Problem]:
         if not any(cause in problem["message"] for problem in origins):
             yield error_of("bad_entry", cause)
     yield from check_locks(inventory)
+    yield from report_failing_channels(inventory)
 
 
 def _walk_troubled(inventory: Inventory, *, has_beat: bool) -> Iterator[JobInTrouble]:
@@ -82,7 +84,7 @@ def examine_job(inventory: Inventory, known: KnownJob, now: int) -> JobInTrouble
     job = summarise(known, now, OVERDUE)
     return {
         "job": job,
-        "problems": diagnose_job(known, job, now, OVERDUE, _MOST_SKIPS),
+        "problems": diagnose_job(known, job, now, OVERDUE, MOST_SKIPS),
         "run": _find_bad_run(inventory, known, job, now),
     }
 
@@ -98,5 +100,5 @@ def _find_bad_run(
     elif known.stored.open:
         bad = []
     else:
-        bad = [record for record in history[:1] if record.get("reason") in _TOO_LATE]
+        bad = [record for record in history[:1] if record.get("reason") in TOO_LATE]
     return describe_run(known, bad[0], namespace, now) if bad else None

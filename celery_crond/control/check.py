@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
+from celery_crond.control.channels import check_channels, report_failing_channels
 from celery_crond.control.crontabs import report_disputes, report_refusals
 from celery_crond.control.inventory import Inventory
 from celery_crond.control.reports import CheckReport, Problem, error_of, warning_of
@@ -35,6 +36,7 @@ def check(inventory: Inventory, app_path: str | None) -> CheckReport:
     found += _compare_loads(inventory, app_path)
     jobs, store = dict(catalog.jobs), None
     found += check_sources(inventory, jobs)
+    found += check_channels(inventory, jobs.values())
     try:
         found += _check_store(inventory, jobs)
         store = inventory.store
@@ -78,6 +80,8 @@ def _check_store(inventory: Inventory, jobs: dict[str, Job]) -> Iterator[Problem
         yield warning_of("beats_disagree", f"the beats disagree on the schedule: {who}")
     yield from report_disputes(inventory)
     yield from report_refusals(inventory)
+    for problem in report_failing_channels(inventory):
+        yield warning_of(problem["code"], problem["message"])
     yield from _check_hosts(inventory, jobs.values())
     if notice := store.connection.address.notice:
         yield warning_of("store_has_no_failover", notice)

@@ -8,6 +8,7 @@ from typing import Any, Literal, overload
 
 from celery_crond.control import (
     adding,
+    channels,
     check,
     health,
     hosts,
@@ -25,6 +26,7 @@ from celery_crond.control.actions import name_operator
 from celery_crond.control.forecast import Forecast
 from celery_crond.control.inventory import Inventory
 from celery_crond.control.reports import (
+    ChannelReport,
     CheckReport,
     ComingSlot,
     HealthReport,
@@ -235,8 +237,8 @@ class Control:
 
         Args:
             jobs: Also fail on a job that is broken, or whose runs are not starting or are always
-                skipped, on a dead lock, on a source that fails, on a refused edit of a crontab, and
-                on jobs that the store lost.
+                skipped, on a dead lock, on a source that fails, on a refused edit of a crontab, on
+                jobs that the store lost, and on a channel that can't be reached.
             local: Count only the beats on this host.
             within: How lately a beat must have been at work.
             overdue: With `jobs`, how long a slot may wait to start.
@@ -253,6 +255,18 @@ class Control:
         from prometheus_client import generate_latest
 
         return generate_latest(registry).decode()
+
+    def notify(self, *, test: bool = False) -> builtins.list[ChannelReport]:
+        """Return the channels of `crond_notify`, each with what waits for it and its `error`.
+
+        Args:
+            test: Send each a message from this process, and report how that went. It needs no
+                Redis.
+
+        Raises:
+            ConfigError: `crond_notify` is not set, or the `notify` extra is missing.
+        """
+        return channels.list_channels(self._inventory, test=test)
 
     def pause(self, name: str, note: str = "") -> bool:
         """Stop sending a job, on every beat within 2 s. Its slots are recorded as skipped.
@@ -369,7 +383,7 @@ class Control:
         """Release a lock whose holder is dead, and return the verdict on that holder.
 
         Args:
-            name: The lock's name, as `locks` gives it.
+            name: The lock's name, as `locks` gives it, or that of the job whose lock it is.
             force: Release it whatever the verdict. A live holder is then stopped, in about 2 s.
 
         Raises:
@@ -472,7 +486,7 @@ class Control:
 
     def _metrics_registry(self, *, survives_outage: bool) -> Any:
         try:
-            from celery_crond.control.metrics import make_registry
+            from celery_crond.control.metrics.registry import make_registry
         except ModuleNotFoundError:
             raise ConfigError("metrics need prometheus-client, the `metrics` extra") from None
-        return make_registry(self._inventory, survives_outage=survives_outage)
+        return make_registry(self._inventory.settings, survives_outage=survives_outage)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import tzinfo
 from itertools import islice
 
-from celery_crond.control.inventory import Inventory, KnownJob
+from celery_crond.control.inventory import Inventory
 from celery_crond.control.reports import ComingSlot, OutageForecast
 from celery_crond.errors import ConfigError, StoreError, UnknownJob
 from celery_crond.schedule.entries import read_entry
@@ -16,6 +16,7 @@ from celery_crond.schedule.rule_text import is_rule
 from celery_crond.schedule.slots import Slots, walk
 from celery_crond.schedule.spec import CatchUp
 from celery_crond.schedule.timing import TimingKind
+from celery_crond.sources.known_jobs import KnownJob
 from celery_crond.util.times import NEVER, SECOND, parse_duration, parse_instant, to_iso
 
 MOST_SLOTS = 100_000

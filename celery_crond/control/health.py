@@ -2,14 +2,16 @@
 
 import socket
 
+from celery_crond.alerts.holdup import find_holdup
+from celery_crond.control.channels import report_failing_channels
 from celery_crond.control.crontabs import report_refusals
-from celery_crond.control.holdup import find_holdup
-from celery_crond.control.inventory import Inventory, KnownJob
+from celery_crond.control.inventory import Inventory
 from celery_crond.control.jobs import AT_REST, RECENT, summarise
 from celery_crond.control.locks import list_locks
 from celery_crond.control.reports import JobSummary, Problem, error_of
 from celery_crond.control.sources import report_lost_jobs, report_sources
 from celery_crond.locks.verdict import Verdict
+from celery_crond.sources.known_jobs import KnownJob
 from celery_crond.store.reading import read_overview
 from celery_crond.util.times import format_duration, whole_seconds
 
@@ -36,7 +38,7 @@ def check_jobs(inventory: Inventory, overdue_after: int, most_skips: int) -> lis
         job = summarise(known, now, overdue_after)
         for problem in diagnose_job(known, job, now, overdue_after, most_skips):
             found.append(error_of(problem["code"], f"{known.name!r} {problem['message']}"))
-    return found + check_locks(inventory)
+    return [*found, *check_locks(inventory), *report_failing_channels(inventory)]
 
 
 def check_origins(inventory: Inventory) -> list[Problem]:

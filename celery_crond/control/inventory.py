@@ -4,80 +4,29 @@ import heapq
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import groupby, islice
-from typing import Any, NamedTuple
+from typing import Any
 from weakref import WeakSet
 
 from celery_crond.beat.roster import version_of
-from celery_crond.errors import CrondError, UnknownJob
+from celery_crond.errors import UnknownJob
 from celery_crond.preflight.routes import find_queue_of_hosts
 from celery_crond.schedule.entries import Defaults
-from celery_crond.schedule.job import Job, Policy
-from celery_crond.schedule.timing import Timing, read_timing
+from celery_crond.schedule.job import Job
 from celery_crond.settings import Settings
-from celery_crond.sources.added import AddedJobReader
 from celery_crond.sources.catalog import Catalog
 from celery_crond.sources.configuration import entry_defaults, load_catalog
+from celery_crond.sources.known_jobs import KnownJob, KnownJobReader
 from celery_crond.store.hosts import read_hosts
 from celery_crond.store.names import count_names, sort_key, walk_names
-from celery_crond.store.reading import StoredJob, read_broken_names, read_jobs, read_overview
+from celery_crond.store.reading import read_broken_names, read_jobs, read_overview
 from celery_crond.store.store import Store
 from celery_crond.store.suspects import Unserved, find_unserved
 from celery_crond.util.suggest import suggest
-from celery_crond.util.text import printable
 from celery_crond.util.times import NEVER
 
 # Importing runs Django's checks, which is too slow for each request that makes a `Control`.
 _imported: WeakSet[Any] = WeakSet()
 _MOST_SEARCHED_FOR_A_HINT = 20_000
-
-
-class KnownJob(NamedTuple):
-    """What the store has about a job, with the job's definition."""
-
-    stored: StoredJob
-    # None if this process has no definition of it; `problem` says why, if it is broken.
-    job: Job | None
-    source: str
-    problem: str | None = None
-
-    @property
-    def name(self) -> str:
-        return self.stored.name
-
-    @property
-    def timing(self) -> Timing | None:
-        if self.job:
-            return self.job.timing
-        return read_timing(self.stored.state.timing) if self.stored.state else None
-
-    @property
-    def is_listed(self) -> bool:
-        """A job that was removed still has its history for a day, and nothing else."""
-        return bool(self.job or self.stored.spec or self.stored.state)
-
-    @property
-    def is_broken(self) -> bool:
-        """A stored entry that this process can't read may be fine for a beat, which has its key."""
-        return self.problem is not None and (bool(self.stored.broken) or not self.stored.state)
-
-    @property
-    def is_out_of_force(self) -> bool:
-        """Whether it is a crontab line of which a version with another name runs."""
-        return self.stored.name_in_force not in (None, self.name)
-
-    @property
-    def is_enabled(self) -> bool:
-        return self.timing is None or self.timing.is_enabled
-
-    @property
-    def policy(self) -> Policy:
-        return self.job.policy if self.job else Policy()
-
-    @property
-    def zone(self) -> str:
-        if self.job:
-            return self.job.zone
-        return self.timing.zone if self.timing and self.timing.zone else "UTC"
 
 
 class Inventory:
@@ -142,12 +91,7 @@ class Inventory:
         for stored in read_jobs(
             self.store, names, runs, open_runs=open_runs, brief=brief, failures_since=failures_since
         ):
-            if stored.name in configured:
-                yield KnownJob(stored, configured[stored.name], "config")
-            elif not stored.spec:
-                yield KnownJob(stored, None, "store")
-            else:
-                yield self._read_added(stored)
+            yield self._reader.define(stored, configured)
 
     def find(self, name: str, runs: int = 1, *, open_runs: int | None = None) -> KnownJob:
         (known,) = self.read([name], runs, open_runs=open_runs)
@@ -176,16 +120,6 @@ class Inventory:
         beats = read_overview(self.store).beats
         return {beat["version"] for beat in beats if beat["live"] and beat.get("ready")}
 
-    def _read_added(self, stored: StoredJob) -> KnownJob:
-        source = stored.group.name if stored.group and stored.group.is_source else "added"
-        if stored.broken:
-            return KnownJob(stored, None, source, stored.broken)
-        try:
-            job, _ = self._added.read(stored.name, stored.spec)
-        except CrondError as error:
-            return KnownJob(stored, None, source, printable(error))
-        return KnownJob(stored, job, source)
-
     @cached_property
     def _configured_names(self) -> list[str]:
         return sorted(self.catalog.jobs, key=sort_key)
@@ -195,5 +129,5 @@ class Inventory:
         return version_of(self.catalog.jobs)
 
     @cached_property
-    def _added(self) -> AddedJobReader:
-        return AddedJobReader(self.settings, self.store.namespace)
+    def _reader(self) -> KnownJobReader:
+        return KnownJobReader(self.settings, self.store.namespace)

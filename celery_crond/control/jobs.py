@@ -5,18 +5,17 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import cast
 
+from celery_crond.alerts.holdup import OVERDUE, find_holdup
 from celery_crond.control.actions import list_actions
 from celery_crond.control.crontabs import find_disputed_lines, index_by_job
-from celery_crond.control.holdup import find_holdup
-from celery_crond.control.inventory import Inventory, KnownJob
-from celery_crond.control.locks import list_locks
+from celery_crond.control.inventory import Inventory
+from celery_crond.control.locks import find_locks_of
 from celery_crond.control.reports import (
     HourReport,
     JobDefinition,
     JobDetails,
     JobStatus,
     JobSummary,
-    LockReport,
     PauseReport,
     TimingEditReport,
     VersionReport,
@@ -25,18 +24,17 @@ from celery_crond.control.runs import describe_run, newest_first
 from celery_crond.control.timing_text import describe_timing
 from celery_crond.runs.outcomes import FAILURES, Outcome
 from celery_crond.runs.states import RunState
-from celery_crond.runs.ticket import run_id
 from celery_crond.schedule.actions import Call, Command
 from celery_crond.schedule.job import Job
 from celery_crond.schedule.timing import TimingKind, read_timing
+from celery_crond.sources.known_jobs import KnownJob
 from celery_crond.store.reading import StoredJob
 from celery_crond.store.records import TimingEdit, read_hourly_counts
 from celery_crond.util.fingerprint import qualified_name
 from celery_crond.util.text import redact
-from celery_crond.util.times import DAY, HOUR, MINUTE, NEVER, SECOND, to_iso, to_iso_if_any
+from celery_crond.util.times import DAY, HOUR, NEVER, SECOND, to_iso, to_iso_if_any
 
 RECENT = 10
-OVERDUE = MINUTE
 # The states in which no run is expected.
 AT_REST = ("paused", "undeclared", "disabled", "standby", "replaced")
 _COUNTED = 7 * DAY
@@ -55,7 +53,7 @@ def show_job(inventory: Inventory, name: str) -> JobDetails:
         "checkpoint": to_iso(stored.state.checkpoint, known.zone) if stored.state else None,
         "last_edit": _describe_edit(stored.edit, known.zone) if stored.edit else None,
         "actions": list_actions(store, name, known.zone),
-        "lock": _find_lock(inventory, known),
+        "lock": next(iter(find_locks_of(inventory, known)), None),
         "hosts": list(inventory.find_hosts(job)) if job and job.policy.each_host else None,
         "runs": [describe_run(known, record, store.namespace, now) for record in records],
         "hours": _count_by_hour(known, now),
@@ -83,12 +81,11 @@ def summarise(
     if known.timing:
         written, in_words = describe_timing(known.timing, zone, known.policy.exclusions)
     pause: PauseReport | None = None
-    if stored.pause and stored.pause.resumed is None:
+    if stored.pause and known.is_paused:
         since = to_iso(stored.pause.since, zone)
         pause = {"since": since, "note": stored.pause.note, "by": stored.pause.by}
-    next_slot = _next_slot(known, now)
-    is_at_rest = pause or known.is_out_of_force
-    is_overdue = not is_at_rest and find_holdup(known, now, overdue_after) is not None
+    next_slot = None if known.is_at_rest else _next_slot(known, now)
+    is_overdue = not known.is_at_rest and find_holdup(known, now, overdue_after) is not None
     status: JobStatus = "paused" if pause else _find_status(known, next_slot, is_overdue)
     return {
         "name": known.name,
@@ -102,9 +99,9 @@ def summarise(
         "schedule": written,
         "description": in_words,
         "timezone": zone,
-        "next": None if is_at_rest or next_slot == NEVER else to_iso_if_any(next_slot, zone),
+        "next": None if next_slot == NEVER else to_iso_if_any(next_slot, zone),
         "state": status,
-        "overdue": is_overdue and status != "undeclared",
+        "overdue": is_overdue,
         "pause": pause,
         "problem": known.problem,
         "recent": [record["outcome"] for record in reversed(newest_first(stored)[:RECENT])],
@@ -133,7 +130,7 @@ def _find_status(known: KnownJob, next_slot: int | None, is_overdue: bool) -> Jo
     stored, timing = known.stored, known.timing
     if known.is_broken:
         return "broken"
-    if known.source == "store" and not (stored.is_declared or known.is_out_of_force):
+    if known.is_undeclared:
         return "undeclared"
     if any(run.get("state") == RunState.RUNNING for run in stored.open):
         return "running"
@@ -148,21 +145,6 @@ def _find_status(known: KnownJob, next_slot: int | None, is_overdue: bool) -> Jo
     if next_slot == NEVER and timing and timing.kind not in _WITHOUT_SLOTS:
         return "done"
     return "scheduled"
-
-
-def _find_lock(inventory: Inventory, known: KnownJob) -> LockReport | None:
-    """A task's lock is named by its arguments, so it is also found by the run that holds it."""
-    namespace, job, stored = inventory.store.namespace, known.job, known.stored
-    run_ids = {run_id(namespace, known.name, run["key"]) for run in (*stored.open, *stored.history)}
-    names = {job.task} if job else set()
-    if job and job.action and job.action.lock:
-        names.add(job.action.lock.name or job.name)
-    elif job and job.rules.is_task_locked:
-        names.add(job.rules.lock_name or job.name)
-    for lock in list_locks(inventory):
-        if lock["name"] in names or (lock["holder"] and lock["holder"]["task_id"] in run_ids):
-            return lock
-    return None
 
 
 def _describe_edit(edit: TimingEdit, zone: str) -> TimingEditReport:
@@ -210,6 +192,7 @@ def _define(job: Job) -> JobDefinition:
         found["line"] = job.crontab_line and job.crontab_line.where
         found |= {"user": action.user, "cwd": action.cwd, "output": action.output}
         found["env"] = sorted(action.env) or None
+        found["mail_to"] = action.mail_to and list(action.mail_to.recipients)
     else:
         target = action.target
         found["call"] = target if isinstance(target, str) else qualified_name(target)
@@ -225,6 +208,8 @@ def _define(job: Job) -> JobDefinition:
     found["queue"] = getattr(queue, "name", queue)
     found["each_host"] = policy.each_host or None
     found["exclude"] = policy.exclusions and list(policy.exclusions.written)
+    found["notify"] = None if job.notify is None else list(job.notify)
+    found["ping"] = True if job.ping else None  # Whoever has its URL could fake a success.
     found["catch_up"] = policy.catch_up
     found["catch_up_window"] = policy.window and policy.window / SECOND
     found["catch_up_limit"] = policy.limit if policy.catch_up == "all" else None

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import get_args
 
+from celery_crond.alerts.holdup import OVERDUE
 from celery_crond.control.crontabs import find_disputed_lines, index_by_job
 from celery_crond.control.inventory import Inventory
-from celery_crond.control.jobs import OVERDUE, RECENT, summarise
+from celery_crond.control.jobs import RECENT, summarise
 from celery_crond.control.reports import JobStatus, JobSummary
 from celery_crond.control.suspects import walk_held_up_jobs
 from celery_crond.errors import ConfigError
@@ -18,9 +19,9 @@ from celery_crond.schedule.timing import DISABLED
 from celery_crond.store.names import is_indexed, sort_key
 from celery_crond.store.reading import (
     find_added_jobs,
-    find_running_jobs,
     read_broken_names,
     read_pauses,
+    read_running_since,
 )
 from celery_crond.store.suspects import walk_failing
 from celery_crond.util.suggest import suggest
@@ -106,7 +107,7 @@ def _may_have_state(inventory: Inventory, state: str | None) -> set[str] | None:
     if state == "paused":
         return set(read_pauses(store))
     if state == "running":
-        return find_running_jobs(store)
+        return set(read_running_since(store))
     if state == "broken":
         return read_broken_names(store)
     if state == "overdue":

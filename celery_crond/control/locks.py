@@ -5,13 +5,15 @@ import logging
 from celery_crond.control.actions import record_action
 from celery_crond.control.inventory import Inventory
 from celery_crond.control.reports import LockReport, ReleasedLock
-from celery_crond.errors import CrondError, LockBusy
+from celery_crond.errors import CrondError, LockBusy, UnknownJob
 from celery_crond.locks.app_context import AppContext
 from celery_crond.locks.holders_run import stop_run_of
 from celery_crond.locks.redis import RedisLocker
 from celery_crond.locks.verdict import Verdict, judge
 from celery_crond.runs.ending import Stop
 from celery_crond.runs.outcomes import Reason
+from celery_crond.runs.ticket import run_id
+from celery_crond.sources.known_jobs import KnownJob
 from celery_crond.store.locks import read_value, release
 from celery_crond.store.reading import read_locks
 from celery_crond.store.store import Store
@@ -38,8 +40,26 @@ def list_locks(inventory: Inventory) -> list[LockReport]:
     ]
 
 
+def find_locks_of(inventory: Inventory, known: KnownJob) -> list[LockReport]:
+    """A task's lock is named by its arguments, so it is also found by the run that holds it."""
+    namespace, job, stored = inventory.store.namespace, known.job, known.stored
+    run_ids = {run_id(namespace, known.name, run["key"]) for run in (*stored.open, *stored.history)}
+    names = {job.task} if job else set()
+    if job and job.action and job.action.lock:
+        names.add(job.action.lock.name or job.name)
+    elif job and job.rules.is_task_locked:
+        names.add(job.rules.lock_name or job.name)
+    return [
+        lock
+        for lock in list_locks(inventory)
+        if lock["name"] in names or (lock["holder"] and lock["holder"]["task_id"] in run_ids)
+    ]
+
+
 def unlock(inventory: Inventory, name: str, by: str, *, force: bool) -> ReleasedLock:
     store, context = lock_store(inventory), AppContext.of(inventory.settings.app)
+    if read_value(store, name) is None:
+        name = _name_lock_of_job(inventory, name) or name
     if (value := read_value(store, name)) is None:
         held = [lock.name for lock in read_locks(store)]
         raise CrondError(f"no one holds the lock {name!r:.200}{suggest(name[:200], held)}")
@@ -58,3 +78,14 @@ def unlock(inventory: Inventory, name: str, by: str, *, force: bool) -> Released
     record_action(inventory.store, "unlock", None, by, detail)
     log(logging.WARNING, "lock_released", "Released the lock {lock} ({reason})", by=by, **report)
     return report
+
+
+def _name_lock_of_job(inventory: Inventory, job: str) -> str | None:
+    try:
+        known = inventory.find(job, inventory.settings.history_limit)
+    except UnknownJob:
+        return None
+    names = [lock["name"] for lock in find_locks_of(inventory, known)]
+    if len(names) > 1:
+        raise CrondError(f"{job!r} holds several locks, so name one: {', '.join(map(repr, names))}")
+    return names[0] if names else None

@@ -92,6 +92,16 @@ class SyncReport(TypedDict):
     removed: list[str]
 
 
+class ChannelReport(TypedDict):
+    name: str
+    # Such as "Slack". None if its URL can't be used.
+    service: str | None
+    # How many alerts. None in a test, which does not ask the store.
+    waiting: int | None
+    # Why the last try failed.
+    error: str | None
+
+
 class ImportedJob(TypedDict):
     job: str
     result: ImportResult
@@ -181,6 +191,9 @@ class JobDefinition(TypedDict, total=False):
     line: str
     exclude: list[str]
     catch_up: CatchUp
+    notify: list[str]
+    ping: bool
+    mail_to: list[str]
     catch_up_window: float
     catch_up_limit: int
     jitter_delay: float

@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from celery_crond.control.forecast import read_time
-from celery_crond.control.inventory import Inventory, KnownJob
+from celery_crond.control.inventory import Inventory
 from celery_crond.control.reports import AttemptReport, RunReport, SentRun
 from celery_crond.errors import ConfigError
 from celery_crond.runs.outcomes import FAILURES, Outcome, Reason
 from celery_crond.runs.states import RunState
 from celery_crond.runs.ticket import Ticket, host_of_key, slot_of_key
 from celery_crond.settings import LONGEST_HISTORY
+from celery_crond.sources.known_jobs import KnownJob
 from celery_crond.store.reading import StoredJob, read_last_failures, read_overview, read_run
 from celery_crond.store.records import AttemptRecord, RunRecord
 from celery_crond.util.batches import batches

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from celery_crond.control.inventory import Inventory
 from celery_crond.store.names import is_indexed
-from celery_crond.store.suspects import walk_due, walk_held_up, walk_waiting
+from celery_crond.store.suspects import walk_suspects
 
 
 def walk_held_up_jobs(inventory: Inventory, since: int) -> Iterator[str]:
@@ -13,7 +13,5 @@ def walk_held_up_jobs(inventory: Inventory, since: int) -> Iterator[str]:
     if not is_indexed(store):
         yield from inventory.names()
         return
-    yield from walk_held_up(store)
-    yield from walk_due(store, since)
-    yield from walk_waiting(store, since)
+    yield from walk_suspects(store, since)
     yield from inventory.find_unserved(since).behind

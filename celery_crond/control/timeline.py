@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from celery_crond.control.forecast import slots_of
-from celery_crond.control.inventory import KnownJob
 from celery_crond.control.runs import newest_first
 from celery_crond.runs.outcomes import Outcome
 from celery_crond.runs.ticket import host_of_key, slot_of_key
 from celery_crond.schedule.slots import Slots
+from celery_crond.sources.known_jobs import KnownJob
 from celery_crond.store.records import RunRecord, read_hourly_counts
 from celery_crond.util.times import HOUR, NEVER
 

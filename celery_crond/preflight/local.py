@@ -26,6 +26,7 @@ from celery_crond.schedule.actions import (
     refuse_unfit_arguments,
 )
 from celery_crond.schedule.job import Job
+from celery_crond.settings import Settings
 from celery_crond.sources.message_check import MessageCheck
 from celery_crond.util.platforms import IS_POSIX
 from celery_crond.util.text import describe_error
@@ -56,6 +57,7 @@ class _Inspector:
     def __init__(self, app: Any) -> None:
         self._app = app
         self._messages = MessageCheck(app)
+        self._can_mail = bool(Settings(app).mail_channels)
         self._which = cache(shutil.which)
         self._overrides = cache(overrides)
         self._is_accepted = cache(partial(_is_accepted, app))
@@ -64,6 +66,8 @@ class _Inspector:
         """Gives a code and a cause for each warning."""
         if isinstance(job.action, Command):
             yield from self._inspect_command(job.action)
+            if job.action.mail_to and not self._can_mail:
+                yield "no_mail_url", "MAILTO sends no mail until crond_notify has a mailto:// URL"
         elif isinstance(job.action, Call):
             yield from _inspect_call(job.action)
         elif task := self._app.tasks.get(job.task):

@@ -17,6 +17,16 @@ class HolderSummary(TypedDict):
     task_id: str | None
 
 
+class Mail(TypedDict):
+    """A command's output, for the `MAILTO` of its crontab."""
+
+    recipients: list[str]
+    # Empty without `MAILFROM`.
+    sender: str
+    subject: str
+    body: str
+
+
 class Stop(NamedTuple):
     """Why a run is to end as `stopped`, and who asked."""
 
@@ -40,6 +50,8 @@ class Ending:
     exit_code: int | None = None
     signal: str | None = None
     output: str | None = None
+    # It is passed on, and is no part of the record.
+    mail: Mail | None = None
     # Of a run that was skipped because its lock was busy.
     verdict: str | None = None
     holder: HolderSummary | None = None

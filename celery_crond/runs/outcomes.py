@@ -32,6 +32,7 @@ class Outcome(StrEnum):
 
 
 FAILURES = frozenset({Outcome.FAILED, Outcome.TIMED_OUT, Outcome.LOST})
+FINAL_OUTCOMES = tuple(each for each in Outcome if each not in (Outcome.SENT, Outcome.RUNNING))
 
 
 class Reason(StrEnum):
@@ -96,3 +97,7 @@ class Reason(StrEnum):
     # With `each_host`. A run whose host goes between two attempts is `lost`.
     HOST_GONE = "host_gone"
     NO_HOST = "no_host"
+
+
+# A slot that was left out for one of these need not be followed by a newer one.
+TOO_LATE = frozenset({Reason.EXPIRED, Reason.TOO_LATE, Reason.WINDOW})

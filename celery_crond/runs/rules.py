@@ -26,6 +26,8 @@ class RunRules(NamedTuple):
     headers_digest: str = ""
     # Of a crontab line, as its sender has it.
     version: str = ""
+    # Whether the entry has `ping`. Its URL is in no message, as only beats need it.
+    is_pinged: bool = False
 
 
 NO_RULES = RunRules()

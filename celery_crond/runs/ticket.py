@@ -124,13 +124,22 @@ class Ticket(NamedTuple):
     @classmethod
     def from_key(cls, namespace: str, job: str, key: str, zone: str) -> Self:
         """As much of a ticket as the store keeps."""
-        suffix = key.partition("@")[0].removeprefix("-").partition("-")[2]
-        return cls(namespace, job, slot_of_key(key), zone, suffix=suffix, host=host_of_key(key))
+        suffix, host = _suffix_of_key(key), host_of_key(key)
+        return cls(namespace, job, slot_of_key(key), zone, suffix=suffix, host=host)
 
 
 def slot_of_key(key: str) -> int:
     slot = int(key.partition("@")[0].removeprefix("-").partition("-")[0])
     return -slot if key.startswith("-") else slot
+
+
+def is_claimed_key(key: str) -> bool:
+    """Whether a beat claimed the run, as opposed to an operator or a boot."""
+    return not _suffix_of_key(key)
+
+
+def _suffix_of_key(key: str) -> str:
+    return key.partition("@")[0].removeprefix("-").partition("-")[2]
 
 
 def host_of_key(key: str) -> str:

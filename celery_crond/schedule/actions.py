@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from celery_crond.errors import ConfigError
+from celery_crond.schedule.crontab.mail import MailTo
 from celery_crond.schedule.lock_options import LockOptions, lock_options
 from celery_crond.util.suggest import suggest
 from celery_crond.util.times import parse_duration
@@ -28,6 +29,7 @@ class Command:
     user: str | None
     # A crontab's command starts in its user's home, as under cron.
     starts_at_home: bool = False
+    mail_to: MailTo | None = None
 
     @property
     def script(self) -> str | None:

@@ -8,6 +8,7 @@ from typing import Any, get_args
 
 from celery_crond.errors import ConfigError
 from celery_crond.schedule.actions import Call, Command, read_call, read_command
+from celery_crond.schedule.alert_keys import read_notify, read_ping
 from celery_crond.schedule.entry_rules import read_entry_rules
 from celery_crond.schedule.exclusions import read_exclusions
 from celery_crond.schedule.job import CALL_TASK, DEFAULT_CATCH_UP_LIMIT, SHELL_TASK, Job, Policy
@@ -60,6 +61,8 @@ _MOVED_KEYS = _SCHEDULING_KEYS | {
     "each_host",
     "description",
     "tags",
+    "notify",
+    "ping",
 }
 _NOTHING: Mapping[str, Any] = {}
 _CATCH_UPS = get_args(CatchUp)
@@ -75,6 +78,8 @@ class Defaults:
     cron_deadline: int | None = None
     # Raises ConfigError if no run of the job could succeed.
     check_message: Callable[[Job], None] = lambda job: None
+    # If there are none, as on a developer's machine, an entry may name any.
+    channels: frozenset[str] = frozenset()
 
 
 def read_entry(name: object, entry: object, defaults: Defaults) -> Job:
@@ -123,6 +128,8 @@ def read_entry(name: object, entry: object, defaults: Defaults) -> Job:
         rules=read_entry_rules(entry, action, options),
         description=read_description(entry),
         tags=read_tags(entry),
+        notify=read_notify(entry, defaults.channels),
+        ping=read_ping(entry),
     )
     defaults.check_message(job)
     return job

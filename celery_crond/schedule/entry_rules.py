@@ -11,7 +11,7 @@ from celery_crond.util.times import parse_duration
 
 MOST_RETRIES = 1000
 
-_KEYS = frozenset({"retries", "retry_delay", "lock", "timeout"})
+_KEYS = frozenset({"retries", "retry_delay", "lock", "timeout", "ping"})
 
 
 def read_entry_rules(
@@ -27,6 +27,7 @@ def read_entry_rules(
         retries=retries,
         retry_delay=DEFAULT_RETRY_DELAY if delay is None else parse_duration(delay, "retry_delay"),
         headers_digest=approximate_digest(headers) if headers else "",
+        is_pinged=bool(entry.get("ping")),
     )
     if action is not None:
         return rules._replace(on_busy=action.lock.on_busy if action.lock else None)

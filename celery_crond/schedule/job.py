@@ -54,6 +54,9 @@ class Job:
     rules: RunRules = NO_RULES
     description: str | None = None
     tags: tuple[str, ...] = ()
+    # The names of its channels. None stands for all.
+    notify: tuple[str, ...] | None = None
+    ping: str | None = None
     is_added: bool = False
     crontab_line: CrontabLine | None = None
 

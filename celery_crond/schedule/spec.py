@@ -59,6 +59,9 @@ class JobSpec(ShellOptions, total=False):
         cwd: The folder in which a command starts.
         stdin: Text for a command's standard input.
         user: The user that a command runs as, which takes a worker that is root.
+        notify: The channels of `crond_notify` that get its alerts, or False. The default is all.
+        ping: A monitor's URL, which is called when a run starts and ends. Only in the
+            configuration and in crontabs.
         name: Accepted and unused, as is `total_run_count`, so that Celery's entries fit.
     Example:
         invoices: JobSpec = {"task": "shop.invoice", "schedule": "0 5 * * *", "catch_up": "all"}
@@ -84,6 +87,8 @@ class JobSpec(ShellOptions, total=False):
     jitter: Duration
     retries: int
     retry_delay: Duration
+    notify: Sequence[str] | str | bool
+    ping: str | None
     start: datetime | str
     end: datetime | str
     name: str

@@ -49,6 +49,9 @@ def write_entry(job: Job, namespace: str, key: bytes | None) -> str:
     entry, timing = job.entry, job.timing
     if job.kind == "call":
         raise ConfigError("a job that is added at run time is a task or a shell job, not a call")
+    if job.ping:
+        # Or whoever may add a job could have the beats call any address.
+        raise ConfigError("ping is only for jobs in the configuration and in crontabs")
     if timing.kind in (TimingKind.IS_DUE, TimingKind.TRIGGER, TimingKind.REBOOT):
         raise ConfigError(
             "a job that is added at run time takes cron text, an interval, a rule, a time, or a "
@@ -89,7 +92,9 @@ class AddedJobReader:
         self._namespace = namespace
         self._key = settings.signing_key
         # What was stored stays a job, so that each of its runs that fails has a record.
-        self._defaults = replace(entry_defaults(settings.app), check_message=lambda job: None)
+        self._defaults = replace(
+            entry_defaults(settings.app), check_message=lambda job: None, channels=frozenset()
+        )
 
     def read(self, name: str, spec: str) -> tuple[Job, int]:
         """The job, and since when it has had its timing. Raises a CrondError if it is broken."""

@@ -55,10 +55,13 @@ def load_entries(
 
 def entry_defaults(app: Any) -> Defaults:
     conf, deadline = app.conf, app.conf.beat_cron_starting_deadline
+    channels = Settings(app).channels
     return Defaults(
         name_zone(conf.timezone or "UTC") if conf.timezone or conf.enable_utc else None,
         None if deadline is None else max(int(deadline * SECOND), SECOND),
         MessageCheck(app).refuse_what_must_fail,
+        # A process that lacks a URL may not know its name either.
+        frozenset(channels if all(channels.values()) else ()),
     )
 
 

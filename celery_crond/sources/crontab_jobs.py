@@ -29,7 +29,7 @@ def with_crontabs(
         if (job := catalog.add(line.name, line.entry, defaults, line.where)) is None:
             continue
         assert isinstance(job.action, Command)
-        job.action = replace(job.action, starts_at_home=True)
+        job.action = replace(job.action, starts_at_home=True, mail_to=line.mail_to)
         job.crontab_line, job.rules = line, job.rules._replace(version=line.version)
         if doubt := zone_check.find_doubt(job):
             del catalog.jobs[job.name]

@@ -107,13 +107,16 @@ class BeatSession:
         is_standing: bool = True,
         sources: Sequence[str] = (),
         report_to: str | None = None,
+        delivers: Sequence[str] = (),
     ) -> None:
         """Workers rely on a standing beat to send parked runs, and not on a single pass.
 
-        `report_to` is the one of the beat's sources that keeps a record of the runs.
+        `report_to` is the one of the beat's sources that keeps a record of the runs. The store
+        keeps events and mail only while some beat `delivers` them.
         """
         self._sources, self._report_to = sources, report_to
-        self._added_count = 0
+        self._delivers = delivers
+        self._added_count = self._resets = 0
         self.store = store
         self.is_standing = is_standing
         self.id = secrets.token_hex(8)
@@ -141,14 +144,16 @@ class BeatSession:
         if refusal:
             record["refusal"] = refusal
         record |= {"host": socket.gethostname(), "pid": os.getpid(), "sources": self._sources}
+        record["delivers"] = self._delivers
         reply = self._run(
             "beat/join",
             record=record,
             history_limit=history_limit,
             new_epoch=secrets.token_hex(6),
             added_count=self._added_count,
+            resets=self._resets,
         )
-        self.epoch = reply["epoch"]
+        self.epoch, self._resets = reply["epoch"], reply["resets"]
         return Joined(bool(reply["forgot"]), reply["added_lost"])
 
     def declare(self, offers: Sequence[Offer], *, restoring: bool) -> Declared:

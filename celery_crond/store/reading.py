@@ -42,6 +42,9 @@ class Overview(NamedTuple):
     # How many added jobs the store has lost, and when, until an operator acknowledges that.
     added_lost: int
     added_lost_at: int | None
+    # How often it was found to have lost data, and when last.
+    resets: int
+    reset_at: int | None
 
 
 class StoredJob(NamedTuple):
@@ -95,6 +98,8 @@ def read_overview(store: Store, recent: int = 0) -> Overview:
         epoch=reply.get("epoch"),
         added_lost=reply.get("added_lost", 0),
         added_lost_at=reply.get("added_lost_at"),
+        resets=reply.get("resets", 0),
+        reset_at=reply.get("reset_at"),
     )
 
 
@@ -185,9 +190,20 @@ def find_added_jobs(store: Store, mentions: Sequence[str]) -> set[str]:
     return set(scan(store, "specs", containing=mentions).values)
 
 
-def find_running_jobs(store: Store) -> set[str]:
-    found = scan(store, "runs", containing=[f'"state":"{RunState.RUNNING}"']).values
-    return {field.partition(" ")[2] for field in found}
+def read_running_since(store: Store) -> dict[str, int]:
+    """For each job that has a run going on, when the oldest of those started."""
+    found: dict[str, int] = {}
+    running = scan(store, "runs", containing=[f'"state":"{RunState.RUNNING}"'])
+    for field, text in running.values.items():
+        job, started = field.partition(" ")[2], read_record(text).get("started", running.now)
+        found[job] = min(started, found.get(job, started))
+    return found
+
+
+def read_declared_names(store: Store) -> set[str]:
+    """Of the jobs that the configuration of some live beat declares."""
+    rosters = {beat["roster"] for beat in read_overview(store).beats if beat["live"]}
+    return {name for roster in rosters for name in scan(store, f"declared:{roster}").values}
 
 
 def read_locks(store: Store) -> list[StoredLock]:

@@ -33,6 +33,7 @@ class Delivery(NamedTuple):
     max_retries: int
     retry_delay: int
     acks_late: bool
+    is_pinged: bool
 
     @classmethod
     def of(cls, ticket: Ticket, attempt: int = 0, retries: int = 0, *, acks_late: bool) -> Self:
@@ -47,6 +48,7 @@ class Delivery(NamedTuple):
             max_retries=ticket.rules.retries,
             retry_delay=ticket.rules.retry_delay,
             acks_late=acks_late,
+            is_pinged=ticket.rules.is_pinged,
         )
 
 
@@ -70,6 +72,8 @@ class Arrival(NamedTuple):
     # The key of a broadcast run that this worker's own copy stands for.
     replaces: str | None = None
     is_crontab_line: bool = False
+    # Its slot and its jitter, if a beat claimed it.
+    due_at: int | None = None
 
 
 class GateDecision(StrEnum):

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -81,10 +81,20 @@ class Store:
 
 @cache
 def _load(script: str) -> tuple[str, str]:
-    folder = files(__package__) / "lua"
-    body = (folder / f"{script}.lua").read_text()
-    # The list goes on in the next line after a comma.
-    uses = re.search(r"^-- Uses: ((?:.*,\n)*.*)", body, re.MULTILINE)
-    parts = ["prelude", *re.findall(r"\w+", uses[1] if uses else "")]
-    source = "".join((folder / "shared" / f"{part}.lua").read_text() for part in parts) + body
+    parts = dict.fromkeys(["shared/prelude", *_list_parts(script)])
+    source = "".join(map(_read_part, parts))
     return source, hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()
+
+
+def _list_parts(script: str) -> Iterator[str]:
+    """Each shared part that it uses, after those which that uses, and then the script itself."""
+    # The list goes on in the next line after a comma.
+    uses = re.search(r"^-- Uses: ((?:.*,\n)*.*)", _read_part(script), re.MULTILINE)
+    for name in re.findall(r"\w+", uses[1] if uses else ""):
+        yield from _list_parts(f"shared/{name}")
+    yield script
+
+
+@cache
+def _read_part(name: str) -> str:
+    return (files(__package__) / "lua" / f"{name}.lua").read_text()

@@ -25,17 +25,20 @@ def walk_failing(store: Store) -> Iterator[str]:
     return _walk_down(store, "failing")
 
 
-def walk_held_up(store: Store) -> Iterator[str]:
-    return _walk_down(store, "held_up")
+def walk_suspects(store: Store, since: int) -> Iterator[str]:
+    """The jobs that may have been held up since then. One may come more than once."""
+    yield from _walk_down(store, "held_up")
+    yield from _walk_due(store, since)
+    yield from _walk_waiting(store, since)
 
 
-def walk_due(store: Store, before: int) -> Iterator[str]:
+def _walk_due(store: Store, before: int) -> Iterator[str]:
     """The jobs that a beat should have looked at before then."""
     for roster in ("added", *_walk_down(store, "rosters")):
         yield from _walk_down(store, f"due:{roster}", highest=before)
 
 
-def walk_waiting(store: Store, before: int) -> Iterator[str]:
+def _walk_waiting(store: Store, before: int) -> Iterator[str]:
     """The job of each run that was opened before then, and is not running."""
     cursor = "0"
     while True:

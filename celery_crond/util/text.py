@@ -1,5 +1,6 @@
 """Makes users' text safe to show."""
 
+import os
 import re
 import traceback
 from collections.abc import Iterable
@@ -48,10 +49,16 @@ def hide_url_passwords(text: str) -> str:
     return _QUERY_SECRET.sub(r"\1***", text)
 
 
-def mask_output(output: bytes, secrets: Iterable[bytes]) -> str:
+def mask_secrets(text: str, secrets: Iterable[str]) -> str:
+    for secret in secrets:
+        text = text.replace(secret, "***")
+    return text
+
+
+def mask_output(output: bytes, secrets: Iterable[str]) -> str:
     """A command's output as text, without these secrets and the passwords in URLs."""
     for secret in secrets:
-        output = output.replace(secret, b"***")
+        output = output.replace(os.fsencode(secret), b"***")
     return hide_url_passwords(output.decode(errors="replace"))
 
 

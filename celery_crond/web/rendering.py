@@ -4,6 +4,7 @@ from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
 from celery_crond.control.crontabs import describe_versions
+from celery_crond.runs.explanations import explain_run
 from celery_crond.runs.outcomes import FAILURES
 from celery_crond.util.text import printable, printable_lines
 from celery_crond.web import explanations, formats, summaries
@@ -38,6 +39,7 @@ def set_up(templates: Environment) -> None:
         describe_versions=describe_versions,
         draw_strip=draw_strip,
         explanations=explanations,
+        explain_run=explain_run,
         link=link,
         link_here=link_here,
         list_looks=list_looks,

@@ -37,7 +37,8 @@ _worker_pid = 0
 def install() -> None:
     """All that importing the package does to Celery. A process that is no worker notices little."""
     wrap_all_tracers(_put_gate_around)
-    hide_settings("CROND_REDIS_")  # The store's URL and options can hold a password.
+    # The store's URL and options can hold a password, and the other two are secret URLs.
+    hide_settings("CROND_REDIS_|CROND_NOTIFY|^PING$")
     for name, function in (("celery_crond.shell", shell), ("celery_crond.call", call)):
         shared_task(
             name=name,

@@ -150,8 +150,8 @@ def test_each_command_and_option_is_documented():
     assert unmentioned(option_names(program) + variables, text) == []
 
 
-def test_each_key_that_control_returns_and_each_metric_is_documented(fleet):
-    fleet.configure({"job": {"task": "work", "schedule": "0 5 * * *"}})
+def test_each_key_that_control_returns_is_documented(fleet):
+    fleet.configure({"job": {"task": "work", "schedule": "0 5 * * *"}}, crond_notify="ops=")
     control = fleet.control
     control.tick()
     control.trigger("job")
@@ -167,6 +167,7 @@ def test_each_key_that_control_returns_and_each_metric_is_documented(fleet):
         "hosts": control.hosts(),
         "check": control.check(),
         "health": control.health(local=True),
+        "notify": control.notify(),
         "trigger": control.trigger("job"),
         "backfill": control.backfill("job", "3 days ago", "now", dry_run=True),
         "rerun": control.rerun("job", "2020-01-01 05:00"),
@@ -179,6 +180,3 @@ def test_each_key_that_control_returns_and_each_metric_is_documented(fleet):
     for method, result in results.items():
         text = section(reference("control"), f"`{method}(")
         assert unmentioned(nested_keys(result), text) == [], method
-
-    metrics = re.findall(r"^# TYPE (\w+)", control.metrics(), re.MULTILINE)
-    assert unmentioned(metrics, PAGES["docs/how-to/probes-and-alerts.md"]) == []

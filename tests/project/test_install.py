@@ -19,7 +19,7 @@ from tests.web.serving import serve, sign_in
         pytest.param("lowest", marks=pytest.mark.slow),
     ],
 )
-def test_installed_alone_it_runs_tasks_commands_and_a_crontab(fleet, tmp_path, source):
+def test_installed_alone_it_runs_tasks_commands_and_a_crontab(fleet, tmp_path, webhook, source):
     if source == "lowest":
         requirements = [f"{build_wheel(tmp_path)}[all]", *LOWEST]
     else:
@@ -33,7 +33,9 @@ def test_installed_alone_it_runs_tasks_commands_and_a_crontab(fleet, tmp_path, s
     celery = (programs / "celery", "-A", "shop")
     fleet.start(*celery, "worker", "-c", 2)
     fleet.start(*celery, "beat", "-S", "crond")
-    fleet.start(programs / "celery-crond", "--redis", fleet.redis.url, "--crontab=crontab", "serve")
+    standalone = (programs / "celery-crond", "--redis", fleet.redis.url)
+    channel = f"json://{webhook.address}"
+    fleet.start(*standalone, "--crontab=crontab", "serve")
 
     def has_each_job_succeeded():
         assert [process.poll() for process in fleet.processes] == [None] * 3
@@ -50,7 +52,11 @@ def test_installed_alone_it_runs_tasks_commands_and_a_crontab(fleet, tmp_path, s
 
     if source != "lowest":
         assert "pip install 'celery-crond[web]'" in fleet.run(*celery, "crond", "web").stderr
-        install_more(programs, "celery-crond[web]")
+        refusal = fleet.run(*standalone, "--crontab=crontab", "serve", CROND_NOTIFY=channel)
+        assert refusal.returncode == 1 and "the `notify` extra" in refusal.stderr
+        install_more(programs, "celery-crond[notify,web]")
+    assert fleet.run(*standalone, "notify", "--test", CROND_NOTIFY=channel).returncode == 0
+    assert webhook.titles() == ["Test of alerts"]
     load = sign_in(serve(fleet, program=(*celery, "crond")))
     assert "All is well." in load() and "--page" in load("static/page.css")
     assert "1 beat" in load("fleet") and "At 05:00" in load("preview?schedule=0+5+*+*+*")

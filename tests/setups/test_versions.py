@@ -12,7 +12,7 @@ from tests.support.servers import ROOT, TOOLS
 pytestmark = pytest.mark.slow
 
 SUITES = "adapters store runs schedule beat gate life locks shell operating sources setups".split()
-SUITES += ["web/test_requests.py", "web/test_django.py"]
+SUITES += ["alerts", "web/test_requests.py", "web/test_django.py"]
 ENDS = {
     "oldest": (["python=3.11", "redis-server=6.2"], LOWEST),
     "newest": (["python=3.15", "redis-server=8"], []),

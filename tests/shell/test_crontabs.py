@@ -92,7 +92,7 @@ def test_a_folder_is_read_as_cron_d_is(tmp_path):
         save(tmp_path, f"MAILTO=ops\n@daily root echo {name}\n@hourly root true\n", name)
     catalog = load(tmp_path, system=True)
     assert [job.action.argv[2] for job in catalog.jobs.values()] == ["echo billing", "true"]
-    assert sum("MAILTO sends no mail" in notice for notice in catalog.notices) == 1
+    assert {job.action.mail_to.recipients for job in catalog.jobs.values()} == {("ops",)}
     assert sum("ignored" in notice for notice in catalog.notices) == 2
 
 

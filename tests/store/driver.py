@@ -12,7 +12,7 @@ from celery_crond.store.locks import WorkerIdentity
 from celery_crond.store.reading import read_jobs
 from celery_crond.store.records import write_state
 from celery_crond.store.store import Store
-from celery_crond.util.times import MINUTE
+from celery_crond.util.times import MINUTE, SECOND
 
 START = 2_000_000_040_000
 HOST_TTL = MINUTE
@@ -76,6 +76,14 @@ class StoreDriver(Store):
     def finish(self, delivery, result=SUCCESS, shape=None):
         return runs.finish(self, delivery, result, WORKER, WORKER.pid, shape=shape)
 
+    def record(self, job, ending, slot=None, host="", *, after=SECOND):
+        """Lets that much time pass, and has an operator's run of any job end so."""
+        self.now += after
+        slot = self.now if slot is None else slot
+        ticket = Ticket(self.namespace, job, slot, suffix=f"rerun-{self.now}", host=host)
+        runs.open_runs(self, job, [ticket.key], None, 1, "queue" if host else None)
+        runs.discard(self, ticket, 0, ending, final=True)
+
     def wait(self, span, *, alive=OTHER_WORKER):
         """Lets time pass, in which one worker keeps up its heartbeat."""
         end = self.now + span
@@ -109,6 +117,9 @@ class StoreDriver(Store):
 
     def memory(self):
         return sum(self._client.memory_usage(key, samples=0) for key in self.all_keys())
+
+    def stream_length(self, name):
+        return self._client.xlen(self.key(name))
 
     def job(self):
         (stored,) = read_jobs(self, [JOB.name], 2000)

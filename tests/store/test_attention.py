@@ -9,13 +9,12 @@ from celery_crond.control.attention import find_attention
 from celery_crond.control.inventory import Inventory
 from celery_crond.runs.ending import Ending
 from celery_crond.runs.outcomes import Outcome, Reason
-from celery_crond.runs.ticket import Ticket
 from celery_crond.settings import Settings
-from celery_crond.store import hosts, maintenance, runs
+from celery_crond.store import hosts, maintenance
 from celery_crond.store.locks import WorkerIdentity
 from celery_crond.store.names import is_indexed, sort_key, walk_names
 from celery_crond.store.suspects import walk_failing
-from celery_crond.util.times import DAY, HOUR, SECOND
+from celery_crond.util.times import DAY, HOUR
 from tests.store.driver import FAILURE, SUCCESS
 
 MINUTELY = {"task": "work", "schedule": "* * * * *"}
@@ -30,14 +29,6 @@ class BrokenTrigger:
         if BrokenTrigger.is_broken:
             raise ValueError("no calendar")
         return instant.replace(second=0, microsecond=0, minute=instant.minute + 1)
-
-
-def record(store, job, ending, slot=None, host=""):
-    store.now += SECOND
-    slot = store.now if slot is None else slot
-    ticket = Ticket(store.namespace, job, slot, suffix=f"rerun-{store.now}", host=host)
-    runs.open_runs(store, job, [ticket.key], None, 1, "queue" if host else None)
-    runs.discard(store, ticket, 0, ending, final=True)
 
 
 def troubles(beat):
@@ -57,19 +48,19 @@ def failing(control):
 def test_a_job_is_failing_until_that_slot_or_a_later_one_succeeds(beats, store):
     beat = beats.start(beat_schedule={"a": YEARLY, "b": YEARLY})
     control, slot = beats.control(beat), store.now
-    record(store, "a", FAILURE, slot)
+    store.record("a", FAILURE, slot)
     since = control.show("a")["failing_since"]
-    record(store, "a", FAILURE, slot - DAY)
-    record(store, "a", SUCCESS, slot - DAY)
+    store.record("a", FAILURE, slot - DAY)
+    store.record("a", SUCCESS, slot - DAY)
     for _ in range(60):  # These push the failure out of the history.
-        record(store, "a", Ending(Outcome.SKIPPED, Reason.PILED_UP))
+        store.record("a", Ending(Outcome.SKIPPED, Reason.PILED_UP))
     assert since and control.show("a")["failing_since"] == since
     assert (failing(control), troubles(beat)) == (["a"], {"a": ["failed"]})
 
     control.pause("a")
     assert (failing(control), troubles(beat)) == (["a"], {})
     control.resume("a")
-    record(store, "a", SUCCESS, slot)
+    store.record("a", SUCCESS, slot)
     assert (failing(control), troubles(beat), list(walk_failing(store))) == ([], {}, [])
 
 
@@ -78,12 +69,12 @@ def test_one_hosts_success_does_not_hide_anothers_failure(beats, store, redis_se
     for host in ("one", "two"):
         hosts.check_in(store, WorkerIdentity(host, host, 1), {"queue": 0})
     for way_out in ("success", "leaving"):
-        record(store, "a", FAILURE, host="one")
-        record(store, "a", SUCCESS, host="two")
+        store.record("a", FAILURE, host="one")
+        store.record("a", SUCCESS, host="two")
         assert failing(control) == ["a"]
         if way_out == "leaving":
             redis_server.client.hdel(store.key("serving:queue"), "one")
-        record(store, "a", SUCCESS, host="two" if way_out == "leaving" else "one")
+        store.record("a", SUCCESS, host="two" if way_out == "leaving" else "one")
         assert failing(control) == []
 
 
@@ -108,11 +99,11 @@ def test_a_job_that_no_worker_or_no_beat_serves_is_overdue(beats, store):
 def test_a_job_that_is_starved_or_expires_or_that_only_this_app_has_needs_attention(beats, store):
     beat = beats.start(beat_schedule={"starved": YEARLY, "late": YEARLY})
     for _ in range(4):
-        record(store, "starved", BUSY)
+        store.record("starved", BUSY)
     beats.run_for(1)
     assert troubles(beat) == {}
-    record(store, "starved", BUSY)
-    record(store, "late", Ending(Outcome.EXPIRED, Reason.EXPIRED))
+    store.record("starved", BUSY)
+    store.record("late", Ending(Outcome.EXPIRED, Reason.EXPIRED))
     beat.app.conf.beat_schedule["undeployed"] = YEARLY
     wanted = {"starved": ["job_starved"], "late": ["expired"], "undeployed": ["job_new"]}
     assert troubles(beat) == wanted
@@ -152,7 +143,7 @@ def test_a_page_and_what_needs_attention_read_no_other_jobs(beats, store, monkey
     beat = beats.start(beat_schedule={f"declared-{n}": YEARLY for n in range(300)})
     control = beats.control(beat)
     control.add_many({f"added-{n:04}": YEARLY for n in range(2100)})
-    record(store, "declared-7", FAILURE)
+    store.record("declared-7", FAILURE)
     beats.run_for(1)
     read, run = [], store.run
 
@@ -191,9 +182,9 @@ def test_a_store_of_the_first_release_is_read_whole_until_a_beat_has_indexed_it(
     beat, client = beats.start(), redis_server.client
     control = beats.control(beat)
     control.add_many({f"Job-{n:03}": YEARLY for n in range(700)})
-    record(store, "Job-500", FAILURE)
-    record(store, "Job-600", FAILURE)
-    record(store, "Job-600", SUCCESS)
+    store.record("Job-500", FAILURE)
+    store.record("Job-600", FAILURE)
+    store.record("Job-600", SUCCESS)
     listed = control.list()
     client.delete(store.key("names"), store.key("failing"))
     client.hset(store.key("stats"), "Job-500", '{"counts":{"failed":1}}')
@@ -244,7 +235,7 @@ def test_who_did_what_is_kept_within_bounds_and_goes_with_its_job(beats, store, 
         control.pause("a")
     assert len(control.show("a")["actions"]) == 50
     control.stop("a", all=True)
-    record(store, "a", FAILURE)
+    store.record("a", FAILURE)
     control.remove("a")
     assert failing(control) == []
     redis_server.client.hincrby(store.key("meta"), "uptime", 2 * DAY)

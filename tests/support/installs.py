@@ -9,7 +9,7 @@ from .servers import ROOT
 
 _PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 _EXTRAS = _PROJECT["optional-dependencies"]
-_NEEDS = [*_PROJECT["dependencies"], *_EXTRAS["metrics"], *_EXTRAS["web"]]
+_NEEDS = [*_PROJECT["dependencies"], *_EXTRAS["metrics"], *_EXTRAS["notify"], *_EXTRAS["web"]]
 # The lowest version of each library that the package claims to work with.
 LOWEST = [need.partition(",")[0].replace(">=", "==") for need in _NEEDS]
 

@@ -14,6 +14,7 @@ from werkzeug.utils import redirect
 from celery_crond import RedisLocker
 from celery_crond.control.reports import JobStatus
 from celery_crond.locks.verdict import Evidence
+from celery_crond.runs.explanations import OF_OUTCOMES, OF_REASONS, explain_run
 from celery_crond.runs.outcomes import Outcome, Reason
 from celery_crond.runs.states import Cause
 from celery_crond.web import create_app, explanations
@@ -263,9 +264,9 @@ def test_a_prefix_without_its_slash_is_redirected_by_a_relative_link(page):
 
 
 def test_each_outcome_reason_state_cause_and_verdict_has_its_words():
-    assert explanations.OF_OUTCOMES.keys() == set(Outcome)
-    assert explanations.OF_REASONS.keys() == set(Reason)
+    assert OF_OUTCOMES.keys() == set(Outcome)
+    assert OF_REASONS.keys() == set(Reason)
     assert explanations.OF_STATES.keys() == set(get_args(JobStatus))
     assert explanations.OF_CAUSES.keys() == set(Cause)
     assert explanations.OF_EVIDENCE.keys() == set(Evidence)
-    assert "newer release" in explanations.explain_run("vanished", "unheard_of").meaning
+    assert "newer release" in explain_run("vanished", "unheard_of").meaning

@@ -10,6 +10,7 @@ from itertools import takewhile
 from typing import Any, NamedTuple
 
 from celery_crond.schedule.cron_fields import NICKNAMES
+from celery_crond.schedule.crontab.mail import MailTo
 from celery_crond.util.fingerprint import digest, exact_digest
 
 _ASSIGNMENT = re.compile(r"""\b\w+=("[^"]*"|'[^']*'|\S*)""")
@@ -42,6 +43,7 @@ class CrontabLine:
     traits: Traits
     # A digest of each word of its command, by which lines with the same traits are told apart.
     words: str
+    mail_to: MailTo | None
 
     @cached_property
     def version(self) -> str:

@@ -37,6 +37,10 @@ def _yes_no_or_name(text: str) -> bool | str:
     return _YES_OR_NO.get(text.lower(), text)
 
 
+def _yes_no_or_list(text: str) -> bool | list[str]:
+    return _YES_OR_NO.get(text.lower(), _list(text))
+
+
 # How the text of each key becomes its value. `read_entry` then checks that, as it does any entry's.
 OPTIONS: dict[str, Callable[[str], object]] = {
     "name": str,
@@ -62,6 +66,8 @@ OPTIONS: dict[str, Callable[[str], object]] = {
     "output": str,
     "cwd": str,
     "user": str,
+    "notify": _yes_no_or_list,
+    "ping": str,
 }
 
 

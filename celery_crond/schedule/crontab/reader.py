@@ -6,6 +6,7 @@ from typing import Any
 
 from celery_crond.errors import ConfigError
 from celery_crond.schedule.crontab.identity import CrontabLine, digest_words, find_traits, name_line
+from celery_crond.schedule.crontab.mail import read_mail_to, split_addresses
 from celery_crond.schedule.crontab.options import OPTIONS_COMMENT, add_options, read_options
 from celery_crond.schedule.crontab.slips import find_slips, looks_like_options
 from celery_crond.schedule.crontab.time_fields import read_time_fields
@@ -69,10 +70,6 @@ class _Reader:
 
     def finish(self) -> Crontab:
         self._refuse_stray_options()
-        if any(line.entry["env"].get("MAILTO") for line in self._crontab.lines):
-            self._notice(
-                self._path, "MAILTO sends no mail; a command's output goes to its run's record"
-            )
         return self._crontab
 
     def _notice(self, where: str, text: str) -> None:
@@ -96,6 +93,8 @@ class _Reader:
             name_zone(value)
         elif name == "RANDOM_DELAY":
             self._read_random_delay(value or "0", where)
+        elif name in ("MAILTO", "MAILFROM") and (unusable := split_addresses(value)[1]):
+            self._notice(where, f"{name} leaves out {unusable[0]!r:.80}, which is no address")
         if name:  # No program could read a variable that has no name.
             self._settings = {**self._settings, name: value}
 
@@ -136,8 +135,9 @@ class _Reader:
             entry["jitter"] = f"{self._delay_minutes}m"
         traits = find_traits(fields, command, stdin, user)
         entry = add_options(entry, options)
+        mail_to = read_mail_to(self._settings, is_only_for_failures=flag is not None)
         self._crontab.lines.append(
-            CrontabLine(where, name, is_named, entry, traits, digest_words(command))
+            CrontabLine(where, name, is_named, entry, traits, digest_words(command), mail_to)
         )
 
     def _describe_missing_command(self, written: str) -> str:

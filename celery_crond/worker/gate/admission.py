@@ -112,6 +112,7 @@ def _describe_arrival(
         sent_at=ticket.sent_at,
         replaces=ticket.key if is_broadcast else None,
         is_crontab_line=bool(ticket.rules.version),
+        due_at=ticket.due_at if ticket.is_claimed_by_a_beat else None,
     )
     return arrival, model
 

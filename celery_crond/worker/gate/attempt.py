@@ -13,7 +13,7 @@ from celery_crond.locks.host import this_worker
 from celery_crond.locks.verdict import JudgementSummary
 from celery_crond.runs import announce
 from celery_crond.runs.current import active_ticket
-from celery_crond.runs.ending import Ending, NextAttempt
+from celery_crond.runs.ending import Ending, Mail, NextAttempt
 from celery_crond.runs.failures import ending_for
 from celery_crond.runs.outcomes import Outcome, Reason
 from celery_crond.runs.states import RunState
@@ -63,6 +63,7 @@ class RunAttempt:
         self._next_attempt: NextAttempt | None = None
         self._skip: tuple[Reason, JudgementSummary | None] | None = None
         self._command_output: str | None = None
+        self._mail: Mail | None = None
         self._is_ignored = False
         self._stop_reason: Reason | None = None
         self._death: Ending | None = None
@@ -110,8 +111,8 @@ class RunAttempt:
     def note_skip(self, reason: Reason, refusal: JudgementSummary | None) -> None:
         self._skip = reason, refusal
 
-    def note_command_output(self, output: str) -> None:
-        self._command_output = output
+    def note_command_output(self, output: str, mail: Mail | None) -> None:
+        self._command_output, self._mail = output, mail
 
     def note_ignored(self) -> None:
         self._is_ignored = True
@@ -166,7 +167,9 @@ class RunAttempt:
             ending = Ending(Outcome.SUCCEEDED, Reason.IGNORED if self._is_ignored else None)
         if self._command_output is not None:
             exit_code = 0 if ending.outcome is Outcome.SUCCEEDED else ending.exit_code
-            ending = replace(ending, exit_code=exit_code, output=self._command_output)
+            ending = replace(
+                ending, exit_code=exit_code, output=self._command_output, mail=self._mail
+            )
         if self._skip:
             reason, refusal = self._skip
             ending = replace(ending, outcome=Outcome.SKIPPED, reason=reason)

@@ -31,7 +31,8 @@ from celery_crond.util.tokens import new_token
 from celery_crond.worker.gate.attempt import active_attempt
 from celery_crond.worker.jobs.command_input import Input
 from celery_crond.worker.jobs.command_setup import spawn_options
-from celery_crond.worker.jobs.output import Output
+from celery_crond.worker.jobs.mail import LONGEST_MAIL, make_mail
+from celery_crond.worker.jobs.output import TAIL, Output
 from celery_crond.worker.jobs.side_processes import start_watcher
 from celery_crond.worker.keeper.journal import TrackedResource, journal
 from celery_crond.worker.keeper.processes import ProcessTree
@@ -117,7 +118,11 @@ class _RunningCommand:
                 self._stop(0 if is_urgent else GRACE)
             self._tell_watcher("over")
         if self._attempt:
-            self._attempt.note_command_output(self.output.tail())
+            has_failed = self.process.returncode != 0
+            mail = make_mail(
+                self._command, self.output, self._settings.secrets, has_failed=has_failed
+            )
+            self._attempt.note_command_output(self.output.tail(), mail)
 
     def wait(self, deadline: float) -> Reason | None:
         """Returns why the command was stopped, if it did not end by itself."""
@@ -131,11 +136,11 @@ class _RunningCommand:
         return None
 
     def _start(self, cleanup: ExitStack) -> None:
-        command = self._command
-        options = spawn_options(command, self._run, self._settings.signing_key)
-        attempt, key = self._attempt, self._settings.signing_key
+        command, attempt, secrets = self._command, self._attempt, self._settings.secrets
+        options = spawn_options(command, self._run, secrets)
         show = partial(runs.show_output, attempt.store, attempt.delivery) if attempt else None
-        self.output = Output(command.output or self._settings.output, [key] if key else [], show)
+        longest_tail = LONGEST_MAIL if command.mail_to else TAIL
+        self.output = Output(command.output or self._settings.output, secrets, show, longest_tail)
         cleanup.callback(self.output.close)
         with held_descriptors() as file_locks:
             self._watcher = start_watcher(file_locks)

@@ -1,7 +1,7 @@
 """Who a command runs as, where, and with which environment."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from celery_crond.schedule.actions import Command
@@ -15,13 +15,14 @@ _SHARED = ("PATH", "LANG", "LC_ALL", "TZ")
 _OWN_SETTINGS = ("CROND_", "CELERY_CROND_")
 
 
-def spawn_options(command: Command, run: Mapping[str, str], key: bytes | None) -> dict[str, Any]:
+def spawn_options(
+    command: Command, run: Mapping[str, str], secrets: Sequence[str]
+) -> dict[str, Any]:
     """Options for `Popen`. Raises OSError if the command can't run as its user."""
-    secret = os.fsdecode(key) if key else None
     env = {
         name: value
         for name, value in os.environ.items()
-        if not name.startswith(_OWN_SETTINGS) and not (secret and secret in value)
+        if not name.startswith(_OWN_SETTINGS) and not any(secret in value for secret in secrets)
     }
     options: dict[str, Any] = {}
     account = _find_account(command.user)

@@ -1,5 +1,6 @@
 """Shows a command's output in the store while it runs, for `crond logs`."""
 
+import os
 import re
 import threading
 from collections.abc import Callable, Sequence
@@ -22,7 +23,7 @@ Show = Callable[[str, int], None]
 class LiveOutput:
     """A command that is silent, or over in half a second, costs the store nothing."""
 
-    def __init__(self, show: Show, secrets: Sequence[bytes]) -> None:
+    def __init__(self, show: Show, secrets: Sequence[str]) -> None:
         self._show = show
         self._secrets = secrets
         self._lock = threading.Lock()
@@ -82,7 +83,7 @@ class LiveOutput:
 
     def _find_secret_across(self, output: bytes, cut: int) -> int | None:
         """Where a secret begins, or may begin, that a cut there would split."""
-        for secret in self._secrets:
+        for secret in map(os.fsencode, self._secrets):
             for at in range(max(cut - len(secret) + 1, 0), cut):
                 if secret.startswith(output[at : at + len(secret)]):
                     return at

@@ -18,8 +18,12 @@ _LAST_CHUNKS = 16
 
 
 class Output:
-    def __init__(self, path: str | None, secrets: Sequence[bytes], show: Show | None) -> None:
-        self._secrets = secrets
+    def __init__(
+        self, path: str | None, secrets: Sequence[str], show: Show | None, longest_tail: int
+    ) -> None:
+        self._secrets, self._longest_tail = secrets, longest_tail
+        # In bytes, of all that the command has printed.
+        self.size = 0
         self._live = show and LiveOutput(show, secrets)
         flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK
         self._file = None if path is None else os.open(os.path.expanduser(path), flags, 0o666)
@@ -60,8 +64,8 @@ class Output:
                 if descriptor is not None:
                     os.close(descriptor)
 
-    def tail(self) -> str:
-        return mask_output(self._kept, self._secrets).encode()[-TAIL:].decode(errors="ignore")
+    def tail(self, size: int = TAIL) -> str:
+        return mask_output(self._kept, self._secrets).encode()[-size:].decode(errors="ignore")
 
     def _read(self) -> bool:
         try:
@@ -70,7 +74,8 @@ class Output:
             return False
         self._is_over = not chunk
         # More than the tail, so that a secret that straddles its start is still seen whole.
-        self._kept = (self._kept + chunk)[-2 * TAIL :]
+        self._kept = (self._kept + chunk)[-self._longest_tail - TAIL :]
+        self.size += len(chunk)
         if self._live and chunk:
             self._live.add(chunk)
         try:

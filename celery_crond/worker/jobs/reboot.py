@@ -9,6 +9,7 @@ from typing import Any
 from celery_crond.errors import StoreError
 from celery_crond.locks.app_context import AppContext
 from celery_crond.locks.host import boot_id
+from celery_crond.runs.rules import RunRules
 from celery_crond.runs.states import Cause
 from celery_crond.runs.ticket import Ticket, key_suffix
 from celery_crond.schedule.actions import Command
@@ -42,7 +43,8 @@ def _claim(app: Any, jobs: Sequence[Job]) -> None:
     suffix = key_suffix(Cause.REBOOT, boot_id())
     for name in won:
         job = by_name[name]
-        ticket = Ticket(store.namespace, name, now, job.zone, suffix=suffix)
+        rules = RunRules(is_pinged=job.rules.is_pinged)
+        ticket = Ticket(store.namespace, name, now, job.zone, suffix=suffix, rules=rules)
         threading.Thread(target=_run, args=(app, job, ticket), name=RUN_THREAD, daemon=True).start()
     while True:  # Keeps the store's record of this boot from expiring.
         time.sleep(DAY / SECOND)

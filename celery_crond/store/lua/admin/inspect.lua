@@ -33,7 +33,7 @@ local function shorten(texts)
       texts[n] = cjson.encode({
         key = entry.key, outcome = entry.outcome, reason = entry.reason, sent = entry.sent,
         started = entry.started, ended = entry.ended, error = entry.error,
-        has_succeeded_since = entry.has_succeeded_since,
+        has_succeeded_since = entry.has_succeeded_since, attempted = entry.attempted,
       })
     end
   end

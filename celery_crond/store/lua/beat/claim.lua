@@ -159,7 +159,7 @@ local function find_hold(job, step, terms)
   return terms.each_host and step.slots and await_hosts()
 end
 
-for i, job in ipairs(input.jobs) do
+local function claim_job(i, job)
   local name, expected_state, step_number, spec_stamp = unpack(job)
   local step, terms = input.steps[step_number], job[5] or NO_TERMS
   local held_until = find_hold(name, step, terms)
@@ -180,6 +180,8 @@ for i, job in ipairs(input.jobs) do
     if step.wake then append(wakes, step.wake, name) end
   end
 end
+
+for i, job in ipairs(input.jobs) do claim_job(i, job) end
 call_with('HSET', jobs, states)
 write_opened_runs()
 call_with('ZADD', base .. 'active', active)

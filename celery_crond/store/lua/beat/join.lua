@@ -1,9 +1,10 @@
 -- Registers a beat, and starts a new epoch if the store is new or has forgotten something.
 -- Uses: beats, recovery, added
--- Input: beat, record, history_limit, new_epoch; epoch, seen and added_count from the beat's last
---   calls.
--- Reply: now, epoch, forgot, added_lost.
+-- Input: beat, record, history_limit, new_epoch; epoch, seen, added_count and resets from the
+--   beat's last calls.
+-- Reply: now, epoch, forgot, added_lost, resets.
 stamp_format()
+for _, kind in ipairs(input.record.delivers) do call('SREM', base .. 'undelivered', kind) end
 local epoch, swept_until = unpack(call('HMGET', meta, 'epoch', 'swept_until'))
 -- A beat that was silent for long was removed on purpose. Any other loss is the store's.
 local was_swept = epoch == input.epoch and call('HEXISTS', beats, input.beat) == 0
@@ -13,6 +14,13 @@ if not epoch or (forgot and epoch == input.epoch) then
   if forgot then note_loss(input.seen) end
   epoch = input.new_epoch
   call('HSET', meta, 'epoch', epoch, 'epoch_since', now)
+end
+local resets = tonumber(call('HGET', meta, 'resets')) or 0
+if forgot then
+  count_reset(input.seen)
+  -- The count of the earlier ones may be among what was lost.
+  resets = math.max(tonumber(call('HGET', meta, 'resets')), input.resets + 1)
+  call('HSET', meta, 'resets', resets)
 end
 call('HSET', meta, 'history_limit', input.history_limit)
 -- A timing that it had until now counts as declared until now.
@@ -27,4 +35,4 @@ local added_lost = forgot and math.max(input.added_count - count_jobs_without_so
 if added_lost > (tonumber(call('HGET', meta, 'added_lost')) or 0) then
   call('HSET', meta, 'added_lost', added_lost, 'added_lost_at', now)
 end
-return reply({now = now, epoch = epoch, forgot = forgot, added_lost = added_lost})
+return reply({now = now, epoch = epoch, forgot = forgot, added_lost = added_lost, resets = resets})

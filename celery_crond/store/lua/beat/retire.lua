@@ -38,15 +38,19 @@ for _, name in ipairs(names) do
     if call('HEXISTS', specs, name) == 1 then drop_spec(name) end
     for _, hash in ipairs({'jobs', 'stats', 'edits', 'removed'}) do call('HDEL', base .. hash, name) end
     if call('HDEL', base .. 'paused', name) == 1 then note_pauses_changed() end
+    for _, kind in ipairs({'failing', 'overdue', 'broken'}) do
+      call('HDEL', base .. 'incidents:' .. kind, name)
+    end
     leave_family(name)
     unindex_name(name)
     forget_actions(name)
     for _, index in ipairs({base .. 'active', due_added, lines, failing, held_up}) do
       call('ZREM', index, name)
     end
-    for _, kind in ipairs({'history:', 'failures:', 'overdue:', 'line:'}) do
+    for _, kind in ipairs({'history:', 'failures:', 'overdue:', 'line:', 'outbox:ping:'}) do
       call('UNLINK', base .. kind .. name)
     end
+    Outbox.save('ping:' .. name, {})
     table.insert(retired, name)
   end
 end

@@ -1,12 +1,23 @@
 -- Removes silent beats and their rosters. A job that no roster declares starts to age.
--- Uses: beats, states
+-- Uses: beats, states, outboxes
 -- Input: limit.
 -- Reply: more.
+local delivered = {}
 for id, beat in pairs(load_beats()) do
+  for _, kind in ipairs(beat.delivers or {}) do delivered[kind] = true end
   if now - beat.seen > ROSTER_TTL then
     call('HDEL', beats, id)
     call('HSET', meta, 'swept_until', now - ROSTER_TTL)
   end
+end
+
+for _, kind in ipairs({'events', 'mail'}) do
+  if not delivered[kind] then call('SADD', base .. 'undelivered', kind) end
+end
+-- Those that no beat takes any more have expired by themselves, and are still in the index.
+local idle = call('ZRANGEBYSCORE', base .. 'outboxes', '-inf', now - DAY, 'LIMIT', 0, input.limit)
+for _, name in ipairs(idle) do
+  if call('EXISTS', base .. 'outbox:' .. name) == 0 then Outbox.save(name, {}) end
 end
 
 local strays = base .. 'strays'

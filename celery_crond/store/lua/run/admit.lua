@@ -94,6 +94,16 @@ local function note_arrival(run, stats)
   end
 end
 
+-- The buckets are `DELAY_BUCKETS` of store/totals.py.
+local function count_delay(delay)
+  local bucket = 'more'
+  for _, most in ipairs({3600000, 900000, 300000, 60000, 15000, 5000, 1000, 250}) do
+    if delay <= most then bucket = most end
+  end
+  call('HINCRBY', base .. 'delays', bucket, 1)
+  call('HINCRBY', base .. 'delays', 'sum', delay)
+end
+
 if is_on_hold() then return reply({decision = REQUEUE}) end
 local run, given_up_text = find_run(job, key)
 local decision = run and decide_known(run) or is_over(delivery) and DROP or ADMIT
@@ -114,6 +124,8 @@ if run.takes_turns and run.token ~= delivery.token and is_behind(job, key, run) 
   return reply({decision = PARK})
 end
 
+if arrival.due_at and not run.attempt then count_delay(math.max(now - arrival.due_at, 0)) end
+if delivery.is_pinged then Ping.start(job, run) end
 begin_attempt(delivery, run, input.worker, input.pid)
 local turn = load_last_turn(job, key, stats)
 return reply({

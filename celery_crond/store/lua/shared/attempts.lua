@@ -4,10 +4,6 @@ local RETRIES_OF_ACKS_LATE, LONGEST_RETRY_DELAY = 3, 600000
 local MOST_ATTEMPTS_KEPT, LONGEST_ATTEMPT_TEXT, LONGEST_OUTPUT = 20, 2000, 8192
 local OUTPUT_KEPT = 60000
 
-local function tail(text, size)
-  return text and (text:sub(-size):gsub('^[\128-\191]+', ''))  -- From a whole character on.
-end
-
 -- Of a run that is neither open nor given up. The table in run/admit.lua explains it.
 local function is_over(delivery)
   local job, key, slot = delivery.job, delivery.key, slot_of(delivery.key)
@@ -28,6 +24,7 @@ local function begin_attempt(delivery, run, worker, pid)
   run.retries = delivery.retries > 0 and delivery.retries or nil
   run.max_retries = delivery.max_retries > 0 and delivery.max_retries or nil
   run.retry_delay, run.acks_late = delivery.retry_delay, delivery.acks_late or nil
+  run.is_pinged = delivery.is_pinged or nil
   run.due, run.reason, run.error, run.queue, run.lock, run.not_before = nil, nil, nil, nil, nil, nil
   run.unconfirmed, run.is_released, run.was_lost, run.resends = nil, nil, nil, nil
   save_run(delivery.job, delivery.key, run, now + host_ttl)
@@ -76,10 +73,18 @@ local function collect_output(run, ending)
   end
 end
 
+-- `mail` is a `Mail` of runs/ending.py. Each address waits alone, so that a bad one stops no other.
+local function post_mail(mail)
+  if not Outbox.is_delivered('mail') then return end
+  local text = cjson.encode({sender = mail.sender, subject = mail.subject, body = mail.body})
+  for _, address in ipairs(mail.recipients) do Outbox.post('mail:' .. address, {text}) end
+end
+
 -- Returns whether the run is tried again. If not, `ending` is now its record.
 local function end_attempt(job, key, run, ending)
   local died = ending.died
-  ending.died = nil
+  if ending.mail then post_mail(ending.mail) end
+  ending.died, ending.mail = nil, nil
   collect_output(run, ending)
   if run.stop and ending.outcome ~= 'succeeded' then
     ending.outcome, ending.reason, ending.by = 'stopped', run.stop.reason, run.stop.by
@@ -99,6 +104,7 @@ end
 -- `next_attempt` is a `NextAttempt` of runs/ending.py.
 local function await_next_attempt(job, key, run, next_attempt)
   if next_attempt.state == PARKED then
+    if not run.attempted then Ping.withdraw_start(job, run) end
     run.lock, run.waiting_since = next_attempt.lock, next_attempt.waiting_since or now
     run.not_before = not run.lock and now + next_attempt.wait or nil
     return join_line(job, key, run)

@@ -1,4 +1,5 @@
 -- A job's finished runs, and the figures that outlast them.
+-- Uses: incidents
 local MOST_SEARCHED, HOUR, HOURS_COUNTED = 200, 3600000, 7 * 24 + 1
 local IS_FAILURE = {failed = true, timed_out = true, lost = true}
 -- The reasons after which no newer run need follow.
@@ -52,10 +53,15 @@ local function add_to_hour(text, slots)
   return hour .. ' ' .. table.concat(counts, ','):gsub(',+$', '')
 end
 
-local function add_to_counts(stats, outcome, slots)
+local function add_to_counts(job, stats, outcome, slots)
   stats.counts[outcome] = (stats.counts[outcome] or 0) + slots
   stats.hours = stats.hours or {}
   stats.hours[outcome] = add_to_hour(stats.hours[outcome], slots)
+  -- A sum over a group's jobs would fall when one of them is removed.
+  if call('HEXISTS', base .. 'specs', job) == 1 then
+    local group = call('HGET', base .. 'owners', job) or ''
+    call('HINCRBY', base .. 'totals:' .. group, outcome, slots)
+  end
 end
 
 local function note_forgotten_success(stats, slot, limit)
@@ -107,6 +113,22 @@ local function track_failing(job, entry, stats)
   end
 end
 
+local function tail(text, size)
+  return text and (text:sub(-size):gsub('^[\128-\191]+', ''))  -- From a whole character on.
+end
+
+local function track_incident(job, entry, stats)
+  if IS_FAILURE[entry.outcome] then
+    Incident.note_trouble('failing', job, {
+      key = entry.key, outcome = entry.outcome, reason = entry.reason, host = entry.host,
+      error = entry.error, attempted = entry.attempted,
+      output = tail(entry.output or entry.traceback, 2000),
+    })
+  elseif entry.outcome == 'succeeded' and not stats.failing then
+    Incident.note_well('failing', job, {key = entry.key, host = entry.host})
+  end
+end
+
 -- `new_slots` is how many of the entry's slots have not been counted with this outcome yet.
 local function add_to_history(job, entry, stats, new_slots)
   local history = base .. 'history:' .. job
@@ -118,9 +140,10 @@ local function add_to_history(job, entry, stats, new_slots)
     keep_what_matters(job, call('RPOP', history), stats, limit)
   end
   call('ZADD', base .. 'active', now, job)
-  if new_slots > 0 then add_to_counts(stats, entry.outcome, new_slots) end
+  if new_slots > 0 then add_to_counts(job, stats, entry.outcome, new_slots) end
   if IS_FAILURE[entry.outcome] then stats.failed_at = now end
   track_failing(job, entry, stats)
+  track_incident(job, entry, stats)
   if stats.busy_streak or LEAVES_JOB_UNRUN[entry.reason] then
     call('ZADD', held_up, 'NX', now, job)
   else

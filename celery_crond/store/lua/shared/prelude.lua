@@ -4,6 +4,7 @@
 -- ARGV[1]: the script's input, as JSON.
 -- ARGV[2]: the caller's crond_host_ttl.
 -- ARGV[3]: the time, which only tests give. Otherwise all hosts go by Redis's clock.
+-- Lua allows a script 200 local names, so some shared parts keep their functions in one table.
 local FORMAT = '1'
 local stored_format = redis.call('GET', KEYS[1])
 if stored_format and stored_format ~= FORMAT then

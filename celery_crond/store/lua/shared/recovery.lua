@@ -1,5 +1,6 @@
 -- A store that was restarted, or that failed over, may have gone back in time. So it holds a roll
 -- call: for a few seconds no run is sent or admitted, and keepers tell it what they have run.
+-- Uses: outboxes
 local runners, unheard = base .. 'runners', base .. 'unheard'
 local ROLL_CALL, AT_WORK_WITHIN = 3000, 10000
 
@@ -28,6 +29,14 @@ local function is_on_hold()
   return left > 0 and left <= ROLL_CALL  -- More is left only if the clock was set back.
 end
 
+-- Many may find the same loss. Only the first of them counts it.
+local function count_reset(known_at)
+  if known_at < (tonumber(call('HGET', meta, 'reset_at')) or 0) then return end
+  call('HSET', meta, 'reset_at', now)
+  call('HINCRBY', meta, 'resets', 1)
+  Outbox.post_event({kind = 'store', subject = '', at = now})
+end
+
 -- The caller knows of something that happened at `known_at`, and the store does not.
 local function note_loss(known_at)
   notice_restart()
@@ -35,6 +44,7 @@ local function note_loss(known_at)
   if known_at < (tonumber(call('HGET', meta, 'lost_at')) or 0) then return end
   if (tonumber(call('HGET', meta, 'roll_call')) or 0) <= known_at then begin_roll_call() end
   call('HSET', meta, 'lost_at', call('HGET', meta, 'roll_call'))
+  count_reset(known_at)
 end
 
 -- Whether the run may have started on a worker that has not answered the roll call.

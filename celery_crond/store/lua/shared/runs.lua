@@ -1,5 +1,6 @@
 -- Open runs. Their states are those of `RunState` in runs/states.py. A run's `attempt` is the
 -- number of the last message that the gate admitted.
+-- Uses: pings
 local SENT, RUNNING, PARKED, RETRYING, DEAD = 'sent', 'running', 'parked', 'retrying', 'dead'
 local runs, watch, strays = base .. 'runs', base .. 'watch', base .. 'strays'
 local lines, to_send = base .. 'lines', base .. 'to_send'
@@ -89,6 +90,7 @@ local function close_run(job, key, run, ending, stats)
     stats.busy_streak = nil
   end
   add_to_history(job, ending, stats, run.counted_as == ending.outcome and 0 or 1)
+  if run.is_pinged then Ping.finish(job, run, ending.outcome) end
 end
 
 -- The record that says when the line's last real run ended: `ended_at` and `ended_key`.

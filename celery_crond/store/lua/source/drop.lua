@@ -14,4 +14,5 @@ end
 call_with('HDEL', base .. 'group:' .. group, names)
 if #names > 0 then return reply(false) end
 call('UNLINK', base .. 'unreported:' .. input.source, base .. 'reporting:' .. input.source)
+call('DEL', base .. 'totals:' .. group)
 return reply(call('HDEL', sources, input.source) == 1)

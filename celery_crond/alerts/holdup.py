@@ -3,12 +3,16 @@
 from enum import StrEnum
 from typing import NamedTuple
 
-from celery_crond.control.inventory import KnownJob
 from celery_crond.runs.outcomes import Outcome, Reason
 from celery_crond.runs.states import RunState
+from celery_crond.sources.known_jobs import KnownJob
 from celery_crond.store.reading import StoredJob
 from celery_crond.store.records import RunRecord
-from celery_crond.util.times import format_duration, whole_seconds
+from celery_crond.util.times import MINUTE, format_duration, whole_seconds
+
+# By default, how long a slot may wait, and at how many skips in a row a job counts as starved.
+OVERDUE = MINUTE
+MOST_SKIPS = 5
 
 
 class HoldupKind(StrEnum):

@@ -1,0 +1,1 @@
+"""Tells people and monitors what has happened: alerts, `MAILTO` mails and pings."""

@@ -1,0 +1,110 @@
+"""Looks for the trouble that no run reports: jobs that are not starting, and sources that fail."""
+
+from collections.abc import Iterator, Mapping
+from itertools import chain, islice
+
+from celery_crond.alerts.holdup import MOST_SKIPS, OVERDUE, find_holdup
+from celery_crond.runs.outcomes import TOO_LATE
+from celery_crond.runs.states import RunState
+from celery_crond.schedule.job import Job
+from celery_crond.settings import Settings
+from celery_crond.sources.known_jobs import KnownJob, KnownJobReader
+from celery_crond.store.incidents import (
+    IncidentKind,
+    Observation,
+    Trouble,
+    read_subjects,
+    report_observations,
+)
+from celery_crond.store.reading import Overview, read_broken_names, read_jobs, read_overview
+from celery_crond.store.sources import read_sources
+from celery_crond.store.store import Store
+from celery_crond.store.suspects import walk_suspects
+from celery_crond.util.batches import unique
+from celery_crond.util.times import HOUR, SECOND, short_span
+
+# With so many, the digest is alarming enough. The others are found as these get well.
+_MOST_SUSPECTS = 10_000
+_RUNS_READ = 10
+_LONGEST_HOLD = HOUR
+_CRONTABS = "crontabs"
+
+
+class Lookout:
+    def __init__(self, settings: Settings, store: Store) -> None:
+        self._store = store
+        self._reader = KnownJobReader(settings, store.namespace)
+
+    def look(self, configured: Mapping[str, Job]) -> None:
+        overview = read_overview(self._store)
+        seen = chain(self._observe_sources(overview), self._observe_jobs(configured, overview.now))
+        report_observations(self._store, seen, overview.now)
+
+    def _observe_sources(self, overview: Overview) -> Iterator[Observation]:
+        troubles: dict[str, Trouble] = {
+            name: {"error": record["error"], "host": record["host"]}
+            for name, record in read_sources(self._store).items()
+            if "error" in record
+        }
+        for beat in overview.beats:
+            if beat["live"] and "refusal" in beat:
+                troubles[_CRONTABS] = {"error": beat["refusal"], "host": beat["host"]}
+        for name in troubles.keys() | read_subjects(self._store, IncidentKind.SOURCE):
+            yield Observation(IncidentKind.SOURCE, name, troubles.get(name))
+
+    def _observe_jobs(self, configured: Mapping[str, Job], now: int) -> Iterator[Observation]:
+        store = self._store
+        finders = {IncidentKind.OVERDUE: _find_overdue, IncidentKind.BROKEN: _find_broken}
+        subjects = {kind: read_subjects(store, kind) for kind in finders}
+        suspects = unique(chain(walk_suspects(store, now - OVERDUE), read_broken_names(store)))
+        names = unique(chain(*subjects.values(), islice(suspects, _MOST_SUSPECTS)))
+        for stored in read_jobs(store, names, _RUNS_READ, brief=True):
+            known = self._reader.define(stored, configured)
+            if known.source == "store" and stored.is_declared:
+                continue  # Only the beats that have its entry can judge it.
+            for kind, find in finders.items():
+                trouble = None if known.is_at_rest else find(known, now)
+                if trouble or known.name in subjects[kind]:
+                    yield Observation(kind, known.name, trouble)
+
+
+def _find_broken(known: KnownJob, now: int) -> Trouble | None:
+    return {"error": str(known.problem)} if known.is_broken else None
+
+
+def _find_overdue(known: KnownJob, now: int) -> Trouble | None:
+    stored = known.stored
+    if holdup := find_holdup(known, now, OVERDUE):
+        trouble: Trouble = {"error": f"The job {holdup.explanation}"}
+        if key := _find_first_waiting(known, now):
+            trouble["key"] = key
+        return trouble
+    if not stored.history:
+        return None
+    last = stored.history[0]
+    if last.get("reason") in TOO_LATE and not stored.open:
+        return {"key": last["key"], "outcome": last["outcome"], "reason": str(last["reason"])}
+    return _find_starvation(known, now)
+
+
+def _find_starvation(known: KnownJob, now: int) -> Trouble | None:
+    """A daily job that hangs must not take five days to be noticed."""
+    stored = known.stored
+    if not (skips := stored.stats.get("busy_streak", 0)):
+        return None
+    error, key = f"The job was skipped as busy {skips} time(s) in a row", stored.history[0]["key"]
+    running = [run for run in stored.open if run.get("state") == RunState.RUNNING]
+    if oldest := min(running, key=lambda run: run["started"], default=None):
+        held_for = now - oldest["started"]
+        error += f": an earlier run has been going for {short_span(held_for / SECOND)}"
+        if skips >= MOST_SKIPS or held_for >= _LONGEST_HOLD:
+            return {"key": key, "error": error, "host": oldest["host"]}
+    return {"key": key, "error": error} if skips >= MOST_SKIPS else None
+
+
+def _find_first_waiting(known: KnownJob, now: int) -> str | None:
+    """The key of the oldest run that has not started, or else of the slot that was not sent."""
+    stored = known.stored
+    if waiting := [run["key"] for run in stored.open if run.get("state") != RunState.RUNNING]:
+        return waiting[-1]
+    return str(stored.state.next) if stored.state and stored.state.next < now else None

@@ -1,0 +1,82 @@
+"""The channels for alerts, as an operator checks and tries them."""
+
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING
+
+from celery_crond.alerts.configured import find_url_problem, load_channels
+from celery_crond.alerts.notice import NotDelivered
+from celery_crond.alerts.wording import Wording
+from celery_crond.control.inventory import Inventory
+from celery_crond.control.reports import ChannelReport, Problem, error_of, warning_of
+from celery_crond.errors import ConfigError
+from celery_crond.preflight.job_warning import JobWarning
+from celery_crond.schedule.job import Job
+from celery_crond.store.outboxes import Outbox, OutboxKind, list_outboxes, read_statuses
+from celery_crond.util.times import MINUTE, to_iso, whole_seconds
+
+if TYPE_CHECKING:
+    from celery_crond.alerts.channels import Channel
+
+# In seconds, as someone is waiting for the answer.
+_TEST_PATIENCE = 15.0
+_LONGEST_HICCUP = MINUTE
+
+
+def list_channels(inventory: Inventory, *, test: bool) -> list[ChannelReport]:
+    channels = load_channels(inventory.settings, _TEST_PATIENCE)
+    if not channels:
+        raise ConfigError("there is no channel for alerts: set crond_notify, or give --notify")
+    reports = [_describe(name, channel) for name, channel in channels.items()]
+    if test:
+        wording = Wording(inventory.settings.namespace(), ())
+        with ThreadPoolExecutor(len(channels)) as pool:
+            errors = pool.map(lambda name: _try(name, channels[name], wording), channels)
+        return [{**report, "error": error} for report, error in zip(reports, errors, strict=True)]
+    outboxes = [Outbox(OutboxKind.CHANNEL, name) for name in channels]
+    statuses = read_statuses(inventory.store, outboxes).values()
+    return [
+        {**report, "waiting": status["waiting"], "error": report["error"] or status.get("error")}
+        for report, status in zip(reports, statuses, strict=True)
+    ]
+
+
+def check_channels(inventory: Inventory, jobs: Iterable[Job]) -> Iterator[Problem]:
+    """It sends nothing."""
+    try:
+        channels = load_channels(inventory.settings)
+    except ConfigError as error:
+        yield error_of("bad_channel", str(error))
+        return
+    for name, channel in channels.items():
+        if problem := find_url_problem(channel):
+            yield error_of("bad_channel", f"the channel {name!r} gets no alerts, as {problem}")
+    if not channels and (names := [job.name for job in jobs if job.notify]):
+        warning = JobWarning("no_channel", "it has notify, and crond_notify is not set", names)
+        yield warning_of(warning.code, str(warning))
+
+
+def report_failing_channels(inventory: Inventory) -> Iterator[Problem]:
+    """What the beats have found, also of the addresses in `MAILTO`."""
+    store, now = inventory.store, inventory.now()
+    kinds = {OutboxKind.CHANNEL.value: "the channel", OutboxKind.MAIL.value: "the address"}
+    outboxes = [outbox for outbox in list_outboxes(store) if outbox.kind in kinds]
+    for (kind, name), status in read_statuses(store, outboxes).items():
+        if "error" in status and now - status["failing_since"] > _LONGEST_HICCUP:
+            since = to_iso(whole_seconds(status["failing_since"]))
+            message = f"{kinds[kind]} {name!r} has not been reached since {since}"
+            yield error_of("channel_failing", f"{message}: {status['error']}")
+
+
+def _describe(name: str, channel: "Channel") -> ChannelReport:
+    problem = find_url_problem(channel)
+    service = None if problem else channel.name_service()
+    return {"name": name, "service": service, "waiting": None, "error": problem}
+
+
+def _try(name: str, channel: "Channel", wording: Wording) -> str | None:
+    try:
+        channel.send(wording.word_test(name))
+    except NotDelivered as error:
+        return str(error)
+    return None
