@@ -57,15 +57,26 @@ def check_channels(inventory: Inventory, jobs: Iterable[Job]) -> Iterator[Proble
 
 
 def report_failing_channels(inventory: Inventory) -> Iterator[Problem]:
-    """What the beats have found, also of the addresses in `MAILTO`."""
+    """What the beats have found."""
+    for name, cause in _find_failing(inventory, OutboxKind.CHANNEL):
+        yield error_of("channel_failing", f"the channel {name!r} {cause}")
+
+
+def warn_of_failing_deliveries(inventory: Inventory) -> Iterator[Problem]:
+    """A wrong address fails no probe, as its mail is tried for a week after it is mended."""
+    for problem in report_failing_channels(inventory):
+        yield warning_of(problem["code"], problem["message"])
+    for address, cause in _find_failing(inventory, OutboxKind.MAIL):
+        yield warning_of("mail_failing", f"the address {address!r} of a MAILTO {cause}")
+
+
+def _find_failing(inventory: Inventory, kind: OutboxKind) -> Iterator[tuple[str, str]]:
     store, now = inventory.store, inventory.now()
-    kinds = {OutboxKind.CHANNEL.value: "the channel", OutboxKind.MAIL.value: "the address"}
-    outboxes = [outbox for outbox in list_outboxes(store) if outbox.kind in kinds]
-    for (kind, name), status in read_statuses(store, outboxes).items():
+    outboxes = [outbox for outbox in list_outboxes(store) if outbox.kind == kind]
+    for outbox, status in read_statuses(store, outboxes).items():
         if "error" in status and now - status["failing_since"] > _LONGEST_HICCUP:
             since = to_iso(whole_seconds(status["failing_since"]))
-            message = f"{kinds[kind]} {name!r} has not been reached since {since}"
-            yield error_of("channel_failing", f"{message}: {status['error']}")
+            yield outbox.recipient, f"has not been reached since {since}: {status['error']}"
 
 
 def _describe(name: str, channel: "Channel") -> ChannelReport:

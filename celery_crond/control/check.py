@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from celery_crond.control.channels import check_channels, report_failing_channels
+from celery_crond.control.channels import check_channels, warn_of_failing_deliveries
 from celery_crond.control.crontabs import report_disputes, report_refusals
 from celery_crond.control.inventory import Inventory
 from celery_crond.control.reports import CheckReport, Problem, error_of, warning_of
@@ -80,8 +80,7 @@ def _check_store(inventory: Inventory, jobs: dict[str, Job]) -> Iterator[Problem
         yield warning_of("beats_disagree", f"the beats disagree on the schedule: {who}")
     yield from report_disputes(inventory)
     yield from report_refusals(inventory)
-    for problem in report_failing_channels(inventory):
-        yield warning_of(problem["code"], problem["message"])
+    yield from warn_of_failing_deliveries(inventory)
     yield from _check_hosts(inventory, jobs.values())
     if notice := store.connection.address.notice:
         yield warning_of("store_has_no_failover", notice)

@@ -129,12 +129,14 @@ def test_an_emptied_store_is_reported_once_by_two_beats_and_a_worker(fleet, webh
     assert "crond_store_resets_total 1.0" in fleet.control.metrics()
 
 
-def test_a_beats_thread_finds_a_source_that_cant_be_read(fleet, webhook):
-    channel = f"json://{webhook.address}"
-    fleet.configure(crond_sources=["os:getloadavg"], crond_notify=[channel])
+def test_a_beat_finds_a_source_that_cant_be_read_and_an_entry_that_is_broken(fleet, webhook):
+    sources = ["tests.alerts.sources:unreadable", "tests.alerts.sources:misspelt"]
+    fleet.configure(crond_sources=sources, crond_notify=[f"json://{webhook.address}"])
     fleet.beat()
-    fleet.wait_for_event("alert_sent")
-    assert webhook.titles() == ["posix.getloadavg can't be read"]
+    fleet.wait_for_event("alert_sent", 2)
+    assert webhook.titles() == ["tests.alerts.sources.unreadable can't be read", "tenant is broken"]
+    unreadable, broken = (message["message"] for message in webhook.messages())
+    assert "postgres://app:***@db" in unreadable and "unknown key 'shedule'" in broken
 
 
 def test_serve_mails_output_as_cron_does_and_keeps_the_urls_from_commands(fleet, webhook, smtp):

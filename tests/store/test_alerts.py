@@ -164,6 +164,20 @@ def test_a_channel_that_is_down_gets_its_alerts_later_and_is_reported(
     assert control.health(jobs=True)["ok"]
 
 
+def test_a_failing_channel_that_is_removed_stops_failing_the_probe(
+    start, told, beats, store, webhook
+):
+    old, webhook.status = start(), 503
+    store.record("job", FAILURE)
+    told()
+    beats.running.remove(old)
+    control = beats.control(start(channels=["new"]))
+    for wait, is_ok in ((2 * MINUTE, False), (15 * MINUTE, True)):
+        store.now += wait
+        beats.run_for(1)
+        assert control.health(jobs=True)["ok"] is is_ok
+
+
 def test_what_waits_is_bounded_and_the_digest_says_what_was_dropped(start, told, store, webhook):
     start()
     seen = (Observation(IncidentKind.FAILING, f"job-{n}", {}) for n in range(50_005))
