@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -99,11 +100,13 @@ class Settings:
             name for name, url in self.channels.items() if url.lower().startswith(_MAIL_SCHEMES)
         ]
 
-    @property
+    @cached_property
     def secrets(self) -> list[str]:
-        """What neither a command nor a message may contain."""
-        urls = [url for url in self.channels.values() if "://" in url]
-        return [os.fsdecode(self.signing_key), *urls] if self.signing_key else urls
+        """What neither a command's environment nor its output may contain."""
+        key = [os.fsdecode(self.signing_key)] if self.signing_key else []
+        urls = [*self.channels.values(), *_find_pings_in_environment(self.app.conf.beat_schedule)]
+        # The longest first, as one may begin with another.
+        return sorted([*key, *(url for url in urls if "://" in url)], key=len, reverse=True)
 
     def address(self) -> StoreAddress:
         own_url, own_options = self._given["crond_redis_url"], self._given["crond_redis_options"]
@@ -217,6 +220,13 @@ def _name_channels(urls: Sequence[object]) -> list[tuple[object, object]]:
         seen[scheme] += 1
         named.append((scheme if seen[scheme] == 1 else f"{scheme}-{seen[scheme]}", url))
     return named
+
+
+def _find_pings_in_environment(schedule: object) -> set[str]:
+    """Only those, as there may be thousands, and a command has no way to know the others."""
+    entries = schedule.values() if isinstance(schedule, Mapping) else ()
+    pings = {str(entry.get("ping")) for entry in entries if isinstance(entry, Mapping)}
+    return pings.intersection(os.environ.values())
 
 
 def _redis_url(value: object) -> str | None:

@@ -14,6 +14,7 @@ from celery_crond.util.text import describe_error
 _START_OF_MENTION = re.compile(r"[@<](?=\S)")
 # Mail programs decode `=?utf-8?…?=` in a header.
 _START_OF_ENCODED_WORD = re.compile(r"=(?=\?)")
+_FURTHER_URL = re.compile(r"[\s,]([\w.+-]+=)?\w+://|,$")
 _ZERO_WIDTH_SPACE = "\u200b"
 
 
@@ -52,6 +53,8 @@ class Channel:
     def _open(self, options: dict[str, Any] | None = None) -> Any:
         if not self._url:
             raise NotDelivered("its URL is empty")
+        if _FURTHER_URL.search(self._url):
+            raise NotDelivered("it has a comma or a further URL after its own; give each by itself")
         with LibraryLogs(self._url) as logs:
             try:
                 service: Any = apprise.Apprise.instantiate(options or self._url)
@@ -59,7 +62,9 @@ class Channel:
                 logs.note(describe_error(error))
                 service = None
         if service is None:
-            raise NotDelivered(f"its URL can't be used: {logs.explain()}")
+            is_web_address = self._url.lower().startswith(("http://", "https://"))
+            hint = "; a webhook's begins with json:// or jsons://" if is_web_address else ""
+            raise NotDelivered(f"its URL can't be used: {logs.explain()}{hint}")
         service.socket_connect_timeout = max(service.socket_connect_timeout, self._patience)
         service.socket_read_timeout = max(service.socket_read_timeout, self._patience)
         return service
@@ -67,8 +72,7 @@ class Channel:
     def _notify(self, service: Any, notice: Notice) -> None:
         logs = LibraryLogs(self._url)
         title = _defuse(_START_OF_ENCODED_WORD, notice.title)
-        if self.is_mail:
-            service.logger = logs.make_debug_logger()  # Only that has the mail server's answer.
+        service.logger = logs.make_debug_logger()  # Only that level says why a connection failed.
 
         def notify() -> bool:
             with logs:

@@ -19,7 +19,8 @@ def load_channels(settings: Settings, patience: float = _PATIENCE) -> dict[str, 
     try:
         from celery_crond.alerts.channels import Channel
     except ModuleNotFoundError:
-        raise ConfigError("crond_notify needs Apprise, the `notify` extra") from None
+        cure = "pip install 'celery-crond[notify]'"
+        raise ConfigError(f"crond_notify needs the `notify` extra: {cure}") from None
     return {
         name: Channel(url, patience, is_mail=name in settings.mail_channels)
         for name, url in settings.channels.items()

@@ -59,7 +59,7 @@ class Deliveries:
                 send(lease)
         except NotDelivered as error:
             if lease.release(str(error)):
-                template = "The {kind} {recipient} can't be reached, and is tried again: {error}"
+                template = "A delivery to {recipient} ({kind}) failed, and is tried again: {error}"
                 fields = {"kind": kind, "recipient": recipient, "error": str(error)}
                 log(logging.WARNING, "delivery_failed", template, **fields)
         else:

@@ -10,6 +10,8 @@ from celery_crond.util.text import printable
 
 _LIBRARIES = ("apprise", "urllib3", "requests", "requests_oauthlib", "oauthlib")
 _LONGEST_EXPLANATION = 300
+# The rest of a network error may quote a request: the system's, TLS's or a mail server's answer.
+_SAFE_CAUSE = re.compile(r"\[Errno -?\d+\][\w ]+|\[SSL[\w: ]*\]|timed out|\(\d{3}, b['\"].*")
 
 _active: ContextVar["LibraryLogs | None"] = ContextVar("crond_library_logs", default=None)
 
@@ -48,7 +50,9 @@ class LibraryLogs:
         values = re.sub(r"[?&][\w+:-]+=", " ", after_scheme)
         words = set(re.findall(r"\w+", f"{values} {unquote(values)}"))
         for word in sorted(words, key=len, reverse=True):
-            text = re.sub(rf"(?<![^\W_]){word}(?![^\W_])", "***", text, flags=re.IGNORECASE)
+            # It stands apart from other letters and digits, and is no HTTP status.
+            alone = rf"(?<![^\W_])(?!(?<=error=)\d{{3}}\b){word}(?![^\W_])"
+            text = re.sub(alone, "***", text, flags=re.IGNORECASE)
         text = re.sub(r"\*\*\*([^\s\w]?\*\*\*)+", "***", text)
         return printable(text or "Apprise gave no reason")[:_LONGEST_EXPLANATION]
 
@@ -59,6 +63,6 @@ def _divert(record: logging.LogRecord) -> bool:
     message = record.getMessage()
     if record.levelno >= logging.WARNING:
         logs.note(message)
-    elif record.name == "apprise" and message.startswith("Socket Exception: "):
-        logs.note(message.removeprefix("Socket Exception: "))
+    elif message.startswith("Socket Exception: ") and (cause := _SAFE_CAUSE.search(message)):
+        logs.note(cause[0])
     return False

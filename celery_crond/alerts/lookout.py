@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from itertools import chain, islice
 
-from celery_crond.alerts.holdup import MOST_SKIPS, OVERDUE, find_holdup
+from celery_crond.alerts.holdup import MOST_SKIPS, OVERDUE, HoldupKind, find_holdup
 from celery_crond.runs.outcomes import TOO_LATE
 from celery_crond.runs.states import RunState
 from celery_crond.schedule.job import Job
@@ -29,6 +29,10 @@ _RUNS_READ = 10
 _LONGEST_HOLD = HOUR
 _CRONTABS = "crontabs"
 
+_NOT_TAKEN = "No worker has taken the run. `crond check` says whether one serves its queue."
+_NOT_SENT = "No beat has sent the run. Check that the broker is up, and read the beats' logs."
+_GOES_ON = "Its jobs go on as they were last read."
+
 
 class Lookout:
     def __init__(self, settings: Settings, store: Store) -> None:
@@ -42,13 +46,17 @@ class Lookout:
 
     def _observe_sources(self, overview: Overview) -> Iterator[Observation]:
         troubles: dict[str, Trouble] = {
-            name: {"error": record["error"], "host": record["host"]}
+            name: {"error": record["error"], "host": record["host"], "advice": _GOES_ON}
             for name, record in read_sources(self._store).items()
             if "error" in record
         }
         for beat in overview.beats:
             if beat["live"] and "refusal" in beat:
-                troubles[_CRONTABS] = {"error": beat["refusal"], "host": beat["host"]}
+                troubles[_CRONTABS] = {
+                    "error": beat["refusal"],
+                    "host": beat["host"],
+                    "advice": _GOES_ON,
+                }
         for name in troubles.keys() | read_subjects(self._store, IncidentKind.SOURCE):
             yield Observation(IncidentKind.SOURCE, name, troubles.get(name))
 
@@ -78,6 +86,9 @@ def _find_overdue(known: KnownJob, now: int) -> Trouble | None:
         trouble: Trouble = {"error": f"The job {holdup.explanation}"}
         if key := _find_first_waiting(known, now):
             trouble["key"] = key
+        if holdup.kind is HoldupKind.OVERDUE:
+            is_sent = any(run.get("state") == RunState.SENT for run in stored.open)
+            trouble["advice"] = _NOT_TAKEN if is_sent else _NOT_SENT
         return trouble
     if not stored.history:
         return None

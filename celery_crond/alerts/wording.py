@@ -6,15 +6,16 @@ from typing import NamedTuple
 
 from celery_crond.alerts.notice import Notice
 from celery_crond.runs.explanations import explain_run
+from celery_crond.runs.outcomes import Outcome
 from celery_crond.runs.ticket import host_of_key, slot_of_key
 from celery_crond.store.incidents import AlertEvent, IncidentKind
 from celery_crond.util.fingerprint import exact_digest
 from celery_crond.util.text import mask_secrets, printable, printable_lines, redact
-from celery_crond.util.times import SECOND, short_span, to_iso, whole_seconds
+from celery_crond.util.times import SECOND, short_span, to_datetime, to_iso, whole_seconds
 
 _LONGEST_NAME_IN_TITLE = 100
 _LONGEST_ERROR, _LONGEST_SUMMARY = 500, 160
-_LONGEST_OUTPUT, _OUTPUT_LINES = 800, 10
+_LONGEST_OUTPUT, _OUTPUT_LINES, _TRACEBACK_LINES = 800, 10, 5
 _LINES_IN_DIGEST = 20
 
 _FLAPPING = (
@@ -24,7 +25,8 @@ _FLAPPING = (
 _SEE_MORE = "`crond list --failing` and `crond health --jobs` show more."
 _STORE_LOSS = (
     "Redis was emptied, or has gone back in time. The beats and the workers restore what they "
-    "remember. `crond health --jobs` says whether anything needs mending."
+    "remember. An alert that was open may get no recovery now, and a recent one may come again. "
+    "`crond health --jobs` says whether anything needs mending."
 )
 
 
@@ -47,7 +49,10 @@ _WORDS: dict[str, _Words] = {
         "Source", ("can't be read", "unreadable"), ("can be read again", "readable again")
     ),
 }
-_OF_OUTCOMES = {"timed_out": ("timed out", "timed out"), "lost": ("was lost", "lost")}
+_OF_OUTCOMES: dict[str, tuple[str, str]] = {
+    Outcome.TIMED_OUT: ("timed out", "timed out"),
+    Outcome.LOST: ("was lost", "lost"),
+}
 
 
 class Wording:
@@ -62,20 +67,26 @@ class Wording:
         verb, heading = words.over if is_over else begun
         sentence = f"{_shorten(name, _LONGEST_NAME_IN_TITLE)} {verb}"
         error = _shorten(printable(self._mask(event.get("error", ""))), _LONGEST_ERROR)
+        output = self._cut_to_end(event.get("output", ""), _OUTPUT_LINES)
+        traceback = self._cut_to_end(event.get("traceback", ""), _TRACEBACK_LINES)
         facts = {words.label: name, **_list_facts(event, zone), "Cause": error}
         paragraphs = [
             "\n".join(f"{label}: {value}" for label, value in facts.items() if value),
             _explain(event),
-            self._end_of_output(event.get("output", "")),
+            f"Output:\n{output}" if output else "",
+            f"Traceback:\n{traceback}" if traceback else "",
         ]
-        summary = f"{sentence}: {error}" if error else sentence
+        if event.get("is_recalled"):
+            sentence += " (perhaps reported before)"
+        gist = output.rpartition("\n")[2] or error
+        summary = f"{sentence}: {gist}" if gist else sentence
         return Notice(
             title=self._title(f"{sentence} again" if event.get("is_flapping") else sentence),
             body="\n\n".join(filter(None, paragraphs)),
             level="success" if is_over else "failure",
             incident=exact_digest([self._namespace, event["kind"], event["subject"]]),
             heading=heading,
-            summary=_shorten(summary, _LONGEST_SUMMARY),
+            summary=_summarise(summary, event["at"]),
         )
 
     def word_store_loss(self, event: AlertEvent, added_lost: int) -> Notice:
@@ -88,7 +99,8 @@ class Wording:
             )
         incident = exact_digest([self._namespace, event["kind"], event["at"]])
         body = "\n\n".join(paragraphs)
-        return Notice(self._title(sentence), body, "failure", incident, "loss of data", sentence)
+        summary = _summarise(sentence, event["at"])
+        return Notice(self._title(sentence), body, "failure", incident, "loss of data", summary)
 
     def word_digest(self, notices: Iterable[Notice], dropped: int) -> Notice:
         """Each kind of news gets a line before any gets another, so a flood hides no rare one."""
@@ -123,9 +135,11 @@ class Wording:
     def _mask(self, text: str) -> str:
         return redact(mask_secrets(text, self._secrets))
 
-    def _end_of_output(self, output: str) -> str:
-        lines = printable_lines(self._mask(output)).strip().split("\n")
-        return "\n".join(lines[-_OUTPUT_LINES:])[-_LONGEST_OUTPUT:]
+    def _cut_to_end(self, text: str, most_lines: int) -> str:
+        lines = printable_lines(self._mask(text)).split("\n")
+        # Python marks a place with `~~^^`, which means nothing in a chat's font.
+        lines = [line for line in lines if line.strip(" ~^")]
+        return "\n".join(lines[-most_lines:])[-_LONGEST_OUTPUT:]
 
 
 def _list_facts(event: AlertEvent, zone: str) -> dict[str, str]:
@@ -146,14 +160,21 @@ def _explain(event: AlertEvent) -> str:
     if event.get("is_over"):
         span = short_span((event["at"] - event["since"]) / SECOND)
         if event["kind"] == IncidentKind.FAILING:
-            return f"{event['count']:,} run(s) failed, the first of them {span} before this one."
+            runs = "one run" if event["count"] == 1 else f"{event['count']:,} runs"
+            return f"It was failing for {span}, in which {runs} failed."
         return f"That ends the alert from {span} earlier."
-    sentences = []
-    if outcome := event.get("outcome"):
+    sentences = [event["advice"]] if "advice" in event else []
+    # The error of a run that simply failed says it all.
+    if (outcome := event.get("outcome")) and not (outcome == Outcome.FAILED and "error" in event):
         sentences.append(explain_run(outcome, event.get("reason")).meaning)
     if event.get("is_flapping"):
         sentences.append(_FLAPPING)
     return " ".join(sentences)
+
+
+def _summarise(text: str, at: int) -> str:
+    """A line of a digest, whose jobs may have different zones."""
+    return _shorten(f"{to_datetime(at):%H:%M:%S} UTC  {text}", _LONGEST_SUMMARY)
 
 
 def _shorten(text: str, longest: int) -> str:

@@ -210,7 +210,7 @@ def channels(found: Sequence[ChannelReport]) -> None:
         all_well = "sent" if channel["waiting"] is None else "ok"
         state = [(channel["error"], "red") if channel["error"] else (all_well, "green")]
         if channel["waiting"]:
-            state += [LINE_BREAK, (f"{channel['waiting']:,} alert(s) waiting", "dim")]
+            state += [LINE_BREAK, (f"{channel['waiting']:,} waiting", "dim")]
         rows.append([channel["name"], channel["service"], state])
     show_table([Column("CHANNEL"), Column("SERVICE"), Column("STATE")], rows)
 

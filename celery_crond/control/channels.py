@@ -12,7 +12,8 @@ from celery_crond.control.reports import ChannelReport, Problem, error_of, warni
 from celery_crond.errors import ConfigError
 from celery_crond.preflight.job_warning import JobWarning
 from celery_crond.schedule.job import Job
-from celery_crond.store.outboxes import Outbox, OutboxKind, list_outboxes, read_statuses
+from celery_crond.store.outboxes import OutboxKind, read_waiting
+from celery_crond.store.store import Store
 from celery_crond.util.times import MINUTE, to_iso, whole_seconds
 
 if TYPE_CHECKING:
@@ -33,12 +34,14 @@ def list_channels(inventory: Inventory, *, test: bool) -> list[ChannelReport]:
         with ThreadPoolExecutor(len(channels)) as pool:
             errors = pool.map(lambda name: _try(name, channels[name], wording), channels)
         return [{**report, "error": error} for report, error in zip(reports, errors, strict=True)]
-    outboxes = [Outbox(OutboxKind.CHANNEL, name) for name in channels]
-    statuses = read_statuses(inventory.store, outboxes).values()
-    return [
-        {**report, "waiting": status["waiting"], "error": report["error"] or status.get("error")}
-        for report, status in zip(reports, statuses, strict=True)
-    ]
+    statuses = read_waiting(inventory.store, OutboxKind.CHANNEL)
+    for report in reports:
+        status = statuses.get(report["name"], {"waiting": 0})
+        report["waiting"], report["error"] = (
+            status["waiting"],
+            report["error"] or status.get("error"),
+        )
+    return [*reports, *_describe_waiting_mail(inventory.store)]
 
 
 def check_channels(inventory: Inventory, jobs: Iterable[Job]) -> Iterator[Problem]:
@@ -71,12 +74,17 @@ def warn_of_failing_deliveries(inventory: Inventory) -> Iterator[Problem]:
 
 
 def _find_failing(inventory: Inventory, kind: OutboxKind) -> Iterator[tuple[str, str]]:
-    store, now = inventory.store, inventory.now()
-    outboxes = [outbox for outbox in list_outboxes(store) if outbox.kind == kind]
-    for outbox, status in read_statuses(store, outboxes).items():
+    now = inventory.now()
+    for recipient, status in read_waiting(inventory.store, kind).items():
         if "error" in status and now - status["failing_since"] > _LONGEST_HICCUP:
             since = to_iso(whole_seconds(status["failing_since"]))
-            yield outbox.recipient, f"has not been reached since {since}: {status['error']}"
+            yield recipient, f"has not been reached since {since}: {status['error']}"
+
+
+def _describe_waiting_mail(store: Store) -> Iterator[ChannelReport]:
+    for address, status in read_waiting(store, OutboxKind.MAIL).items():
+        waiting, error = status["waiting"], status.get("error")
+        yield {"name": address, "service": "MAILTO", "waiting": waiting, "error": error}
 
 
 def _describe(name: str, channel: "Channel") -> ChannelReport:

@@ -93,10 +93,12 @@ class SyncReport(TypedDict):
 
 
 class ChannelReport(TypedDict):
+    """A channel, or an address of a `MAILTO` for which mail is waiting."""
+
     name: str
-    # Such as "Slack". None if its URL can't be used.
+    # Such as "Slack", or "MAILTO". None if its URL can't be used.
     service: str | None
-    # How many alerts. None in a test, which does not ask the store.
+    # How many messages. None in a test, which does not ask the store.
     waiting: int | None
     # Why the last try failed.
     error: str | None

@@ -28,11 +28,15 @@ class Trouble(TypedDict, total=False):
     key: str
     host: str
     error: str
-    # Of a run that has failed. `output` is the end of its output or of its traceback.
+    # What to look at, in a sentence.
+    advice: str
+    # Of a run that has failed.
     outcome: str
     reason: str
     attempted: int
     output: str
+    traceback: str
+    is_recalled: bool
 
 
 class AlertEvent(Trouble, total=False):

@@ -130,6 +130,8 @@ def renew_leases(store: Store, leases: Sequence[Lease]) -> None:
     store.run("alert/renew", leases=rows, lease=LEASE)
 
 
-def read_statuses(store: Store, outboxes: Sequence[Outbox]) -> dict[Outbox, OutboxStatus]:
+def read_waiting(store: Store, kind: OutboxKind) -> dict[str, OutboxStatus]:
+    """By recipient, for the outboxes of that kind that have something in them."""
+    outboxes = sorted(outbox for outbox in list_outboxes(store) if outbox.kind == kind)
     statuses = store.run("alert/read", outboxes=[outbox.name for outbox in outboxes])
-    return dict(zip(outboxes, statuses, strict=True))
+    return {outbox.recipient: status for outbox, status in zip(outboxes, statuses, strict=True)}

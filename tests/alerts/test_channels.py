@@ -111,6 +111,8 @@ def test_check_names_each_url_that_cant_be_used_and_beat_goes_on(fleet, webhook)
         "token": f"slack://{SECRET}",
         "sender": f"mailto://127.0.0.1:1?from={SECRET}",
         "text": SECRET,
+        "web": f"http://127.0.0.1:1/{SECRET}",
+        "two": f"json://127.0.0.1:1/a,b=json://127.0.0.1:1/{SECRET}",
         "unset": None,
     }
     entry = JOB | {"ping": f"http://127.0.0.1:1/{SECRET}"}
@@ -119,8 +121,9 @@ def test_check_names_each_url_that_cant_be_used_and_beat_goes_on(fleet, webhook)
     found = [each for each in json.loads(done.stdout)["problems"] if each["level"] == "error"]
     assert [each["message"].split("'")[1] for each in found] == list(channels)[1:]
     assert done.returncode == 1 and webhook.arrived == []
+    assert "a webhook's begins with json://" in done.stdout
     beat = fleet.beat()
-    assert len(fleet.events.read("channel_unusable")) == 5
+    assert len(fleet.events.read("channel_unusable")) == 7
     report = fleet.run(*fleet.celery("report")).stdout
     assert "crond_notify" in report and "ping" in report
     shown = fleet.crond("show", "job").stdout + fleet.crond("notify").stdout
@@ -140,7 +143,7 @@ def test_notify_tries_each_channel_and_says_why_one_fails(fleet, webhook, smtp):
     done = fleet.crond("notify", "--test", "--json")
     errors = {each["name"]: each["error"] for each in json.loads(done.stdout)}
     assert done.returncode == 1 and (errors["hook"], errors["mail"]) == (None, None)
-    assert "Connection error" in errors["closed"] and "Sending email" in errors["refused"]
+    assert "Connection refused" in errors["closed"] and "Sending email" in errors["refused"]
     assert "Connection refused" in errors["no-server"]
     assert webhook.titles() == ["Test of alerts"] and len(smtp.mails) == 1
     assert SECRET not in done.stdout + done.stderr
@@ -150,7 +153,7 @@ def test_notify_tries_each_channel_and_says_why_one_fails(fleet, webhook, smtp):
 
 
 def test_no_library_logs_a_url_and_other_code_still_can_log(webhook, caplog):
-    hook = channel(f"json://me:{SECRET}@{webhook.address}/{SECRET}?+Key={SECRET}")
+    hook = channel(f"json://me:{SECRET}@{webhook.address}/503/{SECRET}?+Key={SECRET}")
     caplog.set_level(logging.DEBUG)
     webhook.status = 503
     with pytest.raises(NotDelivered, match="error=503") as failure:

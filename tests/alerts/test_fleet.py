@@ -1,5 +1,6 @@
 """Alerts, pings and mail, from real beats and workers to a webhook and a mail server."""
 
+import json
 import os
 import socket
 import sys
@@ -66,14 +67,13 @@ def test_two_beats_give_one_message_for_a_streak_and_one_for_its_recovery(fleet,
         f"Host: {socket.gethostname()}",
         f"Cause: {first['error']}",
         "",
-        "The command ended with an error code.",
-        "",
+        "Output:",
         "disk full, password=***",
     ]
     assert first["slot"].endswith("+09:00")
     assert smtp.mails[0].text.splitlines() == failure["message"].splitlines()
     failures = fleet.control.show("backup")["counts"]["failed"]
-    assert f"{failures} run(s) failed" in recovery["message"]
+    assert f"in which {failures} runs failed" in recovery["message"]
     logs = "".join(beat.log.read_text() for beat in beats)
     assert "DEBUG" in logs and "Told hook" in logs
     assert SECRET not in logs and webhook.address not in logs
@@ -136,7 +136,7 @@ def test_a_beat_finds_a_source_that_cant_be_read_and_an_entry_that_is_broken(fle
     fleet.wait_for_event("alert_sent", 2)
     assert webhook.titles() == ["tests.alerts.sources.unreadable can't be read", "tenant is broken"]
     unreadable, broken = (message["message"] for message in webhook.messages())
-    assert "postgres://app:***@db" in unreadable and "unknown key 'shedule'" in broken
+    assert "postgres://app:***@" in unreadable and "unknown key 'shedule'" in broken
 
 
 def test_serve_mails_output_as_cron_does_and_keeps_the_urls_from_commands(fleet, webhook, smtp):
@@ -162,7 +162,7 @@ MAILTO=""
     program = (Path(sys.executable).with_name("celery-crond"), "--redis", fleet.redis.url)
     serve = fleet.start(*program, "--crontab", "crontab", "serve", **env)
     wait_for(lambda: len(smtp.mails) >= 4 and len(webhook.accepted) >= 3)
-    wait_for(lambda: "The mail nobody can't be reached" in serve.log.read_text())
+    wait_for(lambda: "A delivery to nobody (mail) failed" in serve.log.read_text())
     serve.terminate()
     assert serve.wait(20) == 0
 
@@ -178,11 +178,22 @@ MAILTO=""
 
     assert webhook.titles(f"/{SECRET}") == ["broken failed"]
     assert [path for path in webhook.paths() if "ping" in path] == ["/ping/start", "/ping"]
+    listed = json.loads(fleet.run(*program, "notify", "--json", **env).stdout)
+    assert [(each["name"], each["waiting"]) for each in listed if each["error"]] == [("nobody", 1)]
     environment = (fleet.folder / "environment").read_text()
     assert "OTHER=kept" in environment and "://127.0.0.1" not in environment
     assert SECRET not in serve.log.read_text()
     stored = b"".join(map(fleet.redis.client.dump, fleet.redis.client.keys("crond:*")))
     assert SECRET.encode() not in stored
+
+
+def test_a_pings_url_from_the_environment_reaches_no_command(fleet, webhook):
+    ping = fleet.env["PING_URL"] = f"http://{webhook.address}/{SECRET}"
+    (fleet.folder / "url").write_text(ping)
+    fleet.configure({"job": {"shell": "echo $PING_URL; cat url", "schedule": YEARLY, "ping": ping}})
+    fleet.worker(pool="solo")
+    fleet.control.trigger("job")
+    assert fleet.wait_for_outcome("job", "succeeded")["output"] == "\n***"
 
 
 def test_tick_delivers_with_no_standing_beat(fleet, webhook):

@@ -7,7 +7,7 @@ import sys
 from importlib.metadata import version
 from statistics import median
 
-from . import bursts, lines, pages, steady, tables
+from . import alerts, bursts, lines, pages, steady, tables
 
 MEASURES = {
     measure.__name__: measure
@@ -22,7 +22,7 @@ MEASURES = {
             steady.gate,
         ),
         *(lines.line, lines.long_line, lines.bystander),
-        *(tables.rows, tables.sync, pages.page),
+        *(tables.rows, tables.sync, pages.page, alerts.flood),
     )
 }
 

@@ -103,8 +103,8 @@ def test_ten_thousand_failures_give_one_digest_that_hides_no_other_news(
     store.record("backup", Ending(Outcome.TIMED_OUT, Reason.TIMEOUT))
     assert told() == ["10,000 alerts: 9,999 failed, 1 timed out"]
     lines = webhook.messages()[0]["message"].splitlines()
-    assert lines[0] == "tenant-0 failed: ValueError"
-    assert lines[19:21] == ["backup timed out", "and 9,980 more"]
+    assert lines[0] == "03:34:00 UTC  tenant-0 failed: ValueError"
+    assert lines[19:21] == ["03:34:01 UTC  backup timed out", "and 9,980 more"]
     assert told() == [] and list_outboxes(store) == []
 
 
@@ -242,6 +242,7 @@ def test_an_overdue_slot_gives_one_alert_and_its_start_another(start, told, beat
     beats.run_for(5)
     assert told() == ["job is overdue"] and told() == []
     assert "Slot: 2033-05-18T12:44:00+09:00" in webhook.messages()[0]["message"]
+    assert "No worker has taken the run" in webhook.messages()[0]["message"]
     store.finish(store.start(ticket))
     assert told() == ["job is no longer overdue"]
 

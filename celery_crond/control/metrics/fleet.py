@@ -14,7 +14,7 @@ from prometheus_client.core import (
 from celery_crond.control.inventory import Inventory
 from celery_crond.control.locks import list_locks
 from celery_crond.locks.verdict import Verdict
-from celery_crond.store.outboxes import Outbox, OutboxKind, list_outboxes, read_statuses
+from celery_crond.store.outboxes import OutboxKind, read_waiting
 from celery_crond.store.reading import read_overview
 from celery_crond.store.sources import read_sources
 from celery_crond.store.store import Store
@@ -72,12 +72,11 @@ def _of_locks(inventory: Inventory) -> Metric:
 
 def _of_channels(inventory: Inventory) -> Iterator[Metric]:
     """The exporter need not have the secret URLs, so it also goes by what is waiting."""
-    store, labels = inventory.store, ["channel"]
-    outboxes = {Outbox(OutboxKind.CHANNEL, name) for name in inventory.settings.channels}
-    outboxes |= {outbox for outbox in list_outboxes(store) if outbox.kind == OutboxKind.CHANNEL}
+    statuses, labels = read_waiting(inventory.store, OutboxKind.CHANNEL), ["channel"]
     up = GaugeMetricFamily("crond_channel_up", "0 if the last try failed.", labels=labels)
     waiting = GaugeMetricFamily("crond_channel_waiting_alerts", "Not sent yet.", labels=labels)
-    for outbox, status in read_statuses(store, sorted(outboxes)).items():
-        up.add_metric([outbox.recipient], "error" not in status)
-        waiting.add_metric([outbox.recipient], status["waiting"])
+    for name in sorted({*inventory.settings.channels, *statuses}):
+        status = statuses.get(name, {"waiting": 0})
+        up.add_metric([name], "error" not in status)
+        waiting.add_metric([name], status["waiting"])
     yield from (up, waiting)

@@ -121,8 +121,8 @@ local function track_incident(job, entry, stats)
   if IS_FAILURE[entry.outcome] then
     Incident.note_trouble('failing', job, {
       key = entry.key, outcome = entry.outcome, reason = entry.reason, host = entry.host,
-      error = entry.error, attempted = entry.attempted,
-      output = tail(entry.output or entry.traceback, 2000),
+      error = entry.error, attempted = entry.attempted, is_recalled = entry.is_recalled,
+      output = tail(entry.output, 2000), traceback = tail(entry.traceback, 2000),
     })
   elseif entry.outcome == 'succeeded' and not stats.failing then
     Incident.note_well('failing', job, {key = entry.key, host = entry.host})
