@@ -31,10 +31,8 @@ def hide_settings(pattern: str) -> None:
 
     Celery's own `HIDDEN_SETTINGS` would not do, as it never masks a dict as a whole.
     """
-    is_secret, celerys_filter = (
-        re.compile(pattern, re.IGNORECASE).search,
-        utils.filter_hidden_settings,
-    )
+    is_secret = re.compile(pattern, re.IGNORECASE).search
+    celerys_filter = utils.filter_hidden_settings
 
     def filter_hidden_settings(conf: Any) -> dict[Any, Any]:
         shown = celerys_filter(conf)  # For a dict inside it, that calls this again.

@@ -1,5 +1,6 @@
 """Looks for the trouble that no run reports: jobs that are not starting, and sources that fail."""
 
+import time
 from collections.abc import Iterator, Mapping
 from itertools import chain, islice
 
@@ -60,24 +61,27 @@ class Lookout:
         for name in troubles.keys() | read_subjects(self._store, IncidentKind.SOURCE):
             yield Observation(IncidentKind.SOURCE, name, troubles.get(name))
 
-    def _observe_jobs(self, configured: Mapping[str, Job], now: int) -> Iterator[Observation]:
-        store = self._store
-        finders = {IncidentKind.OVERDUE: _find_overdue, IncidentKind.BROKEN: _find_broken}
-        subjects = {kind: read_subjects(store, kind) for kind in finders}
-        suspects = unique(chain(walk_suspects(store, now - OVERDUE), read_broken_names(store)))
-        names = unique(chain(*subjects.values(), islice(suspects, _MOST_SUSPECTS)))
+    def _observe_jobs(self, configured: Mapping[str, Job], began: int) -> Iterator[Observation]:
+        store, started = self._store, time.monotonic()
+        were_overdue = read_subjects(store, IncidentKind.OVERDUE)
+        were_broken = read_subjects(store, IncidentKind.BROKEN)
+        suspects = unique(chain(walk_suspects(store, began - OVERDUE), read_broken_names(store)))
+        names = unique(chain(were_overdue, were_broken, islice(suspects, _MOST_SUSPECTS)))
         for stored in read_jobs(store, names, _RUNS_READ, brief=True):
-            known = self._reader.define(stored, configured)
+            known, name = self._reader.define(stored, configured), stored.name
             if known.source == "store" and stored.is_declared:
                 continue  # Only the beats that have its entry can judge it.
-            for kind, find in finders.items():
-                trouble = None if known.is_at_rest else find(known, now)
-                if trouble or known.name in subjects[kind]:
-                    yield Observation(kind, known.name, trouble)
+            now = began + round((time.monotonic() - started) * SECOND)
+            overdue = None if known.is_at_rest else _find_overdue(known, now)
+            if overdue or (name in were_overdue and not _is_still_owed_a_run(known)):
+                yield Observation(IncidentKind.OVERDUE, name, overdue)
+            broken = _find_broken(known)
+            if broken or name in were_broken:
+                yield Observation(IncidentKind.BROKEN, name, broken)
 
 
-def _find_broken(known: KnownJob, now: int) -> Trouble | None:
-    return {"error": str(known.problem)} if known.is_broken else None
+def _find_broken(known: KnownJob) -> Trouble | None:
+    return {"error": str(known.problem)} if known.is_broken and not known.is_at_rest else None
 
 
 def _find_overdue(known: KnownJob, now: int) -> Trouble | None:
@@ -90,12 +94,19 @@ def _find_overdue(known: KnownJob, now: int) -> Trouble | None:
             is_sent = any(run.get("state") == RunState.SENT for run in stored.open)
             trouble["advice"] = _NOT_TAKEN if is_sent else _NOT_SENT
         return trouble
-    if not stored.history:
-        return None
-    last = stored.history[0]
-    if last.get("reason") in TOO_LATE and not stored.open:
+    if _is_still_owed_a_run(known) and not stored.open:
+        last = stored.history[0]
         return {"key": last["key"], "outcome": last["outcome"], "reason": str(last["reason"])}
-    return _find_starvation(known, now)
+    return _find_starvation(known, now) if stored.history and known.is_enabled else None
+
+
+def _is_still_owed_a_run(known: KnownJob) -> bool:
+    """Its last slot came too late, and none has started since. One that is sent may yet expire."""
+    stored = known.stored
+    if known.is_at_rest or not known.is_enabled or not stored.history:
+        return False
+    is_running = any(run.get("state") == RunState.RUNNING for run in stored.open)
+    return stored.history[0].get("reason") in TOO_LATE and not is_running
 
 
 def _find_starvation(known: KnownJob, now: int) -> Trouble | None:

@@ -237,9 +237,9 @@ def test_an_overdue_slot_gives_one_alert_and_its_start_another(start, told, beat
     for _ in range(2):
         start({"job": {"task": "work", "schedule": "every 10m", "timezone": "Asia/Tokyo"}})
     store.now += 10 * MINUTE - SECOND
-    (ticket,) = beats.run_for(60)
+    (ticket,) = beats.run_for(30)
     assert told() == []
-    beats.run_for(5)
+    beats.run_for(35)
     assert told() == ["job is overdue"] and told() == []
     assert "Slot: 2033-05-18T12:44:00+09:00" in webhook.messages()[0]["message"]
     assert "No worker has taken the run" in webhook.messages()[0]["message"]
@@ -260,6 +260,11 @@ def test_a_last_slot_that_was_too_late_to_run_gives_an_alert(start, told, beats,
     assert beats.run_for(1) == []
     assert told() == ["job is overdue"]
     assert "missed (too_late)" in webhook.messages()[0]["message"]
+    store.now += DAY - HOUR - SECOND
+    (ticket,) = beats.run_for(1)
+    assert told() == []
+    store.start(ticket)
+    assert told() == ["job is no longer overdue"]
 
 
 def test_a_run_that_hangs_is_noticed_at_the_first_skip_after_an_hour(start, told, beats, store):

@@ -7,7 +7,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 from celery_crond.alerts.holdup import OVERDUE
 from celery_crond.control.inventory import Inventory
-from celery_crond.control.jobs import RECENT, summarise
+from celery_crond.control.jobs import AT_REST, RECENT, summarise
 from celery_crond.runs.outcomes import FINAL_OUTCOMES
 from celery_crond.runs.ticket import is_claimed_key, slot_of_key
 from celery_crond.sources.known_jobs import KnownJob
@@ -58,7 +58,7 @@ def with_all_outcomes(counts: Mapping[str, int]) -> dict[str, int]:
 def _read_gauges(known: KnownJob, now: int, running_since: int) -> dict[str, float]:
     job, stats = summarise(known, now, OVERDUE), known.stored.stats
     values: dict[str, float] = {
-        "failing": job["failing_since"] is not None and not known.is_at_rest,
+        "failing": job["failing_since"] is not None and job["state"] not in AT_REST,
         "overdue": job["overdue"],
         "paused": known.is_paused,
         "broken": job["state"] == "broken",
