@@ -1,7 +1,7 @@
 """What Celery's schedule objects keep to themselves."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping
 from datetime import datetime, tzinfo
 from typing import Any
 
@@ -16,11 +16,10 @@ def field_as_written(crontab: Any, name: str) -> str:
     return str(getattr(crontab, f"_orig_{name}"))
 
 
-def make_crontab_for_show(written: Sequence[str], app: Any) -> Any:
+def make_crontab_for_show(written: Mapping[str, str], app: Any) -> Any:
     """Sentry reads the fields as they were written. Celery could not parse all that it takes."""
     shown = schedules.crontab(app=app)
-    names = ("minute", "hour", "day_of_month", "month_of_year", "day_of_week")
-    for name, text in zip(names, written, strict=True):
+    for name, text in written.items():
         setattr(shown, f"_orig_{name}", text)
     return shown
 

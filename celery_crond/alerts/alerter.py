@@ -12,6 +12,7 @@ from celery_crond.alerts.lookout import Lookout
 from celery_crond.errors import StoreError
 from celery_crond.schedule.job import Job
 from celery_crond.settings import Settings
+from celery_crond.sources.known_jobs import KnownJobReader
 from celery_crond.store.outboxes import OutboxKind
 from celery_crond.store.store import Store
 from celery_crond.util.logs import log, logger
@@ -19,7 +20,7 @@ from celery_crond.util.logs import log, logger
 # All of these are in seconds.
 _DELIVERY_INTERVAL = 0.5
 # Also the time that a beat gets to catch up, at its start and after an outage of the store.
-LOOK_INTERVAL = 10.0
+_LOOK_INTERVAL = 10.0
 _PATIENCE_OF_A_PASS = 30.0
 _PATIENCE_AT_STOP = 2.0
 
@@ -30,12 +31,13 @@ _REST_FACTOR = 10
 class Alerter:
     def __init__(self, settings: Settings, store: Store, find_configured: FindConfigured) -> None:
         self._find_configured = find_configured
-        self._deliveries = Deliveries(settings, store, find_configured)
-        self._courier = Courier(store, self._deliveries)
-        self._lookout = Lookout(settings, store)
         self._is_started = False
         self._stopped = threading.Event()
-        self._store_failed_at = -LOOK_INTERVAL
+        reader = KnownJobReader(settings, store.namespace)
+        self._deliveries = Deliveries(settings, store, reader, find_configured)
+        self._courier = Courier(store, self._deliveries, self._stopped)
+        self._lookout = Lookout(store, reader)
+        self._store_failed_at = -_LOOK_INTERVAL
         for name, channel in self._deliveries.channels.items():
             if problem := find_url_problem(channel):
                 template = "The channel {channel} gets no alerts, as {error}"
@@ -53,7 +55,7 @@ class Alerter:
         self._is_started = True
         self._repeat(self._deliver, _DELIVERY_INTERVAL, "courier")
         if self._deliveries.channels:
-            self._repeat(self._look, LOOK_INTERVAL, "lookout")
+            self._repeat(self._look, _LOOK_INTERVAL, "lookout")
 
     def run_once(self) -> None:
         """For a single pass of a beat. What takes too long is left to the next."""
@@ -63,14 +65,13 @@ class Alerter:
             self._lookout.look(self._find_configured())
         deadline = time.monotonic() + _PATIENCE_OF_A_PASS
         for _ in range(2):  # The first round moves the events to their channels.
-            self._courier.start_due(is_hasty=True)
+            self._courier.start_due(skips_gathering=True)
             while not self._courier.await_deliveries(1.0) and time.monotonic() < deadline:
                 self._courier.renew_leases()
 
     def stop(self) -> None:
         """It waits a moment for what is on its way, which another beat would send again."""
         self._stopped.set()
-        self._courier.is_stopped = True
         self._courier.await_deliveries(_PATIENCE_AT_STOP)
 
     def _is_needed(self, jobs: Iterable[Job]) -> bool:
@@ -83,9 +84,9 @@ class Alerter:
 
     def _look(self) -> float:
         started = time.monotonic()
-        if started - self._store_failed_at >= LOOK_INTERVAL:
+        if started - self._store_failed_at >= _LOOK_INTERVAL:
             self._lookout.look(self._find_configured())
-        return max(LOOK_INTERVAL, (time.monotonic() - started) * _REST_FACTOR)
+        return max(_LOOK_INTERVAL, (time.monotonic() - started) * _REST_FACTOR)
 
     def _repeat(self, step: Callable[[], float], interval: float, name: str) -> None:
         """`step` returns the seconds until its next call."""

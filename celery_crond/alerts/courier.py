@@ -11,32 +11,32 @@ from celery_crond.store.outboxes import Lease, Outbox, OutboxKind, list_outboxes
 from celery_crond.store.store import Store
 from celery_crond.util.logs import logger
 
-# How many threads each kind of outbox may have. Each channel has its own.
+# All mail shares one pool of threads, and all pings another. Any other outbox has its own thread.
 _MOST_THREADS = {OutboxKind.MAIL.value: 4, OutboxKind.PING.value: 16}
 
 
 class Courier:
-    def __init__(self, store: Store, deliveries: Deliveries) -> None:
-        self._store, self._deliveries = store, deliveries
-        # By lane: the outboxes that wait for a thread, and the threads that take them.
+    def __init__(self, store: Store, deliveries: Deliveries, stopped: threading.Event) -> None:
+        self._store, self._deliveries, self._stopped = store, deliveries, stopped
+        # For each pool of threads: the outboxes that wait for one, and the threads.
         self._queues: dict[str, deque[Outbox]] = {}
         self._threads: dict[str, list[threading.Thread]] = defaultdict(list)
         self._leases: set[Lease] = set()
-        self.is_stopped = False
 
-    def start_due(self, *, is_hasty: bool = False) -> None:
-        """If `is_hasty`, it also takes those that are still gathering."""
+    def start_due(self, *, skips_gathering: bool = False) -> None:
+        """With `skips_gathering`, it also takes those that would wait for more to come in."""
         queues = defaultdict[str, deque[Outbox]](deque)
-        for outbox in list_outboxes(self._store, only_due=not is_hasty):
+        for outbox in list_outboxes(self._store, only_due=not skips_gathering):
             if self._deliveries.can_deliver(outbox):
-                lane = outbox.name if outbox.kind == OutboxKind.CHANNEL else outbox.kind
-                queues[lane].append(outbox)
+                pool = outbox.name if outbox.kind == OutboxKind.CHANNEL else outbox.kind
+                queues[pool].append(outbox)
         self._queues = queues
-        for lane, waiting in list(queues.items()):
-            threads = self._threads[lane] = list(filter(_is_alive, self._threads[lane]))
-            for _ in range(min(len(waiting), _MOST_THREADS.get(lane, 1) - len(threads))):
+        for pool, waiting in list(queues.items()):
+            threads = [thread for thread in self._threads[pool] if thread.is_alive()]
+            self._threads[pool] = threads
+            for _ in range(min(len(waiting), _MOST_THREADS.get(pool, 1) - len(threads))):
                 thread = threading.Thread(
-                    target=self._work, args=(lane, is_hasty), name="delivery", daemon=True
+                    target=self._work, args=(pool, skips_gathering), name="delivery", daemon=True
                 )
                 thread.start()
                 threads.append(thread)
@@ -48,28 +48,28 @@ class Courier:
     def await_deliveries(self, seconds: float) -> bool:
         """Returns whether all have ended."""
         deadline = time.monotonic() + seconds
-        threads = [thread for lane in list(self._threads.values()) for thread in lane]
+        threads = [thread for pool in list(self._threads.values()) for thread in pool]
         for thread in threads:
             thread.join(max(deadline - time.monotonic(), 0))
-        return not any(map(_is_alive, threads))
+        return not any(thread.is_alive() for thread in threads)
 
-    def _work(self, lane: str, is_hasty: bool) -> None:
-        while not self.is_stopped:
+    def _work(self, pool: str, skips_gathering: bool) -> None:
+        while not self._stopped.is_set():
             try:
-                outbox = self._queues.get(lane, deque()).popleft()
+                outbox = self._queues.get(pool, deque()).popleft()
             except IndexError:
                 return
             with suppress(StoreError):  # The beat's loop reports an outage.
-                while self._deliver_some(outbox, is_hasty):
+                while self._deliver_some(outbox, skips_gathering):
                     pass
 
-    def _deliver_some(self, outbox: Outbox, is_hasty: bool) -> bool:
+    def _deliver_some(self, outbox: Outbox, skips_gathering: bool) -> bool:
         """Returns whether there may be more."""
-        if self.is_stopped or not self._deliveries.can_deliver(outbox):
+        if self._stopped.is_set() or not self._deliveries.can_deliver(outbox):
             return False
         lease = Lease(self._store, outbox)
         try:
-            if not lease.take(is_hasty=is_hasty):
+            if not lease.take(skips_gathering=skips_gathering):
                 return False
             self._leases.add(lease)
             self._deliveries.deliver(lease)
@@ -81,7 +81,3 @@ class Courier:
         finally:
             self._leases.discard(lease)
         return True
-
-
-def _is_alive(thread: threading.Thread) -> bool:
-    return thread.is_alive()

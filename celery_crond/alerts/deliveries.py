@@ -28,11 +28,17 @@ FindConfigured = Callable[[], Mapping[str, Job]]
 
 
 class Deliveries:
-    def __init__(self, settings: Settings, store: Store, find_configured: FindConfigured) -> None:
-        self._store, self._find_configured = store, find_configured
-        self._reader = KnownJobReader(settings, store.namespace)
-        self._wording = Wording(store.namespace, settings.secrets)
+    def __init__(
+        self,
+        settings: Settings,
+        store: Store,
+        reader: KnownJobReader,
+        find_configured: FindConfigured,
+    ) -> None:
+        self._store, self._reader, self._find_configured = store, reader, find_configured
         self.channels = load_channels(settings)
+        # Finding the secrets takes a pass over the whole schedule.
+        self._wording = Wording(store.namespace, settings.secrets if self.channels else ())
         self.mailer = next((each for each in self.channels.values() if each.is_mail), None)
 
     def can_deliver(self, outbox: Outbox) -> bool:
@@ -103,10 +109,11 @@ class Deliveries:
 
     def _send_alerts(self, lease: Lease) -> None:
         name, rested_at = lease.outbox.recipient, max(lease.rested_at, lease.taken_at)
-        allowance = _BURST - (rested_at - lease.taken_at) // _INTERVAL
+        left_of_burst = _BURST - (rested_at - lease.taken_at) // _INTERVAL
+        most_singly = max(min(left_of_burst, _MOST_SENT_SINGLY), 1)
         items = list(lease.read_all())
         messages = [(item, Notice(**item.content)) for item in items]
-        if lease.dropped or len(items) > max(min(allowance, _MOST_SENT_SINGLY), 1):
+        if lease.dropped or len(items) > most_singly:
             digest = self._wording.word_digest((notice for _, notice in messages), lease.dropped)
             messages = [(items[-1], digest)]
         for last, notice in messages:

@@ -42,7 +42,7 @@ def find_holdup(known: KnownJob, now: int, patience: int) -> Holdup | None:
         return Holdup(HoldupKind.NO_HOST, "had no host for its last slot")
     if _has_line_stood_still(stored, now - patience):
         cause = f"has runs that wait, and none has started in over {span}"
-        return Holdup(HoldupKind.WAITING, f"{cause}: {_explain_wait(stored.open)}")
+        return Holdup(HoldupKind.WAITING, f"{cause}: {_explain_wait(stored)}")
     return None
 
 
@@ -65,18 +65,18 @@ def _has_line_stood_still(stored: StoredJob, since: int) -> bool:
     waiting = filter(_is_waiting, stored.open)
     if not any(run.get("parked_at", run["sent"]) < since for run in waiting):
         return False
-    starts = [run["started"] for run in stored.open if run.get("state") == RunState.RUNNING]
+    starts = [run["started"] for run in stored.running]
     real_runs = (run for run in stored.history if run["outcome"] != Outcome.SKIPPED)
     ends = [run.get("ended", 0) for run in real_runs if "started" in run]
     return max([*starts, *ends], default=0) <= since
 
 
-def _explain_wait(open_runs: list[RunRecord]) -> str:
-    if any(run.get("state") == RunState.RUNNING for run in open_runs):
+def _explain_wait(stored: StoredJob) -> str:
+    if stored.running:
         return "an earlier run is still running"
-    if any(run.get("reason") == Reason.JOB_UNKNOWN for run in open_runs):
+    if any(run.get("reason") == Reason.JOB_UNKNOWN for run in stored.open):
         return "no worker declares the job"
-    if lock := next((run["lock"] for run in open_runs if "lock" in run), None):
+    if lock := next((run["lock"] for run in stored.open if "lock" in run), None):
         return f"the lock {lock!r} is held"
     return "their lock is held, or no beat is sending them"
 

@@ -8,7 +8,6 @@ from celery_crond.alerts.holdup import MOST_SKIPS, OVERDUE, HoldupKind, find_hol
 from celery_crond.runs.outcomes import TOO_LATE
 from celery_crond.runs.states import RunState
 from celery_crond.schedule.job import Job
-from celery_crond.settings import Settings
 from celery_crond.sources.known_jobs import KnownJob, KnownJobReader
 from celery_crond.store.incidents import (
     IncidentKind,
@@ -36,9 +35,8 @@ _GOES_ON = "Its jobs go on as they were last read."
 
 
 class Lookout:
-    def __init__(self, settings: Settings, store: Store) -> None:
-        self._store = store
-        self._reader = KnownJobReader(settings, store.namespace)
+    def __init__(self, store: Store, reader: KnownJobReader) -> None:
+        self._store, self._reader = store, reader
 
     def look(self, configured: Mapping[str, Job]) -> None:
         overview = read_overview(self._store)
@@ -105,8 +103,7 @@ def _is_still_owed_a_run(known: KnownJob) -> bool:
     stored = known.stored
     if known.is_at_rest or not known.is_enabled or not stored.history:
         return False
-    is_running = any(run.get("state") == RunState.RUNNING for run in stored.open)
-    return stored.history[0].get("reason") in TOO_LATE and not is_running
+    return stored.history[0].get("reason") in TOO_LATE and not stored.running
 
 
 def _find_starvation(known: KnownJob, now: int) -> Trouble | None:
@@ -115,8 +112,7 @@ def _find_starvation(known: KnownJob, now: int) -> Trouble | None:
     if not (skips := stored.stats.get("busy_streak", 0)):
         return None
     error, key = f"The job was skipped as busy {skips} time(s) in a row", stored.history[0]["key"]
-    running = [run for run in stored.open if run.get("state") == RunState.RUNNING]
-    if oldest := min(running, key=lambda run: run["started"], default=None):
+    if oldest := min(stored.running, key=lambda run: run["started"], default=None):
         held_for = now - oldest["started"]
         error += f": an earlier run has been going for {short_span(held_for / SECOND)}"
         if skips >= MOST_SKIPS or held_for >= _LONGEST_HOLD:

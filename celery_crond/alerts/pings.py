@@ -27,10 +27,9 @@ def send_ping(url: str, news: str) -> None:
         call_within(2 * _PATIENCE, lambda: urlopen(request, timeout=_PATIENCE).close())
     except HTTPError as error:
         error.close()
-        may_pass = (
-            error.code >= HTTPStatus.INTERNAL_SERVER_ERROR or error.code in _WORTH_ANOTHER_TRY
-        )
-        raise (NotDelivered if may_pass else PingRefused)(f"it answered {error.code}") from None
+        if error.code >= HTTPStatus.INTERNAL_SERVER_ERROR or error.code in _WORTH_ANOTHER_TRY:
+            raise NotDelivered(f"it answered {error.code}") from None
+        raise PingRefused(f"it answered {error.code}") from None
     except OSError as error:
         raise NotDelivered(str(getattr(error, "reason", error))) from None
     except Exception as error:  # Its text may quote the URL.

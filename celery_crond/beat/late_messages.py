@@ -147,7 +147,7 @@ class LateMessages:
 def _find_passed_over(job: Job, stored: StoredJob, ticket: Ticket, run: LateRun) -> Ending | None:
     if not ticket.is_claimed_by_a_beat or stored.state is None:
         return None
-    if stored.pause and stored.pause.resumed is None:
+    if stored.is_paused:
         return Ending(Outcome.SKIPPED, Reason.PAUSED)
     reason = None
     with suppress(Exception):  # A custom trigger may raise anything. Its job's next step says so.

@@ -3,6 +3,7 @@
 import re
 import sys
 from datetime import timedelta
+from functools import lru_cache
 from typing import Any
 
 from celery.schedules import schedule
@@ -10,6 +11,8 @@ from celery.schedules import schedule
 from celery_crond.adapters.schedules import make_crontab_for_show
 from celery_crond.schedule.job import Job
 from celery_crond.schedule.plain_cron import find_cron_fields, find_period
+from celery_crond.schedule.read_schedule import CRONTAB_FIELDS
+from celery_crond.schedule.timing import Timing
 from celery_crond.util.times import MINUTE
 
 
@@ -18,16 +21,20 @@ def is_sentry_loaded() -> bool:
 
 
 def describe_for_sentry(job: Job, app: Any) -> Any:
-    """Text makes Sentry set up no monitor, which is better than one that raises false alarms."""
-    zone, period = _name_for_sentry(job.zone), find_period(job.timing)
+    """A Celery schedule, or else text, for which Sentry sets up no monitor."""
     if job.policy.exclusions:
-        return job.timing.text
-    if zone and (cron_fields := find_cron_fields(job.timing)):
-        described = make_crontab_for_show(cron_fields, app)
-    elif period and period % MINUTE == 0:
+        return job.timing.text  # A monitor would raise a false alarm on each excluded day.
+    return _describe_timing(job.timing, _name_for_sentry(job.zone), app)
+
+
+@lru_cache(maxsize=4096)  # Each send asks.
+def _describe_timing(timing: Timing, zone: str | None, app: Any) -> Any:
+    if zone and (cron_fields := find_cron_fields(timing)):
+        described = make_crontab_for_show(dict(zip(CRONTAB_FIELDS, cron_fields, strict=True)), app)
+    elif (period := find_period(timing)) and period % MINUTE == 0:
         described = schedule(timedelta(milliseconds=period), app=app)
     else:
-        return job.timing.text
+        return timing.text
     described.tz = zone or "UTC"
     return described
 

@@ -1,6 +1,5 @@
 """Records who did what, and reads that back."""
 
-import getpass
 import socket
 from contextlib import suppress
 
@@ -9,13 +8,13 @@ from celery_crond.errors import StoreError
 from celery_crond.store.actions import note_action, read_actions
 from celery_crond.store.records import ActionRecord
 from celery_crond.store.store import Store
+from celery_crond.util.platforms import find_user_name
 from celery_crond.util.times import to_iso
 
 
 def name_operator() -> str:
-    with suppress(KeyError, OSError):  # A container's user may have no name.
-        return f"{getpass.getuser()}@{socket.gethostname()}"
-    return socket.gethostname()
+    user, host = find_user_name(), socket.gethostname()
+    return f"{user}@{host}" if user else host
 
 
 def record_action(store: Store, action: Action, job: str | None, by: str, detail: str = "") -> None:

@@ -37,10 +37,8 @@ def list_channels(inventory: Inventory, *, test: bool) -> list[ChannelReport]:
     statuses = read_waiting(inventory.store, OutboxKind.CHANNEL)
     for report in reports:
         status = statuses.get(report["name"], {"waiting": 0})
-        report["waiting"], report["error"] = (
-            status["waiting"],
-            report["error"] or status.get("error"),
-        )
+        report["waiting"] = status["waiting"]
+        report["error"] = report["error"] or status.get("error")
     return [*reports, *_describe_waiting_mail(inventory.store)]
 
 
@@ -88,9 +86,10 @@ def _describe_waiting_mail(store: Store) -> Iterator[ChannelReport]:
 
 
 def _describe(name: str, channel: "Channel") -> ChannelReport:
-    problem = find_url_problem(channel)
-    service = None if problem else channel.name_service()
-    return {"name": name, "service": service, "waiting": None, "error": problem}
+    try:
+        return {"name": name, "service": channel.name_service(), "waiting": None, "error": None}
+    except NotDelivered as error:
+        return {"name": name, "service": None, "waiting": None, "error": str(error)}
 
 
 def _try(name: str, channel: "Channel", wording: Wording) -> str | None:

@@ -23,7 +23,6 @@ from celery_crond.control.reports import (
 from celery_crond.control.runs import describe_run, newest_first
 from celery_crond.control.timing_text import describe_timing
 from celery_crond.runs.outcomes import FAILURES, Outcome
-from celery_crond.runs.states import RunState
 from celery_crond.schedule.actions import Call, Command
 from celery_crond.schedule.job import Job
 from celery_crond.schedule.timing import TimingKind, read_timing
@@ -81,7 +80,7 @@ def summarise(
     if known.timing:
         written, in_words = describe_timing(known.timing, zone, known.policy.exclusions)
     pause: PauseReport | None = None
-    if stored.pause and known.is_paused:
+    if stored.pause and stored.is_paused:
         since = to_iso(stored.pause.since, zone)
         pause = {"since": since, "note": stored.pause.note, "by": stored.pause.by}
     next_slot = None if known.is_at_rest else _next_slot(known, now)
@@ -132,7 +131,7 @@ def _find_status(known: KnownJob, next_slot: int | None, is_overdue: bool) -> Jo
         return "broken"
     if known.is_undeclared:
         return "undeclared"
-    if any(run.get("state") == RunState.RUNNING for run in stored.open):
+    if stored.running:
         return "running"
     if known.is_out_of_force:
         return "standby" if stored.is_declared else "replaced"

@@ -58,9 +58,10 @@ def find_locks_of(inventory: Inventory, known: KnownJob) -> list[LockReport]:
 
 def unlock(inventory: Inventory, name: str, by: str, *, force: bool) -> ReleasedLock:
     store, context = lock_store(inventory), AppContext.of(inventory.settings.app)
-    if read_value(store, name) is None:
-        name = _name_lock_of_job(inventory, name) or name
-    if (value := read_value(store, name)) is None:
+    value = read_value(store, name)
+    if value is None and (jobs_lock := _name_lock_of_job(inventory, name)):
+        name, value = jobs_lock, read_value(store, jobs_lock)
+    if value is None:
         held = [lock.name for lock in read_locks(store)]
         raise CrondError(f"no one holds the lock {name!r:.200}{suggest(name[:200], held)}")
     judgement = judge(value, context.probe, store)

@@ -17,7 +17,9 @@ def read_notify(entry: Mapping[str, Any], channels: Set[str]) -> tuple[str, ...]
     given = entry.get("notify")
     if given is None or given is True:
         return None
-    names = () if given is False else [given] if isinstance(given, str) else given
+    if given is False:
+        return ()
+    names = [given] if isinstance(given, str) else given
     if not isinstance(names, list | tuple) or not all(map(_is_name, names)):
         raise ConfigError("notify takes False, or names from crond_notify; it never takes a URL")
     wanted = tuple(dict.fromkeys(name.lower() for name in names))

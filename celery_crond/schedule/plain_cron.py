@@ -4,6 +4,8 @@ The fields follow Debian's cron, with `L`, `LW`, `5L` and `2#3`, as Sentry reads
 """
 
 import re
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from celery_crond.schedule import cron_fields as fields
 from celery_crond.schedule.rule_days import DayFilter
@@ -12,6 +14,11 @@ from celery_crond.schedule.timing import Timing, TimingKind
 from celery_crond.util.times import DAY, HOUR, MINUTE, find_zone, to_datetime
 
 _PERIODS = {"WEEKLY": 7 * DAY, "DAILY": DAY, "HOURLY": HOUR, "MINUTELY": MINUTE}
+
+
+class _DayFields(NamedTuple):
+    of_month: str
+    of_week: str
 
 
 def find_cron_fields(timing: Timing) -> list[str] | None:
@@ -55,13 +62,10 @@ def _of_cron(text: str, *, has_both_days: bool) -> list[str] | None:
         ",".join(week_days).split(","),
         has_both_days=has_both_days or "*" in (month_day[0], week_day[0]),
     )
-    return days and [
-        _rewrite(minute, fields.MINUTES),
-        _rewrite(hour, fields.HOURS),
-        days[0],
-        _rewrite(month, fields.MONTHS),
-        days[1],
-    ]
+    if days is None:
+        return None
+    minute, hour = _rewrite(minute, fields.MINUTES), _rewrite(hour, fields.HOURS)
+    return [minute, hour, days.of_month, _rewrite(month, fields.MONTHS), days.of_week]
 
 
 def _of_rule(rule: Rule, timing: Timing) -> list[str] | None:
@@ -70,40 +74,40 @@ def _of_rule(rule: Rule, timing: Timing) -> list[str] | None:
         return None
     # What the rule leaves out comes from its start, or is midnight.
     start = to_datetime(timing.start or 0, find_zone(timing.zone if timing.start else "UTC"))
-    minutes, hours = set(rule.byminute or [start.minute]), set(rule.byhour or [start.hour])
-    if rule.freq == "MINUTELY" and not rule.byminute:
-        minutes = set(range(60))
-    if rule.freq in ("MINUTELY", "HOURLY") and not rule.byhour:
-        hours = set(range(24))
     picked = DayFilter.of(rule, start.date())
-    months = set(picked.bymonth or range(1, 13))
+    days = _write_picked_days(picked)
+    if days is None or not _is_interval_even(rule, has_start=timing.start is not None):
+        return None
 
-    if rule.interval > 1:
-        # Only a step that fits evenly into an hour, a day or a year comes out the same in each.
-        steps = {
-            "MINUTELY": (minutes, 60, start.minute),
-            "HOURLY": (hours, 24, start.hour),
-            "MONTHLY": (months, 12, start.month),
-        }
-        numbers, size, first = steps.get(rule.freq, (set(), 1, 0))
-        if size % rule.interval or (timing.start is None and rule.freq == "MONTHLY"):
-            return None
-        numbers -= {number for number in numbers if (number - first) % rule.interval}
+    def write(values: Iterable[int], field: fields.Field, freq: str, first: int) -> str:
+        step = rule.interval if rule.freq == freq else 1
+        return _write({value for value in values if (value - first) % step == 0}, field)
 
+    minutes = rule.byminute or (range(60) if rule.freq == "MINUTELY" else [start.minute])
+    hours = rule.byhour or (range(24) if rule.freq in ("MINUTELY", "HOURLY") else [start.hour])
+    minute = write(minutes, fields.MINUTES, "MINUTELY", start.minute)
+    hour = write(hours, fields.HOURS, "HOURLY", start.hour)
+    month = write(picked.bymonth or range(1, 13), fields.MONTHS, "MONTHLY", start.month)
+    return [minute, hour, days.of_month, month, days.of_week]
+
+
+def _is_interval_even(rule: Rule, *, has_start: bool) -> bool:
+    """Whether its steps come out the same in each hour, each day or each year."""
+    if rule.interval == 1:
+        return True
+    if rule.freq == "MONTHLY":
+        return has_start and 12 % rule.interval == 0  # With no start, the store picks the month.
+    return {"MINUTELY": 60, "HOURLY": 24}.get(rule.freq, 1) % rule.interval == 0
+
+
+def _write_picked_days(picked: DayFilter) -> _DayFields | None:
     is_counted_in_year = not picked.bymonth and any(day.nth for day in picked.byday)
     if is_counted_in_year or any(day < -1 for day in picked.bymonthday):
         return None
     if any(not -1 <= day.nth <= 5 for day in picked.byday):
         return None
     month_days = ["l" if day == -1 else str(day) for day in picked.bymonthday or range(1, 32)]
-    days = _write_days(month_days, list(map(_name_weekday, picked.byday)), has_both_days=True)
-    return days and [
-        _write(minutes, fields.MINUTES),
-        _write(hours, fields.HOURS),
-        days[0],
-        _write(months, fields.MONTHS),
-        days[1],
-    ]
+    return _write_days(month_days, list(map(_name_weekday, picked.byday)), has_both_days=True)
 
 
 def _name_weekday(weekday: Weekday) -> str:
@@ -115,18 +119,22 @@ def _name_weekday(weekday: Weekday) -> str:
 
 def _write_days(
     month_days: list[str], week_days: list[str], *, has_both_days: bool
-) -> list[str] | None:
+) -> _DayFields | None:
     """In cron a day must match both fields only if one begins with `*`, and else either."""
     by_date = _write_day_field(month_days, fields.MONTH_DAYS)
     by_weekday = _write_day_field(week_days, fields.WEEK_DAYS)
     if not has_both_days:
-        return ["*", "*"] if "*" in (by_date, by_weekday) else [by_date, by_weekday]
+        return (
+            _DayFields("*", "*")
+            if "*" in (by_date, by_weekday)
+            else _DayFields(by_date, by_weekday)
+        )
     if "*" in (by_date, by_weekday):
-        return [by_date, by_weekday]
+        return _DayFields(by_date, by_weekday)
     # A step as long as the field picks its first value alone.
     if "1" in month_days:
-        return [f"*/31,{by_date}", by_weekday]
-    return [by_date, f"*/7,{by_weekday}"] if "0" in week_days else None
+        return _DayFields(f"*/31,{by_date}", by_weekday)
+    return _DayFields(by_date, f"*/7,{by_weekday}") if "0" in week_days else None
 
 
 def _write_day_field(terms: list[str], field: fields.Field) -> str:

@@ -47,10 +47,6 @@ class KnownJob(NamedTuple):
         return self.stored.name_in_force not in (None, self.name)
 
     @property
-    def is_paused(self) -> bool:
-        return self.stored.pause is not None and self.stored.pause.resumed is None
-
-    @property
     def is_undeclared(self) -> bool:
         """Whether neither this process nor a running beat has it."""
         return self.source == "store" and not (self.stored.is_declared or self.is_out_of_force)
@@ -58,7 +54,7 @@ class KnownJob(NamedTuple):
     @property
     def is_at_rest(self) -> bool:
         """Whether no one expects its runs to start. One that is disabled may be run by hand."""
-        return self.is_paused or self.is_undeclared or self.is_out_of_force
+        return self.stored.is_paused or self.is_undeclared or self.is_out_of_force
 
     @property
     def is_enabled(self) -> bool:

@@ -68,9 +68,9 @@ class Lease:
         self.dropped = 0
         self.taken_at = self.rested_at = 0
 
-    def take(self, *, is_hasty: bool) -> bool:
-        """False if it is not due. If `is_hasty`, it does not wait for more to come in."""
-        if not (reply := self._read_page(is_hasty=is_hasty)):
+    def take(self, *, skips_gathering: bool) -> bool:
+        """False if it is not due. With `skips_gathering`, it does not wait for more to come in."""
+        if not (reply := self._read_page(skips_gathering=skips_gathering)):
             return False
         self.first_page, self.dropped = _read_items(reply), reply["dropped"]
         self.taken_at, self.rested_at = reply["now"], reply.get("rested_at", 0)

@@ -69,6 +69,14 @@ class StoredJob(NamedTuple):
     # For a crontab line, the name under which its version in force runs.
     name_in_force: str | None
 
+    @property
+    def running(self) -> list[RunRecord]:
+        return [run for run in self.open if run.get("state") == RunState.RUNNING]
+
+    @property
+    def is_paused(self) -> bool:
+        return self.pause is not None and self.pause.resumed is None
+
 
 class RunSnapshot(NamedTuple):
     # None if the run is neither open nor in history.

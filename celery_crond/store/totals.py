@@ -1,6 +1,6 @@
 """Counters for the fleet and for groups of jobs, which only rise while jobs come and go."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from celery_crond.store.scan import pairs, scan
@@ -36,12 +36,12 @@ def read_group_totals(store: Store, groups: Iterable[str]) -> dict[str, GroupTot
     for batch in batches(groups, 200):
         rows = store.run("admin/read_totals", groups=batch)
         for group, (jobs, counts) in zip(batch, rows, strict=True):
-            found[group] = GroupTotals(jobs, _read_counts(counts))
+            found[group] = GroupTotals(jobs, _read_counts(pairs(counts)))
     return found
 
 
 def read_delays(store: Store) -> Delays:
-    counts = {name: int(count) for name, count in scan(store, "delays").values.items()}
+    counts = _read_counts(scan(store, "delays").values.items())
     buckets = [*map(str, DELAY_BUCKETS), "more"]
     return Delays([counts.get(bucket, 0) for bucket in buckets], counts.get("sum", 0))
 
@@ -54,5 +54,5 @@ def find_groups(store: Store, jobs: Iterable[str]) -> Iterator[tuple[str, str]]:
                 yield job, group
 
 
-def _read_counts(flat: Sequence[str]) -> dict[str, int]:
-    return {name: int(count) for name, count in pairs(flat)}
+def _read_counts(counts: Iterable[tuple[str, str]]) -> dict[str, int]:
+    return {name: int(count) for name, count in counts}

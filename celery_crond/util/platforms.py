@@ -1,8 +1,10 @@
 """What the package needs of a POSIX system. Elsewhere it can be imported, but runs no lock."""
 
+import getpass
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 
 from celery_crond.errors import ConfigError
 
@@ -15,6 +17,12 @@ _known_pid = os.getpid()
 def require_posix(what: str) -> None:
     if not IS_POSIX:
         raise ConfigError(f"{what} needs Linux, macOS or another POSIX system; on Windows, use WSL")
+
+
+def find_user_name() -> str | None:
+    with suppress(KeyError, OSError):  # A container may run as a uid that has no account.
+        return getpass.getuser()
+    return None
 
 
 def after_fork(callback: Callable[[], None]) -> None:

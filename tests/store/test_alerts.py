@@ -3,10 +3,14 @@
 import pytest
 
 from celery_crond.alerts.alerter import Alerter
+from celery_crond.alerts.deliveries import Deliveries
 from celery_crond.runs.ending import Ending, NextAttempt
 from celery_crond.runs.outcomes import Outcome, Reason
 from celery_crond.runs.rules import RunRules
 from celery_crond.runs.states import RunState
+from celery_crond.runs.ticket import Ticket
+from celery_crond.settings import Settings
+from celery_crond.sources.known_jobs import KnownJobReader
 from celery_crond.store import maintenance
 from celery_crond.store.incidents import IncidentKind, Observation, report_observations
 from celery_crond.store.outboxes import LEASE, Lease, LeaseLost, Outbox, list_outboxes
@@ -114,7 +118,7 @@ def test_alerts_gather_until_a_lull_or_for_a_minute(start, store):
     def route_one():
         store.record(f"job-{store.now}", FAILURE)
         lease = Lease(store, Outbox("events"))
-        assert lease.take(is_hasty=False)
+        assert lease.take(skips_gathering=False)
         lease.confirm(lease.first_page[-1], {OPS: ["alert"]})
 
     for _ in range(60):
@@ -122,12 +126,12 @@ def test_alerts_gather_until_a_lull_or_for_a_minute(start, store):
         assert list_outboxes(store, only_due=True) == []
     route_one()
     lease = Lease(store, OPS)
-    assert lease.take(is_hasty=False) and len(lease.first_page) == 61
+    assert lease.take(skips_gathering=False) and len(lease.first_page) == 61
     lease.confirm(lease.first_page[-1])
     route_one()
-    assert not Lease(store, OPS).take(is_hasty=False)
+    assert not Lease(store, OPS).take(skips_gathering=False)
     store.now += 2 * SECOND
-    assert Lease(store, OPS).take(is_hasty=False)
+    assert Lease(store, OPS).take(skips_gathering=False)
 
 
 def test_a_trickle_of_failures_gives_a_burst_and_then_a_message_a_minute(start, told, store):
@@ -195,9 +199,9 @@ def test_a_beat_that_has_lost_its_lease_removes_nothing(start, store):
     start()
     store.record("job", FAILURE)
     first, second = Lease(store, Outbox("events")), Lease(store, Outbox("events"))
-    assert first.take(is_hasty=True) and not second.take(is_hasty=True)
+    assert first.take(skips_gathering=True) and not second.take(skips_gathering=True)
     store.now += LEASE
-    assert second.take(is_hasty=True) and second.first_page == first.first_page
+    assert second.take(skips_gathering=True) and second.first_page == first.first_page
     with pytest.raises(LeaseLost):
         first.confirm(first.first_page[0], {OPS: ["alert"]})
     store.record("other", FAILURE)
@@ -356,3 +360,23 @@ def test_a_ping_is_tried_again_unless_the_monitor_refuses_it(start, told, beats,
         beats.run_for(1)
         told()
         assert webhook.paths() == paths
+
+
+def test_waiting_mails_and_pings_are_bounded_and_a_mail_says_what_was_dropped(
+    beats, store, smtp, monkeypatch
+):
+    monkeypatch.setattr(Alerter, "start_if_needed", lambda self, jobs: None)
+    beat = beats.start(beat_schedule={"job": YEARLY}, crond_notify=[smtp.url])
+    rules = RunRules(is_pinged=True)
+    for number in range(1003):
+        mail = {"recipients": ["ann"], "sender": "", "subject": "Cron", "body": f"run {number}"}
+        ticket = Ticket(store.namespace, "job", number, suffix="rerun-1", rules=rules)
+        store.finish(store.start(ticket), Ending(Outcome.SUCCEEDED, mail=mail))
+    assert store.stream_length("outbox:mail:ann") == 1000
+    assert store.stream_length("outbox:ping:job") == 10
+
+    lease, settings = Lease(store, Outbox("mail", "ann")), Settings(beat.app)
+    assert lease.take(skips_gathering=False)
+    Deliveries(settings, store, KnownJobReader(settings, store.namespace), dict).deliver(lease)
+    note = "[3 earlier mail(s) were dropped, as too many were waiting]"
+    assert smtp.mails[0].text.splitlines() == [note, "run 3"]

@@ -60,7 +60,7 @@ def _read_gauges(known: KnownJob, now: int, running_since: int) -> dict[str, flo
     values: dict[str, float] = {
         "failing": job["failing_since"] is not None and job["state"] not in AT_REST,
         "overdue": job["overdue"],
-        "paused": known.is_paused,
+        "paused": known.stored.is_paused,
         "broken": job["state"] == "broken",
         "last_success_timestamp_seconds": stats.get("succeeded_at", 0) / SECOND,
         "last_failure_timestamp_seconds": stats.get("failed_at", 0) / SECOND,
@@ -75,7 +75,7 @@ def _read_gauges(known: KnownJob, now: int, running_since: int) -> dict[str, flo
 
 
 def _find_start_delay(known: KnownJob) -> int:
-    """A run that was tried again started on its first attempt, and is passed over."""
+    """Runs that were retried are left out, as their `started` is that of a later attempt."""
     for run in (*known.stored.open, *known.stored.history):
         if "started" in run and "attempted" not in run and is_claimed_key(run["key"]):
             return max(run["started"] - slot_of_key(run["key"]) - known.policy.delay, 0)

@@ -1,11 +1,10 @@
 """Makes the mail that cron would send with a command's output."""
 
-import getpass
 import socket
-from contextlib import suppress
 
 from celery_crond.runs.ending import Mail
 from celery_crond.schedule.actions import Command
+from celery_crond.util.platforms import find_user_name
 from celery_crond.util.text import mask_secrets, printable, redact
 from celery_crond.worker.jobs.output import Output
 
@@ -26,16 +25,11 @@ def make_mail(
     if output.size > LONGEST_MAIL:
         body = f"[This is the last {LONGEST_MAIL // 1024} KB of {output.size:,} bytes]\n{body}"
     script = printable(redact(mask_secrets(command.argv[-1], secrets)))
-    subject = f"Cron <{command.user or _name_own_user()}@{socket.gethostname()}> {script}"
+    user = command.user or find_user_name() or "unknown"
+    subject = f"Cron <{user}@{socket.gethostname()}> {script}"
     return {
         "recipients": list(mail_to.recipients),
         "sender": mail_to.sender,
         "subject": subject[:_LONGEST_SUBJECT],
         "body": body,
     }
-
-
-def _name_own_user() -> str:
-    with suppress(KeyError, OSError):  # A container may run as a uid that has no account.
-        return getpass.getuser()
-    return "unknown"
