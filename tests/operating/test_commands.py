@@ -261,6 +261,7 @@ def test_metrics_are_printed_and_served_on_loopback(fleet):
         values = {(s.name, *s.labels.values()): s.value for s in samples}
         assert values["crond_beats",] == 1
         assert values["crond_runs_total", name, "succeeded"] >= 1
+        assert values["crond_start_delay_seconds_count",] >= 1
     fleet.redis.kill()
     assert "crond_store_up 0.0" in scrape()
 

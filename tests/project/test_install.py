@@ -49,14 +49,21 @@ def test_installed_alone_it_runs_tasks_commands_and_a_crontab(fleet, tmp_path, w
     metrics = fleet.run(*celery, "crond", "metrics")
     wanted = "crond_beats 1" if source == "lowest" else "the `metrics` extra"
     assert wanted in metrics.stdout + metrics.stderr
+    assert "alert: CrondJobFailing" in fleet.run(*celery, "crond", "metrics", "--rules").stdout
 
     if source != "lowest":
         assert "pip install 'celery-crond[web]'" in fleet.run(*celery, "crond", "web").stderr
         refusal = fleet.run(*standalone, "--crontab=crontab", "serve", CROND_NOTIFY=channel)
         assert refusal.returncode == 1 and "the `notify` extra" in refusal.stderr
-        install_more(programs, "celery-crond[notify,web]")
+        install_more(programs, "celery-crond[notify]")
+    (fleet.folder / "failing").write_text("# crond: name=backup\n@reboot false\n")
+    fleet.start(*standalone, "--namespace=own", "--crontab=failing", "--notify", channel, "serve")
     assert fleet.run(*standalone, "notify", "--test", CROND_NOTIFY=channel).returncode == 0
-    assert webhook.titles() == ["Test of alerts"]
+    wait_for(lambda: len(webhook.titles()) == 2, patience=90)
+    assert sorted(webhook.titles()) == ["Test of alerts", "backup failed"]
+
+    if source != "lowest":
+        install_more(programs, "celery-crond[web]")
     load = sign_in(serve(fleet, program=(*celery, "crond")))
     assert "All is well." in load() and "--page" in load("static/page.css")
     assert "1 beat" in load("fleet") and "At 05:00" in load("preview?schedule=0+5+*+*+*")

@@ -6,7 +6,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from celery_crond.control.metrics import groups, read_alert_rules, registry
 from celery_crond.runs.outcomes import FINAL_OUTCOMES
-from celery_crond.util.times import HOUR, MINUTE, SECOND
+from celery_crond.settings import Settings
+from celery_crond.util.times import DAY, HOUR, MINUTE, SECOND
+from tests.crontabs.files import save
 from tests.project.manual import PAGES, unmentioned
 from tests.store.driver import DEATH, FAILURE, SUCCESS
 
@@ -110,3 +112,15 @@ def test_many_groups_share_one_label_and_each_metric_is_documented(beats, store,
     metrics = re.findall(r"^# TYPE (\w+)", control.metrics(), re.MULTILINE)
     assert unmentioned(metrics, PAGES["docs/how-to/probes-and-metrics.md"]) == []
     assert set(re.findall(r"crond_\w+", read_alert_rules())) <= set(metrics)
+
+
+def test_a_running_exporter_follows_an_edit_of_a_crontab(beats, tmp_path):
+    crontab = save(tmp_path, "# crond: name=old\n@daily true\n")
+    beat = beats.start(crond_crontabs=[crontab], timezone="UTC")
+    exporter = registry.make_registry(Settings(beat.app), survives_outage=True)
+    assert exporter.get_sample_value("crond_job_overdue", {"job_name": "old"}) == 0
+    save(tmp_path, "# crond: name=new\n@hourly false\n")
+    beats.reload(beat)
+    beats.store.now += 2 * DAY
+    assert exporter.get_sample_value("crond_job_overdue", {"job_name": "old"}) == 0
+    assert exporter.get_sample_value("crond_job_overdue", {"job_name": "new"}) == 1
