@@ -1,6 +1,5 @@
 """RabbitMQ as the broker, with the store in Redis."""
 
-import os
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
@@ -12,54 +11,11 @@ from celery_crond import BrokerError
 from tests.each_host.scenario import lose_one_host_and_gain_another
 from tests.setups import apps
 from tests.setups.exercise import exercise
-from tests.support.fetch import from_conda
 from tests.support.fleet import every
 from tests.support.ledger import assert_each_once, assert_no_overlap
-from tests.support.servers import free_port
-from tests.support.waiting import wait_for
+from tests.support.rabbitmq import RabbitMQ
 
 pytestmark = pytest.mark.slow
-
-
-class RabbitMQ:
-    def __init__(self, fleet):
-        programs, port = from_conda("rabbitmq", "rabbitmq-server"), free_port()
-        self._fleet, self._program = fleet, programs / "rabbitmq-server"
-        self.url = f"amqp://guest:guest@127.0.0.1:{port}//"
-        self.conf = {
-            "broker": self.url,
-            "crond_redis_url": fleet.redis.url,
-            "crond_namespace": "shop",
-        }
-        home = fleet.folder / "rabbitmq"
-        home.mkdir()
-        self._env = {
-            "HOME": str(home),
-            "PATH": f"{programs}{os.pathsep}{os.environ['PATH']}",
-            "ERL_EPMD_ADDRESS": "127.0.0.1",
-            "ERL_EPMD_PORT": str(free_port()),
-            "RABBITMQ_NODENAME": "test@localhost",
-            "RABBITMQ_NODE_IP_ADDRESS": "127.0.0.1",
-            "RABBITMQ_NODE_PORT": str(port),
-            "RABBITMQ_DIST_PORT": str(free_port()),
-            "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": "-kernel inet_dist_use_interface {127,0,0,1}",
-            **{f"RABBITMQ_{name}_BASE": str(home / name) for name in ("MNESIA", "LOG")},
-            "RABBITMQ_ENABLED_PLUGINS_FILE": str(home / "plugins"),
-        }
-        self.start()
-
-    def start(self):
-        self._process = self._fleet.start(self._program, **self._env)
-        wait_for(self._answers, "RabbitMQ", 120)
-
-    def stop(self):
-        self._process.terminate()
-        self._process.wait(60)
-
-    def _answers(self):
-        with suppress(Exception), Connection(self.url) as connection:
-            return connection.connect()
-        return False
 
 
 def test_the_broker_is_restarted_in_the_middle_of_a_run(fleet):
