@@ -1,18 +1,20 @@
 """Measures this scheduler beside the others, in one run: `make bench`."""
 
 import argparse
+import operator
 import os
 import platform
 import sys
 from importlib.metadata import version
 from statistics import median
 
-from . import alerts, bursts, lines, pages, steady, tables
+from . import alerts, bursts, lines, pages, steady, tables, workers
 
 MEASURES = {
     measure.__name__: measure
     for measure in (
-        *(bursts.burst, bursts.traced, bursts.start_up, bursts.sharing, bursts.large),
+        *(bursts.burst, bursts.traced, bursts.rabbitmq, bursts.start_up),
+        *(bursts.sharing, bursts.large, workers.throughput),
         *(
             steady.idle,
             steady.punctuality,
@@ -39,9 +41,15 @@ class Report:
         self._judge(f"{what}: {figures} (target {target})", ratio >= target)
 
     def within(self, what, ours, theirs, target):
+        self._compare(what, ours, theirs, target, operator.le)
+
+    def at_least(self, what, ours, theirs, target):
+        self._compare(what, ours, theirs, target, operator.ge)
+
+    def _compare(self, what, ours, theirs, target, meets):
         ratio = median(ours) / median(theirs)
         figures = f"{_spread(ours)} and {_spread(theirs)}: ratio {ratio:.2f}"
-        self._judge(f"{what}: {figures} (target {target})", ratio <= target)
+        self._judge(f"{what}: {figures} (target {target})", meets(ratio, target))
 
     def _judge(self, text, is_met):
         self.missed += not is_met

@@ -3,6 +3,7 @@
 import time
 from statistics import median
 
+from .queues import ClassicQueue, QuorumQueue
 from .rig import (
     NEVER_SOON,
     OURS,
@@ -16,22 +17,22 @@ from .rig import (
 
 JOBS, MANY_JOBS = 10_000, 100_000
 # The peers have no seconds field, so they wait for the minute. The code path is the same.
-PERIOD = 6
-EVERY_PERIOD = f"*/{PERIOD} * * * * *"
+PERIOD, LONG_PERIOD = 6, 15
+ROUND_TRIP = 0.002
 
 
-def our_bursts(repeats, *, beats=1, receiver=False):
+def our_bursts(repeats, *, beats=1, period=PERIOD, **setup):
     """Each repeat is a new process. Gives its first burst and its second, with their CPU time."""
     found = []
     while len(found) < repeats:
-        with open_rig(JOBS, EVERY_PERIOD, receiver=receiver) as rig:
-            wait_for_room(PERIOD - 0.1, PERIOD)
+        with open_rig(JOBS, f"*/{period} * * * * *", **setup) as rig:
+            wait_for_room(PERIOD - 0.1, period)
             processes = [rig.start_beat(OURS) for _ in range(beats)]
             rig.skip_to_quiet(JOBS)
             bursts = []
             for _ in range(2):
                 before = sum(map(cpu_seconds, processes))
-                first, last, count = rig.watch_burst(JOBS, PERIOD)
+                first, last, count = rig.watch_burst(JOBS, period)
                 assert count == JOBS
                 time.sleep(0.2)
                 bursts.append((first, last, sum(map(cpu_seconds, processes)) - before))
@@ -39,21 +40,30 @@ def our_bursts(repeats, *, beats=1, receiver=False):
     return found
 
 
-def redbeat_bursts(repeats, *, receiver=False):
-    with open_rig(JOBS, receiver=receiver) as rig:
+def redbeat_bursts(repeats, **setup):
+    with open_rig(JOBS, **setup) as rig:
         wait_for_room(25)
         rig.start_beat(REDBEAT)
         rig.skip_to_quiet(JOBS)
         return [rig.watch_burst(JOBS, 60) for _ in range(repeats)]
 
 
+def our_last_messages(repeats, **setup):
+    return [last for bursts in our_bursts(repeats, **setup) for _, last, _ in bursts]
+
+
+def redbeats_last_messages(repeats, **setup):
+    return [last for _, last, _ in redbeat_bursts(repeats, **setup)]
+
+
 def burst(report, repeats):
     ours, theirs = our_bursts(repeats), redbeat_bursts(repeats)
     peer = [last for _, last, _ in theirs]
-    report.sooner("last message, first slot after start", [b[0][1] for b in ours], peer, 10)
-    report.sooner("last message, a later slot", [b[1][1] for b in ours], peer, 10)
+    report.sooner("last message, first slot after start", [b[0][1] for b in ours], peer, 20)
+    report.sooner("last message, a later slot", [b[1][1] for b in ours], peer, 20)
     firsts = [first for bursts in ours for first, _, _ in bursts]
     report.sooner("first message", firsts, [first for first, _, _ in theirs], 50)
+    _compare_with_distance(report, "Redis", [last for b in ours for _, last, _ in b], repeats)
     with open_rig(JOBS) as rig:
         wait_for_room(12)
         rig.start_beat(STOCK)
@@ -62,9 +72,23 @@ def burst(report, repeats):
 
 
 def traced(report, repeats):
-    ours = [last for bursts in our_bursts(repeats, receiver=True) for _, last, _ in bursts]
-    theirs = [last for _, last, _ in redbeat_bursts(repeats, receiver=True)]
-    report.sooner("last message, with a publish receiver", ours, theirs, 4)
+    for tracer, period, target in (("receiver", PERIOD, 4), ("sentry", LONG_PERIOD, 3.7)):
+        ours = our_last_messages(repeats, tracer=tracer, period=period)
+        theirs = redbeats_last_messages(repeats, tracer=tracer)
+        report.sooner(f"last message, with {tracer}", ours, theirs, target)
+
+
+def rabbitmq(report, repeats):
+    for name, queue in (("a classic queue", ClassicQueue), ("a quorum queue", QuorumQueue)):
+        ours = our_last_messages(repeats, queue=queue, period=LONG_PERIOD)
+        theirs = redbeats_last_messages(repeats, queue=queue)
+        report.sooner(f"last message, on {name}", ours, theirs, 5)
+        _compare_with_distance(report, name, ours, repeats, queue=queue, period=LONG_PERIOD)
+
+
+def _compare_with_distance(report, name, on_loopback, repeats, **setup):
+    far = our_last_messages(repeats, round_trip=ROUND_TRIP, **setup)
+    report.within(f"s with 2 ms of round trip to {name}, and on loopback", far, on_loopback, 1.5)
 
 
 def start_up(report, repeats):

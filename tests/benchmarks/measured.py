@@ -8,7 +8,8 @@ from celery import Celery, signals
 from celery.schedules import crontab
 
 plan = json.loads(os.environ["PLAN"])
-app = Celery("shop", broker=plan["broker"])
+app = Celery("shop")
+app.conf.update(plan["conf"], crond_namespace="shop")
 
 
 @app.task(name="report")
@@ -29,5 +30,9 @@ app.conf.beat_schedule = {
     for n in range(plan["jobs"])
 }
 signals.beat_init.connect(lambda **_: Path(f"ready-{os.getpid()}").touch(), weak=False)
-if plan["receiver"]:
+if plan["tracer"] == "receiver":
     signals.before_task_publish.connect(trace)
+if plan["tracer"] == "sentry":
+    import sentry_sdk
+
+    sentry_sdk.init()  # With no address it patches Celery as usual, and reports to no one.

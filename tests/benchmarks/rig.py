@@ -10,6 +10,8 @@ from pathlib import Path
 from tests.support.fleet import Fleet
 from tests.support.waiting import wait_for
 
+from .queues import RedisQueue
+
 SCHEDULERS = {
     "celery-crond": "celery_crond.Scheduler",
     "RedBeat": "redbeat.RedBeatScheduler",
@@ -22,17 +24,34 @@ NEVER_SOON = {"minute": 0, "hour": 0, "day_of_month": 29, "month_of_year": 2}
 
 
 @contextmanager
-def open_rig(jobs, schedule=EVERY_MINUTE, *, receiver=False):
-    """`schedule` is text, seconds, or a dict of the arguments of Celery's `crontab`."""
+def open_rig(jobs, schedule=EVERY_MINUTE, *, queue=RedisQueue, tracer=None, round_trip=0):
+    """`schedule` is text, seconds, or a dict of the arguments of Celery's `crontab`.
+
+    `tracer` is "receiver" or "sentry". `round_trip` is the seconds that are added to each call to
+    the broker and the store.
+    """
     with tempfile.TemporaryDirectory() as folder, closing(Rig(folder)) as rig:
         rig.may_fork = False  # Start-up and memory are measured.
         rig.configure()
-        plan = {"broker": rig.redis.url, "jobs": jobs, "schedule": schedule, "receiver": receiver}
+        broker = rig.queue = queue(rig)
+        store_url = rig.reach(rig.redis, round_trip).url
+        conf = {"crond_redis_url": store_url, "redbeat_redis_url": store_url, **broker.conf}
+        conf["broker_url"] = broker.url_for(rig.reach(broker.server, round_trip).port)
+        plan = {"jobs": jobs, "schedule": schedule, "tracer": tracer, "conf": conf}
         rig.env["PLAN"] = json.dumps(plan)
-        yield rig
+        with closing(broker):
+            yield rig
 
 
 class Rig(Fleet):
+    def reach(self, server, round_trip):
+        """The server, or a proxy that puts it that many seconds away."""
+        if not round_trip:
+            return server
+        proxy = self.proxy(server)
+        proxy.delay = round_trip / 2
+        return proxy
+
     def start_beat(self, name):
         """Returns the process once its schedule is set up, with the seconds that this took."""
         started = time.time()
@@ -45,25 +64,23 @@ class Rig(Fleet):
 
     def watch_burst(self, jobs, period, give_up_after=None, offset=0):
         """The seconds from the next slot to its first and its last message, and how many came."""
-        client = self.redis.client
-        assert not client.exists("celery"), "a slot passed before the watch began"
-        while not client.blmove("celery", "celery", 10):
-            pass
+        assert not self.queue.count(), "a slot passed before the watch began"
+        self.queue.await_message()
         first = time.time()
         slot = first - (first - offset) % period
-        while (count := client.llen("celery")) < jobs:
+        while (count := self.queue.count()) < jobs:
             if time.time() > slot + (give_up_after or period):
                 break
             time.sleep(0.005 if time.time() < slot + 3 else 0.05)
         last = time.time()
-        client.unlink("celery")
+        self.queue.clear()
         return first - slot, last - slot, count
 
     def skip_to_quiet(self, jobs):
         """Lets a burst that began during start-up pass."""
-        if self.redis.client.exists("celery"):
-            wait_for(lambda: self.redis.client.llen("celery") % jobs == 0, patience=PATIENCE)
-            self.redis.client.unlink("celery")
+        if self.queue.count():
+            wait_for(lambda: self.queue.count() % jobs == 0, patience=PATIENCE)
+            self.queue.clear()
 
     def slowest_script_ms(self):
         entries = self.redis.client.slowlog_get(128)

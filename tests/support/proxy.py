@@ -2,6 +2,7 @@
 
 import socket
 import threading
+import time
 from contextlib import suppress
 
 from .servers import free_port
@@ -17,6 +18,8 @@ class Proxy:
         # Sees each request first, and may change the mode for it.
         self.on_request = lambda data: None
         self.has_lost_a_reply = False
+        # The least seconds that data takes in each direction.
+        self.delay = 0
         self._target = ("127.0.0.1", target_port)
         self._sockets = set()
         self._forgotten = {}
@@ -88,6 +91,8 @@ class Proxy:
                     self.has_lost_a_reply = True
                     break
                 is_broken = is_broken or mode == "hang"
+                if self.delay:
+                    time.sleep(self.delay)
                 if not is_broken:
                     sink.sendall(data)
         self._end(source)
