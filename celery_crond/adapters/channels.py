@@ -6,12 +6,18 @@ error. Only its routing table can tell beforehand.
 
 from typing import Any
 
+from amqp import Channel as AmqpChannel
 from kombu.transport.virtual import Channel as VirtualChannel
 
 
 def is_routed_by_kombu(channel: Any) -> bool:
     """True for Redis and other transports that have no exchanges of their own."""
     return isinstance(channel, VirtualChannel)
+
+
+def has_confirms(channel: Any) -> bool:
+    """True for RabbitMQ, whose channel is py-amqp's own."""
+    return isinstance(channel, AmqpChannel)
 
 
 def has_route(channel: Any, exchange: str, routing_key: str) -> bool:

@@ -62,8 +62,8 @@ def dispatch(
 
     published = BatchResult([], None)
     if runs:
-        # A batch fails as a whole, so what is sent again goes singly, and one bad message stops
-        # no other.
+        # A batch can fail as a whole. What is sent again goes singly, so that one bad message
+        # stops no other.
         has_resends = any(planned.step.is_resend for planned in sending)
         published = publisher.publish(runs, deadline, singly=has_resends)
     _confirm(sending, runs, published, session, known_states, are_added)

@@ -13,6 +13,7 @@ from celery_crond.beat import message
 from celery_crond.beat.fast_send import FastSender, shape_of
 from celery_crond.beat.message import OutgoingRun
 from celery_crond.beat.send_errors import can_heal, is_connection_error, leaves_connection_sound
+from celery_crond.broker.confirms import Receipt
 from celery_crond.broker.connection import Broker, transport_errors
 from celery_crond.broker.producer import CheckedProducer
 from celery_crond.errors import BrokerError
@@ -40,6 +41,11 @@ class SendResult(NamedTuple):
     # How it ended, if it is over already.
     ending: Ending | None = None
     exception: BaseException | None = None
+    receipts: Sequence[Receipt] = ()
+
+    @property
+    def is_confirmed(self) -> bool:
+        return all(receipt.is_accepted for receipt in self.receipts)
 
 
 class BatchResult(NamedTuple):
@@ -67,26 +73,25 @@ class Publisher:
         results: list[SendResult | None] = [None] * len(runs)
         batched = False
         try:
-            batched = len(runs) > 1 and not singly and self.broker.can_batch()
-            with self.broker.batch(batched):
+            producer = self.broker.producer()
+            batched = len(runs) > 1 and not singly and producer.can_pipeline
+            with producer.pipeline() if batched else nullcontext():
                 self._publish_each(runs, results, deadline, batched)
         except Exception as error:
             self.broker.close()
             cause = error.__cause__ or error
             outage = error if isinstance(error, BrokerError) else BrokerError(describe_error(cause))
-            if not batched:
-                return BatchResult(results, outage)
-            # Any message of a batch that failed may be lost. Only what has ended stands.
-            results = [result if result and result.ending else None for result in results]
-            if is_connection_error(cause):
-                return BatchResult(results, outage)
-            return self._publish_rest_singly(runs, results, deadline)
-        return BatchResult(results, None)
+            if not batched or is_connection_error(cause):
+                return BatchResult(_without_unconfirmed(results), outage)
+        else:
+            if all(result is None or result.is_confirmed for result in results):
+                return BatchResult(results, None)
+        return self._publish_rest_singly(runs, _without_unconfirmed(results), deadline)
 
     def _publish_rest_singly(
         self, runs: Sequence[OutgoingRun], results: list[SendResult | None], deadline: float
     ) -> BatchResult:
-        """A batch fails as a whole, also for one message's fault, which must stop no other."""
+        """This shows which message of a batch is at fault, so that it stops no other."""
         rest = [run for run, result in zip(runs, results, strict=True) if result is None]
         retried = self.publish(rest, deadline, singly=True) if rest else BatchResult([], None)
         later = iter(retried.results)
@@ -115,21 +120,25 @@ class Publisher:
     ) -> None:
         fast_sender = FastSender(self._app, enabled=len(runs) > 1 and self.through is None)
         self._failures = 0
-        job, deferred_job = runs[0].job, None
         for index, run in enumerate(runs):
-            if run.job is not job and time.monotonic() > deadline:
+            is_jobs_first = index == 0 or run.job is not runs[index - 1].job
+            if is_jobs_first and index > 0 and time.monotonic() > deadline:
                 return
-            job = run.job
-            # A job's runs go out in order, so none follows one that has to wait.
-            if job is not deferred_job:
+            if is_jobs_first or self._may_follow(results[index - 1]):
                 results[index] = self._try_to_send(run, fast_sender, batched)
-                deferred_job = job if results[index] is None else None
+
+    def _may_follow(self, earlier: SendResult | None) -> bool:
+        """A job's runs go out in order, so none follows one that has to be sent again."""
+        if earlier is None:
+            return False
+        self.broker.producer().await_confirms()
+        return not any(receipt.refusal for receipt in earlier.receipts)
 
     def _try_to_send(
         self, run: OutgoingRun, fast_sender: FastSender, batched: bool, is_repeat: bool = False
     ) -> SendResult | None:
         producer = self.broker.producer()
-        producer.error = None
+        producer.begin()
         try:
             result = self._send(run, producer, fast_sender)
         except Exception as error:
@@ -165,7 +174,7 @@ class Publisher:
         shape = shape_of(run, args, kwargs)
         if template := fast_sender.find(job, shape):
             fast_sender.repeat(template, run, args, kwargs, producer)
-            return SendResult(template.times)
+            return SendResult(template.times, receipts=producer.receipts)
         options, times = message.options(run, self._app.tasks.get(job.task), self._clock())
         if run.ticket.host:
             options |= message.route_to_host(self._app, run)
@@ -176,4 +185,8 @@ class Publisher:
         if isinstance(result, EagerResult):
             outcome = Outcome.SUCCEEDED if result.successful() else Outcome.FAILED
             return SendResult({}, Ending(outcome, Reason.EAGER))
-        return SendResult(times)
+        return SendResult(times, receipts=producer.receipts)
+
+
+def _without_unconfirmed(results: list[SendResult | None]) -> list[SendResult | None]:
+    return [result if result and result.is_confirmed else None for result in results]

@@ -1,12 +1,11 @@
 """A connection to the broker on which every call has a timeout."""
 
 import time
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import suppress
 from typing import Any
 
 from kombu.exceptions import OperationalError
 
-from celery_crond.adapters.channels import supports_batches
 from celery_crond.broker.producer import TIMEOUT, CheckedProducer
 from celery_crond.errors import BrokerError
 from celery_crond.util.text import describe_error
@@ -36,12 +35,6 @@ class Broker:
         self._used_at = time.monotonic()
         return self._producer
 
-    def can_batch(self) -> bool:
-        return supports_batches(self.producer().channel)
-
-    def batch(self, wanted: bool) -> AbstractContextManager[Any]:
-        return self.producer().batch() if wanted else nullcontext()
-
     def close(self) -> None:
         connection, self._connection, self._producer = self._connection, None, None
         if connection is not None:
@@ -66,7 +59,7 @@ def open_connection(app: Any) -> Any:
             given["sentinel_kwargs"] = {**limits, **given["sentinel_kwargs"]}
     elif driver == "amqp":
         given = {"read_timeout": TIMEOUT, "write_timeout": TIMEOUT, **given}
-        given["confirm_publish"] = True
+        given["confirm_publish"] = False  # `CheckedProducer` asks for confirms itself.
     connection = app.connection_for_write(transport_options=given, connect_timeout=TIMEOUT)
     # One try for each of the broker's addresses.
     tries = max(len(connection.alt) - 1, 0)
