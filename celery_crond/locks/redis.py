@@ -44,7 +44,8 @@ class RedisLocker:
 
     def take(self, name: str, value: str) -> int | bool:
         """Take the lock with no lease. `locked` and `hold_lock` add one, and renew it."""
-        return locks.take(self.store, name, value, None, None) or False
+        grant = locks.take(self.store, name, value, None, None)
+        return grant.fence if grant else False
 
     def release(self, name: str, value: str) -> bool:
         """Free the lock if it still has this value, and return whether it had."""

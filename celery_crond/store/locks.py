@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from celery_crond.store.store import Store
+from celery_crond.store.turns import Turn
 
 
 class Lease(NamedTuple):
@@ -15,6 +16,12 @@ class Lease(NamedTuple):
     fence: int
     # In milliseconds. None is for ever.
     duration: int | None
+
+
+class Grant(NamedTuple):
+    fence: int
+    # Of the run whose turn came with the call.
+    has_piled_up: bool
 
 
 class Renewal(StrEnum):
@@ -61,18 +68,31 @@ class Place(NamedTuple):
 
 
 def take(
-    store: Store, name: str, value: str, lease: int | None, worker: WorkerIdentity | None
-) -> int | None:
-    """The fencing token, or None if the lock is another's."""
-    fence = store.run(
-        "lock/take", name=name, value=value, lease=lease, worker=worker and worker._asdict()
+    store: Store,
+    name: str,
+    value: str,
+    lease: int | None,
+    worker: WorkerIdentity | None,
+    turn: Turn | None = None,
+) -> Grant | None:
+    """None if the lock is another's. Otherwise it also notes the turn."""
+    reply = store.run(
+        "lock/take",
+        name=name,
+        value=value,
+        lease=lease,
+        worker=worker and worker._asdict(),
+        turn=turn and turn.to_json_data(),
     )
-    return int(fence) if fence else None
+    return Grant(int(reply["fence"]), reply["piled_up"]) if reply else None
 
 
-def release(store: Store, name: str, value: str, *, evict: bool = False) -> bool:
+def release(
+    store: Store, name: str, value: str, *, evict: bool = False, turn: Turn | None = None
+) -> bool:
     """Frees the lock if it has this value. With `evict`, the value can never take it again."""
-    return bool(store.run("lock/release", name=name, value=value, evict=evict))
+    noted = turn and turn.to_json_data()
+    return bool(store.run("lock/release", name=name, value=value, evict=evict, turn=noted))
 
 
 def wait_in_line(store: Store, name: str, waiter: str, since: int | None) -> Place:

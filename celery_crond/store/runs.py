@@ -214,17 +214,6 @@ def discard(store: Store, ticket: Ticket, attempt: int, ending: Ending, *, final
     return bool(reply["closed"])
 
 
-def note_turn(store: Store, ticket: Ticket, *, drop_if_due_at: int | None = None) -> bool:
-    """Call it with the job's lock held, before and after the body.
-
-    It returns False if the job's last real run ended after `drop_if_due_at`.
-    """
-    if not ticket.is_claimed_by_a_beat:
-        return True  # An operator's run must not cost the job a scheduled one.
-    reply = store.run("run/turn", job=ticket.job, key=ticket.key, due=drop_if_due_at)
-    return not reply["piled_up"]
-
-
 def show_output(store: Store, delivery: Delivery, text: str, size: int) -> None:
     """`text` is the end of a command's output so far, which has `size` characters in all."""
     job, key, token = delivery.job, delivery.key, delivery.token

@@ -8,13 +8,13 @@ import sys
 from importlib.metadata import version
 from statistics import median
 
-from . import alerts, bursts, lines, pages, steady, tables, workers
+from . import alerts, bursts, lines, million, pages, steady, tables, workers
 
 MEASURES = {
     measure.__name__: measure
     for measure in (
         *(bursts.burst, bursts.traced, bursts.rabbitmq, bursts.start_up),
-        *(bursts.sharing, bursts.large, workers.throughput),
+        *(bursts.sharing, bursts.large, million.million, workers.throughput),
         *(
             steady.idle,
             steady.punctuality,

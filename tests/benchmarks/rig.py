@@ -83,7 +83,7 @@ class Rig(Fleet):
             self.queue.clear()
 
     def slowest_script_ms(self):
-        entries = self.redis.client.slowlog_get(128)
+        entries = self.redis.client.slowlog_get(-1)
         scripts = [e["duration"] for e in entries if e["command"].upper().startswith(b"EVAL")]
         return max(scripts, default=0) / 1000
 

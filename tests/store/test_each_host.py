@@ -5,8 +5,9 @@ from collections import Counter
 import pytest
 
 from celery_crond import CrondError
-from celery_crond.store import hosts, locks, runs
+from celery_crond.store import hosts, locks
 from celery_crond.store.locks import WorkerIdentity
+from celery_crond.store.turns import Turn
 from celery_crond.util.times import MINUTE, SECOND
 from tests.store.driver import FAILURE, HOST_TTL, IN_TURN, START, SUCCESS
 from tests.support.waiting import wait_for
@@ -214,9 +215,9 @@ def test_each_host_has_a_line_of_its_own(beats, store):
 def test_a_long_run_on_one_host_does_not_make_those_of_another_look_piled_up(beats, store):
     fleet = Hosts(beats, "a", "b")
     a1, a2, _, b2 = fleet.run_for(125)
-    runs.note_turn(store, a1)
-    assert not runs.note_turn(store, a2, drop_if_due_at=a2.slot)
-    assert runs.note_turn(store, b2, drop_if_due_at=b2.slot)
+    Turn.of(store, a1).note()
+    assert Turn.of(store, a2, a2.slot).note()
+    assert not Turn.of(store, b2, b2.slot).note()
 
 
 def test_a_claim_that_was_not_confirmed_is_sent_again_to_the_same_hosts(beats, monkeypatch):

@@ -1,9 +1,12 @@
 """How a run's ending is recorded."""
 
+import pytest
+
 from celery_crond.runs.ending import Ending, NextAttempt
 from celery_crond.runs.outcomes import Outcome, Reason
 from celery_crond.runs.states import RunState
-from celery_crond.store import runs
+from celery_crond.store import locks, runs
+from celery_crond.store.turns import Turn
 from celery_crond.util.times import SECOND
 from tests.store.driver import DEATH, WORKER
 
@@ -99,24 +102,47 @@ def test_a_message_that_one_worker_did_not_know_may_still_run_on_another(store):
     assert store.outcomes() == [("succeeded", None)]
 
 
-def may_begin(store, ticket):
-    return runs.note_turn(store, ticket, drop_if_due_at=ticket.due_at)
+def begin_alone(turn):
+    return not turn.note()
 
 
-def test_a_run_that_was_due_before_the_last_one_ended_has_piled_up(store):
-    first, piled_up = store.send(), store.send()
-    assert may_begin(store, first)
+def begin_with_the_lock(turn):
+    grant = locks.take(turn.store, "lock", turn.key, None, None, turn)
+    assert locks.take(turn.store, "lock", turn.key, None, None, turn) == grant
+    if grant.has_piled_up:
+        locks.release(turn.store, "lock", turn.key)
+    return not grant.has_piled_up
+
+
+def end_with_the_lock(turn):
+    assert locks.release(turn.store, "lock", turn.key, turn=turn)
+
+
+@pytest.mark.parametrize(
+    ("begin", "end"), [(begin_alone, Turn.note), (begin_with_the_lock, end_with_the_lock)]
+)
+def test_a_run_that_was_due_before_the_last_one_ended_has_piled_up(store, begin, end):
+    def turn_of(ticket):
+        return Turn.of(store, ticket, ticket.due_at)
+
+    first = turn_of(store.send())
+    assert begin(first)
+    piled_up = turn_of(store.send())
     store.now += 1
-    runs.note_turn(store, first)
-    assert not may_begin(store, piled_up)
-    assert may_begin(store, store.send())
-    assert runs.note_turn(store, piled_up)
+    end(first.at_end())
+    assert not begin(piled_up)
+    later = turn_of(store.send())
+    assert begin(later)
+    end(later.at_end())
+    assert begin(piled_up._replace(due=None))
+
+
+def test_a_run_that_is_refused_the_lock_makes_no_other_pile_up(store):
+    earlier, refused = store.send(), store.send()
+    locks.take(store, "lock", "another", None, None)
+    assert not locks.take(store, "lock", "mine", None, None, Turn.of(store, refused))
+    assert not Turn.of(store, earlier, earlier.due_at).note()
 
 
 def test_an_operators_run_costs_the_job_no_scheduled_one(store):
-    scheduled = store.send()
-    triggered = scheduled._replace(suffix="trigger-1234")
-    runs.note_turn(store, triggered)
-    store.now += SECOND
-    runs.note_turn(store, triggered)
-    assert may_begin(store, scheduled)
+    assert Turn.of(store, store.send()._replace(suffix="trigger-1234")) is None

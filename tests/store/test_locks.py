@@ -10,8 +10,8 @@ LEASE = 10 * SECOND
 
 def take(store, value, lease=LEASE, worker=WORKER):
     """None if the lock is another's."""
-    fence = locks.take(store, "lock", value, lease, worker)
-    return fence and Lease("lock", value, fence, lease)
+    grant = locks.take(store, "lock", value, lease, worker)
+    return grant and Lease("lock", value, grant.fence, lease)
 
 
 def test_a_lock_is_free_at_the_end_of_its_lease_and_a_renewal_moves_that(store):

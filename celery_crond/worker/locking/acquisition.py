@@ -23,6 +23,7 @@ from celery_crond.runs.ending import Stop
 from celery_crond.runs.outcomes import Reason
 from celery_crond.schedule.lock_options import LockOptions
 from celery_crond.store import locks
+from celery_crond.store.turns import Turn
 from celery_crond.util.logs import log
 from celery_crond.util.platforms import check_for_fork, require_posix
 from celery_crond.worker.locking.current import Lock, locks_held, note_released, note_taken
@@ -50,6 +51,7 @@ class LockAcquisition:
         blocks: bool,
         attempt: int = 0,
         is_backfill: bool = False,
+        turn: Turn | None = None,
     ) -> None:
         require_posix(f"the lock {name!r}")
         check_for_fork()
@@ -78,6 +80,9 @@ class LockAcquisition:
         self.registry = locker.store if isinstance(locker, RedisLocker) else None
         if self._can_judge and not isinstance(locker, RedisLocker | FileLocker | MemoryLocker):
             self.registry = context.registry
+        # A lock in the run's own store notes the run's turn too, which saves two round trips.
+        self.notes_turn = bool(turn and self.is_in_redis and turn.store.is_same_as(self.registry))
+        self._turn = turn if self.notes_turn else None
         # Why the lock was refused, if it was.
         self.refusal: Judgement | None = None
         self.refusal_level = logging.WARNING
@@ -129,6 +134,11 @@ class LockAcquisition:
             message = f"the lock {self._name!r} could not be kept, so its holder was stopped"
             raise LockLostError(message).with_traceback(trace) from None
 
+    @property
+    def has_piled_up(self) -> bool:
+        """Whether taking the lock has shown that. Only one that `notes_turn` can tell."""
+        return self._handle.has_piled_up
+
     def look(self) -> Judgement:
         """Judges the holder, if there is one, without trying to take the lock."""
         self.refusal = self._judge(self._locker.holder(self._name))
@@ -168,7 +178,7 @@ class LockAcquisition:
             lifetime = registry.host_ttl if registry else self._context.settings.host_ttl
             holder = self._new_holder(self._context.probe, lifetime)
             self._handle: RedisLockHandle | LockerHandle = (
-                RedisLockHandle(locker.store, name, holder, self._options.lease)
+                RedisLockHandle(locker.store, name, holder, self._options.lease, self._turn)
                 if isinstance(locker, RedisLocker)
                 else LockerHandle(locker, name, holder, registry)
             )

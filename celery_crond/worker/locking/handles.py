@@ -10,6 +10,7 @@ from celery_crond.locks.locker import Locker
 from celery_crond.store import locks
 from celery_crond.store.connection import TIMEOUT
 from celery_crond.store.store import Store
+from celery_crond.store.turns import Turn
 from celery_crond.util.logs import log
 from celery_crond.util.text import describe_error
 from celery_crond.worker.keeper.journal import TrackedResource, journal
@@ -28,10 +29,14 @@ from celery_crond.worker.stopping.watchdog import watchdog
 class RedisLockHandle:
     """A lock in Redis, which the keeper renews, and frees if this process can't."""
 
-    def __init__(self, store: Store, name: str, holder: Holder, lease: int | None) -> None:
+    def __init__(
+        self, store: Store, name: str, holder: Holder, lease: int | None, turn: Turn | None
+    ) -> None:
         self._store = store
         self._name = name
         self._lease = lease
+        self._turn = turn
+        self.has_piled_up = False
         self.token = holder.token
         self._value = holder.to_value()
         self._may_arrive_twice = False
@@ -45,13 +50,13 @@ class RedisLockHandle:
         self._resource = TrackedResource(self.token, resource)
         journal.put(self._resource, Phase.TAKING)
         try:
-            fence = locks.take(store, name, self._value, lease, this_worker())
+            grant = locks.take(store, name, self._value, lease, this_worker(), self._turn)
         except BaseException:
             self._hand_over_to_keeper()  # It may have been taken all the same.
             raise
         # A call that timed out was made again. If the first arrives late, it must take nothing.
         self._may_arrive_twice = time.monotonic() - taken_at >= TIMEOUT
-        if fence is None:
+        if grant is None:
             if self._may_arrive_twice:
                 self._hand_over_to_keeper()
             else:
@@ -61,17 +66,21 @@ class RedisLockHandle:
         if time.monotonic() >= stop_at:
             self._hand_over_to_keeper()
             raise StoreError("Redis: the lock was granted too late to be used")
-        journal.put(self._resource, Phase.ACTIVE, fence)
+        self.has_piled_up = grant.has_piled_up
+        journal.put(self._resource, Phase.ACTIVE, grant.fence)
         self.scope = StopScope(LockLost, stop_at, kill_grace(lease), self.token)
         watchdog.watch(self.scope)
-        return fence
+        return grant.fence
 
     def release(self) -> None:
         if self.scope:
             watchdog.forget(self.scope)
         journal.put(self._resource, Phase.RELEASING)
+        turn = self._turn.at_end() if self._turn and not self.has_piled_up else None
         try:
-            locks.release(self._store, self._name, self._value, evict=self._may_arrive_twice)
+            locks.release(
+                self._store, self._name, self._value, evict=self._may_arrive_twice, turn=turn
+            )
         except BaseException as error:
             self._hand_over_to_keeper()
             if not isinstance(error, StoreError):
@@ -96,6 +105,7 @@ class LockerHandle:
     """A lock of any other locker. The keeper only keeps the host's marker in the registry."""
 
     scope = None
+    has_piled_up = False
 
     def __init__(self, locker: Locker, name: str, holder: Holder, registry: Store | None) -> None:
         self._locker = locker

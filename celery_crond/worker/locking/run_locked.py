@@ -11,7 +11,7 @@ from celery_crond.errors import LockBusy, StoppedError, StoreError
 from celery_crond.locks.verdict import Judgement
 from celery_crond.runs.outcomes import Reason
 from celery_crond.schedule.lock_options import LockOptions
-from celery_crond.store import runs
+from celery_crond.store.turns import Turn
 from celery_crond.util.logs import log
 from celery_crond.worker.gate.attempt import RunAttempt, attempt_of
 from celery_crond.worker.gate.headers import attempt_number
@@ -50,6 +50,10 @@ class _LockedTask:
         request = task.request
         self._task, self._attempt, self._name, self._options = task, attempt, name, options
         self._waits = options.waits or bool(attempt and attempt.ticket.waits_its_turn)
+        # Only a job whose runs can be skipped keeps track of its turns.
+        self._turn = None
+        if attempt and not self._waits:
+            self._turn = Turn.of(attempt.store, attempt.ticket, self._find_time_to_drop_by(attempt))
         self._acquisition = LockAcquisition(
             name,
             options,
@@ -58,6 +62,7 @@ class _LockedTask:
             blocks=self._waits and request.is_eager,
             attempt=attempt_number(request),
             is_backfill=attempt is not None and attempt.ticket.is_for_a_past_slot,
+            turn=self._turn,
         )
         # An eager task has no message that could wait.
         registry = None if request.is_eager else self._acquisition.registry
@@ -66,11 +71,11 @@ class _LockedTask:
         self._has_begun = False
 
     def run(self, body: Callable[[], Any]) -> Any:
-        task, attempt, due_at = self._task, self._attempt, self._find_time_to_drop_by()
-        if attempt and due_at is not None and due_at < attempt.admission.ended_at:
+        task, attempt, turn = self._task, self._attempt, self._turn
+        if attempt and turn and turn.due is not None and turn.due < attempt.admission.ended_at:
             return skip_task(task, attempt, self._name, Reason.PILED_UP)
         try:
-            return self._take_and_run(body, due_at)
+            return self._take_and_run(body)
         except StoppedError:
             if not self._acquisition.was_replaced:
                 raise
@@ -82,7 +87,7 @@ class _LockedTask:
             log(logging.WARNING, "lock_unreachable", template, lock=self._name, error=str(error))
             put_back(task, attempt, backoff(task.request))
 
-    def _take_and_run(self, body: Callable[[], Any], due_at: int | None) -> Any:
+    def _take_and_run(self, body: Callable[[], Any]) -> Any:
         attempt, acquisition, waiter = self._attempt, self._acquisition, self._waiter
         if self._waits or waiter.has_waited:
             acquisition.refusal_level = logging.DEBUG if waiter.has_waited else logging.INFO
@@ -91,7 +96,7 @@ class _LockedTask:
         try:
             with acquisition:
                 waiter.leave()
-                if self._note_turn(due_at):
+                if not self._has_piled_up():
                     return self._run_body(body)
         except LockBusy:
             if self._has_begun or acquisition.refusal is None:
@@ -106,15 +111,15 @@ class _LockedTask:
         try:
             return body()
         finally:
-            with suppress(StoreError):
-                self._note_turn(None)
+            if self._turn and not self._acquisition.notes_turn:
+                with suppress(StoreError):
+                    self._turn.at_end().note()
 
-    def _note_turn(self, due_at: int | None) -> bool:
-        """False if the run has piled up. Only a job whose runs can be skipped keeps track."""
-        attempt = self._attempt
-        if attempt is None or self._waits:
-            return True
-        return runs.note_turn(attempt.store, attempt.ticket, drop_if_due_at=due_at)
+    def _has_piled_up(self) -> bool:
+        """Call it with the lock held."""
+        if self._acquisition.notes_turn:
+            return self._acquisition.has_piled_up
+        return self._turn is not None and self._turn.note()
 
     def _meet_refusal(
         self, refusal: Judgement, *, is_behind_others: bool = False
@@ -143,11 +148,8 @@ class _LockedTask:
             return None
         return skip_task(task, attempt, self._name, Reason.LOCK_BUSY, refusal.summary())
 
-    def _find_time_to_drop_by(self) -> int | None:
+    def _find_time_to_drop_by(self, attempt: RunAttempt) -> int | None:
         """When the run was due, if it is dropped when its job's last real run ended after that."""
-        attempt = self._attempt
-        if attempt is None or self._options.on_busy != "skip" or self._waits:
-            return None
-        if not attempt.ticket.is_claimed_by_a_beat or attempt.admission.is_retry:
+        if self._options.on_busy != "skip" or attempt.admission.is_retry:
             return None
         return attempt.ticket.due_at + attempt.admission.countdown

@@ -1,9 +1,15 @@
 -- Takes a lock. Safe to repeat with the same value.
--- Uses: registry, locks
--- Input: name, value; lease; worker.
--- Reply: fence (as text), or false.
+-- Uses: registry, locks, turns
+-- Input: name, value; lease; worker; turn, of the run that takes it.
+-- Reply: fence (as text) and piled_up; or false.
+local function grant(fence)
+  return reply({fence = fence, piled_up = input.turn ~= nil and note_turn(input.turn)})
+end
+
 local lock = read_lock(call('HGET', locks, input.name))
-if lock and lock.expires > now then return reply(lock.value == input.value and lock.fence) end
+if lock and lock.expires > now then
+  return lock.value == input.value and grant(lock.fence) or reply(false)
+end
 -- A call that was delayed until after its caller gave up must take nothing.
 if call('ZSCORE', evicted, input.value) then return reply(false) end
 if input.worker then mark_worker(input.worker) else stamp_format() end
@@ -13,4 +19,4 @@ local last = tonumber(call('HGET', meta, 'fence')) or 0
 local fence = string.format('%.0f', math.max(last + 1, clock[1] * 1000000 + clock[2]))
 call('HSET', meta, 'fence', fence)
 write_lock(input.name, input.lease, fence, input.value)
-return reply(fence)
+return grant(fence)

@@ -1,6 +1,6 @@
 -- The gate: lets each attempt of a run start once, and in its turn.
 -- Uses: registry, states, history, runs, recovery, parking, locks, waiters, line, attempts,
---   families
+--   families, turns
 -- Input: delivery and arrival, a `Delivery` and an `Arrival` of store/runs.py; worker, pid.
 -- Reply: decision; with 'admit' also the other fields of an `Admission`.
 --

@@ -1,5 +1,5 @@
 -- A job's finished runs, and the figures that outlast them.
--- Uses: incidents
+-- Uses: incidents, stats
 local MOST_SEARCHED, HOUR, HOURS_COUNTED = 200, 3600000, 7 * 24 + 1
 local IS_FAILURE = {failed = true, timed_out = true, lost = true}
 -- The reasons after which no newer run need follow.
@@ -9,7 +9,6 @@ local MOST_KEPT_FOR_HOSTS = 2000
 local failing, held_up = base .. 'failing', base .. 'held_up'
 
 local function slot_of(key) return tonumber(key:match('^%-?%d+')) end
-local function host_of(key) return key:match('@(.*)$') end
 
 -- Replaces a job's own key if it has the wrong type: one damaged job must not stop a batch.
 local function call_on_job_key(command, key, ...)
@@ -17,24 +16,6 @@ local function call_on_job_key(command, key, ...)
   if type(result) ~= 'table' or not result.err then return result end
   if result.err:find('WRONGTYPE') then call('DEL', key) end
   return call(command, key, ...)
-end
-
-local function load_stats(job)
-  local stats = parse(call('HGET', base .. 'stats', job)) or {}
-  stats.counts = stats.counts or {}
-  return stats
-end
-
--- What is kept about a job that no beat knows must be retired too.
-local function note_if_unknown(job)
-  if call('HEXISTS', base .. 'jobs', job) == 0 then
-    call('ZADD', base .. 'undeclared', 'NX', call('HGET', meta, 'uptime') or 0, job)
-  end
-end
-
-local function save_stats(job, stats)
-  call('HSET', base .. 'stats', job, cjson.encode(stats))
-  note_if_unknown(job)
 end
 
 -- Counts by the hour are 'hour newest,older,older…', with nothing written for a count of 0.

@@ -12,11 +12,7 @@ local function split_run_field(field)
   return job, key
 end
 
--- Runs take turns within a line. A job has one, and with `each_host` one for each host.
-local function line_of(job, key)
-  local host = host_of(key)
-  return host and job .. '\0@' .. host or job
-end
+-- The reverse of `line_of`.
 local function job_of(line) return line:match('^(.*)%z@[^@]*$') or line end
 
 -- The keys of the open runs that a beat claimed for the slot: its own, or one for each host.
@@ -91,17 +87,6 @@ local function close_run(job, key, run, ending, stats)
   end
   add_to_history(job, ending, stats, run.counted_as == ending.outcome and 0 or 1)
   if run.is_pinged then Ping.finish(job, run, ending.outcome) end
-end
-
--- The record that says when the line's last real run ended: `ended_at` and `ended_key`.
-local function load_last_turn(job, key, stats)
-  if not host_of(key) then return stats end
-  return parse(call('GET', base .. 'turn:' .. line_of(job, key))) or {}
-end
-
-local function save_last_turn(job, key, turn)
-  if not host_of(key) then return save_stats(job, turn) end
-  call('SET', base .. 'turn:' .. line_of(job, key), cjson.encode(turn), 'PX', DAY)
 end
 
 -- Once the run is closed, none of its messages starts it, wherever those are.
