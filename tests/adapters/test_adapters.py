@@ -19,6 +19,7 @@ from celery.worker import state
 from celery.worker.consumer import Consumer
 from celery.worker.request import Request
 from kombu import Exchange, Queue
+from kombu.transport import get_transport_cls
 from kombu.transport.redis import Channel as RedisChannel
 
 from celery_crond.adapters import (
@@ -248,10 +249,15 @@ def test_kombus_own_routing_table_is_read(app):
     with app.connection_for_write() as connection:
         channel = connection.channel()
         Queue("bound", Exchange("routed", "topic"), routing_key="jobs.*")(channel).declare()
-        assert channels.is_routed_by_kombu(channel)
+        assert channels.is_routed_by_kombu(channel) and not channels.has_confirms(channel)
         assert channels.has_route(channel, "routed", "jobs.daily")
         assert not channels.has_route(channel, "routed", "other")
     assert channels.supports_batches(RedisChannel) == hasattr(app.amqp.Producer, "batch")
+
+
+def test_the_channel_of_an_amqp_address_has_confirms():
+    channel_class = get_transport_cls("amqp").Connection.Channel
+    assert channels.has_confirms(channel_class.__new__(channel_class))
 
 
 def test_the_steady_consumer_overrides_what_celery_and_kombu_have():

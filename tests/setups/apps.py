@@ -25,6 +25,11 @@ def use_queues_that_refuse(app):
     ]
 
 
+def use_queues_that_refuse_in_every_way(app):
+    use_queues_that_refuse(app)
+    app.conf.task_queues += [Queue("celery"), Queue("unlike", queue_arguments={"x-max-length": 9})]
+
+
 def use_quorum_queues(app):
     def quorum_queue(name, exchange, key):
         return Queue(name, exchange, key, queue_arguments={"x-queue-type": "quorum"})

@@ -2,18 +2,22 @@
 
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import pytest
 from amqp.exceptions import NotFound
 from kombu import Connection, Exchange, Queue
 
-from celery_crond import BrokerError
+from celery_crond import BrokerError, Scheduler
+from celery_crond.broker.confirms import Confirms
+from celery_crond.util.times import NEVER
 from tests.each_host.scenario import lose_one_host_and_gain_another
 from tests.setups import apps
 from tests.setups.exercise import exercise
 from tests.support.fleet import every
 from tests.support.ledger import assert_each_once, assert_no_overlap
-from tests.support.rabbitmq import RabbitMQ
+from tests.support.rabbitmq import RabbitMQ, amqp_url
+from tests.support.store import in_seconds, state_of, tick_until
 
 pytestmark = pytest.mark.slow
 
@@ -61,6 +65,77 @@ def test_what_the_broker_refuses_is_never_lost_without_a_word(fleet):
     assert "failed" not in fleet.control.show("full")["counts"]
 
 
+def take_all(rabbit, queue="celery"):
+    """The jobs of a queue's messages, oldest first."""
+    with Connection(rabbit.url) as connection:
+        messages = iter(partial(connection.default_channel.basic_get, queue, no_ack=True), None)
+        return [message.headers["crond_job"] for message in messages]
+
+
+def all_due_at_once(count, options_by_number=()):
+    slot, options = in_seconds(1.5), dict(options_by_number)
+    return {
+        f"job-{n:03}": {"task": "work", "schedule": slot, "options": options.get(n, {})}
+        for n in range(count)
+    }
+
+
+def tick_until_all_are_confirmed(fleet, beat, *, but=()):
+    def are_confirmed():
+        states = (state_of(fleet, name) for name in beat.schedule if name not in but)
+        return all(state.next == NEVER and not state.pending for state in states)
+
+    tick_until(beat, are_confirmed)
+    beat.close()
+
+
+def test_a_burst_waits_for_its_confirms_together(fleet, monkeypatch):
+    rabbit, waits, wait = RabbitMQ(fleet), [], Confirms.wait
+    monkeypatch.setattr(Confirms, "wait", lambda *args: waits.append(wait(*args)))
+    schedule = all_due_at_once(300)
+    tick_until_all_are_confirmed(fleet, Scheduler(fleet.configure(schedule, **rabbit.conf)))
+    assert take_all(rabbit) == list(schedule)
+    assert 0 < len(waits) < 20
+
+
+def test_a_message_that_is_refused_in_a_burst_costs_and_doubles_no_other(fleet):
+    rabbit = RabbitMQ(fleet)
+    with Connection(rabbit.url) as connection:
+        Queue("unlike")(connection.default_channel).declare()
+    odd = {
+        **{number: {"queue": "full"} for number in (12, 14)},
+        16: {"queue": "topic", "routing_key": "y"},
+        18: {"queue": "topic", "routing_key": "x"},
+        60: {"exchange": "missing", "exchange_type": "topic", "routing_key": "x"},
+        200: {"queue": "unlike"},
+    }
+    schedule = all_due_at_once(250, odd)
+    app = fleet.configure(schedule, apps.use_queues_that_refuse_in_every_way, **rabbit.conf)
+    tick_until_all_are_confirmed(fleet, Scheduler(app), but=["job-014"])
+    assert take_all(rabbit) == [name for n, name in enumerate(schedule) if n not in odd]
+    assert (take_all(rabbit, "full"), take_all(rabbit, "topic")) == (["job-012"], ["job-016"])
+    assert state_of(fleet, "job-014").pending
+    for job, cause in (("018", "NO_ROUTE"), ("060", "NOT_FOUND"), ("200", "PRECONDITION_FAILED")):
+        (run,) = fleet.control.history(f"job-{job}")
+        assert run["reason"] == "not_sent" and cause in run["error"]
+
+
+def test_what_was_on_its_way_when_the_connection_died_is_sent_again(fleet):
+    rabbit = RabbitMQ(fleet)
+    proxy = fleet.proxy(rabbit)
+
+    def swallow_the_rest(request):
+        if b"job-100" in request:
+            proxy.forget_connections(resets=False)
+            proxy.mend()
+
+    proxy.on_request = swallow_the_rest
+    schedule = all_due_at_once(200)
+    app = fleet.configure(schedule, **rabbit.conf | {"broker": amqp_url(proxy.port)})
+    tick_until_all_are_confirmed(fleet, Scheduler(app))
+    assert set(take_all(rabbit)) == set(schedule)
+
+
 def test_a_purged_queue_is_filled_again_and_a_line_moves_with_no_beat(fleet):
     rabbit = RabbitMQ(fleet)
     schedule = {"plain": every(3600), "line": {"task": "locked", "schedule": "0 * * * *"}}
@@ -77,6 +152,24 @@ def test_a_purged_queue_is_filled_again_and_a_line_moves_with_no_beat(fleet):
     fleet.wait_for_outcome("plain", "succeeded")
     fleet.drain(beat)
     assert len(fleet.ledger.slots("plain")) == 1
+
+
+def test_a_line_moves_with_no_beat_after_the_workers_connections_were_cut(fleet):
+    rabbit = RabbitMQ(fleet)
+    proxy = fleet.proxy(rabbit)
+    schedule = {"line": {"task": "locked", "schedule": "0 * * * *"}}
+    # Celery fails to reconnect while RabbitMQ still has its old connection's control queue.
+    conf = rabbit.conf | {"broker": amqp_url(proxy.port), "worker_enable_remote_control": False}
+    fleet.configure(schedule, apps.add_tasks_that_retry_and_wait, **conf)
+    fleet.worker(size=1)
+    fleet.control.backfill("line", "2020-01-01", "2020-01-01")
+    fleet.drain()
+    proxy.set("refuse")
+    proxy.set("pass")
+    fleet.control.backfill("line", "2020-01-02", "2020-01-02")
+    fleet.drain()
+    assert_each_once(fleet.ledger.slots("line"), 3600)
+    assert len(fleet.ledger.slots("line")) == 48
 
 
 def test_runs_and_tasks_that_wait_on_quorum_queues_all_run_from_their_own_queue(fleet):

@@ -28,6 +28,8 @@ from celery_crond.worker.gate.requeue import send_copy
 
 # The parts of a request that its task, or Celery, may change while it runs.
 _CHANGEABLE = ("args", "kwargs", "callbacks", "errbacks", "chain", "headers")
+# The pool's connection may have died while it was idle. If a copy comes of this, the gate drops it.
+_ONE_RECONNECT = {"max_retries": 1, "interval_start": 0}
 
 
 class MessageModel:
@@ -78,6 +80,8 @@ class MessageModel:
                 parent_id=None,
                 expires=released.expires and (released.expires - released.sent_at) / SECOND,
                 headers=headers | ticket.to_headers(),
+                retry=True,
+                retry_policy=_ONE_RECONNECT,
             )
         except Exception as error:
             template = "{job} for {slot} is not sent yet: {error}"

@@ -61,6 +61,7 @@ def send_copy(task: Any, request: Any, **changed_options: Any) -> None:
     options = {name: request.get(name) for name in ("argsrepr", "kwargsrepr", "ignore_result")}
     options["serializer"] = notes_on(request).serializer or task.serializer
     options["compression"] = notes_on(request).compression
+    options["retry"] = False
     options |= task.signature_from_request(request).options | changed_options
     options.pop("redelivered", None)
     if "countdown" in options and has_quorum_queues(task.app):
@@ -69,6 +70,6 @@ def send_copy(task: Any, request: Any, **changed_options: Any) -> None:
         options["routing_key"] = without_delay(options["routing_key"])
     try:
         # Not `apply_async`: some projects defer that to a commit.
-        task.app.send_task(task.name, request.args, request.kwargs, retry=False, **options)
+        task.app.send_task(task.name, request.args, request.kwargs, **options)
     except transport_errors(task.app) as error:
         raise BrokerError(describe_error(error)) from None
