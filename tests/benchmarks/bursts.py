@@ -17,7 +17,7 @@ from .rig import (
 
 JOBS, MANY_JOBS = 10_000, 100_000
 # The peers have no seconds field, so they wait for the minute. The code path is the same.
-PERIOD, LONG_PERIOD = 6, 15
+PERIOD, LONG_PERIOD = 6, 10
 ROUND_TRIP = 0.002
 
 

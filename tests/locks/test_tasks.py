@@ -147,9 +147,17 @@ def test_a_run_whose_store_fails_at_its_lock_is_requeued_and_runs_once(fleet, st
     assert len(fleet.ledger.read("start")) == 1
 
 
-@pytest.mark.parametrize("size", [pytest.param(1, marks=pytest.mark.heavy), 4])
-def test_sixty_slots_that_piled_up_give_one_run_and_the_job_goes_on(fleet, size):
-    app = fleet.configure({"a": every(0.02, task="skip", catch_up="latest")}, apps.add_locked_tasks)
+@pytest.mark.parametrize(
+    ("size", "conf"),
+    [
+        pytest.param(1, {}, marks=pytest.mark.heavy),
+        pytest.param(4, {}),
+        pytest.param(4, {"crond_locker": "tests.locks.file_locker:files"}),
+    ],
+)
+def test_sixty_slots_that_piled_up_give_one_run_and_the_job_goes_on(fleet, size, conf):
+    schedule = {"a": every(0.02, task="skip", catch_up="latest")}
+    app = fleet.configure(schedule, apps.add_locked_tasks, **conf)
     beat = Scheduler(app)
     tick_until(beat, lambda: len(fleet.queued()) >= 60)
     piled = len(fleet.queued())

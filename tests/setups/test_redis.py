@@ -5,6 +5,7 @@ from collections import Counter
 from contextlib import contextmanager
 
 import pytest
+from redis.crc import key_slot
 
 from celery_crond import ConfigError, Control, RedisLocker, StoreError
 from tests.setups.exercise import SCHEDULE, exercise
@@ -63,11 +64,14 @@ def test_a_global_key_prefix_is_on_every_key(fleet):
     assert {name[:3] for name in fleet.redis.client.scan_iter()} == {b"eu:"}
 
 
+_SLOTS_PER_NODE = 5462
+
+
 def start_cluster(fleet):
     """Returns the nodes, and the settings that make them the store."""
     nodes = [fleet.another_redis("--cluster-enabled", "yes") for _ in range(3)]
     for number, node in enumerate(nodes):
-        slots = range(number * 5462, min((number + 1) * 5462, 16384))
+        slots = range(16384)[number * _SLOTS_PER_NODE :][:_SLOTS_PER_NODE]
         node.client.execute_command("CLUSTER ADDSLOTS", *slots)
         node.client.execute_command("CLUSTER MEET", "127.0.0.1", nodes[0].port)
     wait_for(lambda: all(n.client.cluster("info")["cluster_state"] == "ok" for n in nodes))
@@ -79,6 +83,25 @@ def test_a_cluster_as_the_store(fleet):
     nodes, conf = start_cluster(fleet)
     exercise(fleet, **conf)
     assert sorted(node.client.dbsize() > 0 for node in nodes) == [False, False, True]
+
+
+@pytest.mark.heavy
+def test_a_schedule_that_is_split_into_namespaces_is_spread_over_a_clusters_nodes(fleet):
+    nodes, conf = start_cluster(fleet)
+    candidates = (f"shop-{number}" for number in range(10))
+    by_node = {key_slot(name.encode()) // _SLOTS_PER_NODE: name for name in candidates}
+    parts = {namespace: f"part_{node}" for node, namespace in by_node.items()}
+    for namespace, module in parts.items():
+        own = {"crond_namespace": namespace, "task_default_queue": namespace}
+        Control(fleet.configure(module=module, **conf | own)).add(module, every(0.25))
+        fleet.worker(module=module, pool="solo")
+        fleet.beat(module=module)
+    for job in parts.values():
+        fleet.wait_for_slots(job, 3)
+        assert_each_once(fleet.ledger.slots(job), 0.25)
+    for node, namespace in by_node.items():
+        assert nodes[node].client.hkeys(key("jobs", namespace)) == [parts[namespace].encode()]
+    assert len(parts) == len(nodes)
 
 
 @contextmanager
