@@ -23,6 +23,7 @@ FIRST = (
 
 UNTIMED = (
     "tests/adapters/",
+    "tests/parsers/",
     "tests/runs/",
     "tests/schedule/",
     "tests/store/",

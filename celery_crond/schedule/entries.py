@@ -14,7 +14,8 @@ from celery_crond.schedule.exclusions import read_exclusions
 from celery_crond.schedule.job import CALL_TASK, DEFAULT_CATCH_UP_LIMIT, SHELL_TASK, Job, Policy
 from celery_crond.schedule.labels import read_description, read_name, read_tags
 from celery_crond.schedule.options import KNOWN_OPTIONS
-from celery_crond.schedule.read_schedule import read_schedule
+from celery_crond.schedule.read_schedule import find_own_zone, read_schedule
+from celery_crond.schedule.rule_text import is_rule, parse_rule_start
 from celery_crond.schedule.spec import CatchUp, JobSpec, ShellOptions
 from celery_crond.schedule.timing import Timing, TimingKind
 from celery_crond.util.fingerprint import digest
@@ -170,17 +171,19 @@ def _part(entry: Mapping[str, Any], key: str, types: tuple[type, ...], empty: An
 
 
 def _read_timing(name: str, entry: Mapping[str, Any], app_zone: str | None) -> tuple[Timing, str]:
-    own_zone = entry.get("timezone")
-    zone = app_zone if own_zone is None else name_zone(own_zone)
+    schedule, given_zone = entry["schedule"], entry.get("timezone")
+    entry_zone = None if given_zone is None else name_zone(given_zone)
+    zone = find_own_zone(schedule) or entry_zone or app_zone
     start, end = entry.get("start"), entry.get("end")
     if start is not None:
-        start = parse_instant(start, "start", zone)
+        has_rule = isinstance(schedule, str) and is_rule(schedule)
+        start = (parse_rule_start if has_rule else parse_instant)(start, "start", zone)
     if end is not None:
         end = parse_instant(end, "end", zone, is_end=True)
-    timing = read_schedule(entry["schedule"], name, zone, start, end, bool(entry.get("relative")))
-    if timing.kind == TimingKind.RRULE and own_zone is not None and timing.zone != zone:
+    timing = read_schedule(schedule, name, zone, start, end, bool(entry.get("relative")))
+    if timing.kind == TimingKind.RRULE and entry_zone not in (None, timing.zone):
         raise ConfigError(
-            f"the rule's DTSTART is in {timing.zone}, and timezone is {zone}; give one"
+            f"the rule's DTSTART is in {timing.zone}, and timezone is {entry_zone}; give one"
         )
     if timing.kind == TimingKind.IS_DUE:
         keys = sorted(_SCHEDULING_KEYS.intersection(entry) - {"start", "end"})

@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from celery_crond.errors import ConfigError
 from celery_crond.schedule.slots import Slots
+from celery_crond.util.iso_text import read_days
 from celery_crond.util.times import DAY, NEVER, find_zone, to_datetime, to_ms
 
 MOST_EXCLUSIONS = 10_000
@@ -106,8 +107,8 @@ def _read(written: tuple[str, ...], zone: str) -> Exclusions:
 def _read_range(text: str) -> tuple[date, date]:
     first_text, is_range, last_text = text.partition("/")
     try:
-        first = date.fromisoformat(first_text)
-        last = date.fromisoformat(last_text) if is_range else first
+        first, _ = read_days(first_text)
+        _, last = read_days(last_text if is_range else first_text)
     except ValueError:
         raise ConfigError(
             f"exclude: {text!r:.80} is no date such as '2027-12-24', no range such as "

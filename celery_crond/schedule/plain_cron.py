@@ -73,7 +73,8 @@ def _of_rule(rule: Rule, timing: Timing) -> list[str] | None:
     if is_beyond_cron or rule.freq == "SECONDLY" or len(rule.bysecond) > 1:
         return None
     # What the rule leaves out comes from its start, or is midnight.
-    start = to_datetime(timing.start or 0, find_zone(timing.zone if timing.start else "UTC"))
+    zone = find_zone("UTC" if timing.start is None else timing.zone)
+    start = to_datetime(timing.start or 0, zone)
     picked = DayFilter.of(rule, start.date())
     days = _write_picked_days(picked)
     if days is None or not _is_interval_even(rule, has_start=timing.start is not None):

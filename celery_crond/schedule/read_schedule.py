@@ -13,7 +13,7 @@ from celery_crond.schedule import cron_fields as fields
 from celery_crond.schedule.cron import Cron
 from celery_crond.schedule.crontab.time_fields import NO_SLOT
 from celery_crond.schedule.rule import check_rule
-from celery_crond.schedule.rule_text import is_rule, normalise_rule
+from celery_crond.schedule.rule_text import find_rule_zone, is_rule, normalise_rule
 from celery_crond.schedule.solar import import_ephem, write_solar
 from celery_crond.schedule.timing import Timing, TimingKind, make_timing
 from celery_crond.schedule.triggers import Every, Trigger
@@ -39,6 +39,13 @@ CRONTAB_FIELDS = {
 def is_iso_time(text: str) -> bool:
     """Whether it begins as one. No cron text does."""
     return re.match(r"\s*(\d{4}-\d\d-\d\d|\d{8}[Tt])", text) is not None
+
+
+def find_own_zone(schedule: object) -> str | None:
+    """The zone that the schedule itself names, which is then the job's."""
+    if isinstance(schedule, str) and is_rule(schedule):
+        return find_rule_zone(schedule)
+    return schedule.timezone if isinstance(schedule, Cron) else None
 
 
 def read_schedule(

@@ -1,12 +1,13 @@
 """Reads the text of an RFC 5545 recurrence rule. Every error names its part."""
 
 import re
+from datetime import UTC, datetime
 from functools import lru_cache
 from typing import NamedTuple
 
 from celery_crond.errors import ConfigError
 from celery_crond.util.suggest import suggest
-from celery_crond.util.times import name_zone, parse_instant
+from celery_crond.util.times import NEVER, name_zone, parse_datetime, parse_instant, to_ms
 
 LONGEST_RULE = 4000
 # In the order of dateutil's numbers for them.
@@ -14,6 +15,7 @@ FREQUENCIES = ("YEARLY", "MONTHLY", "WEEKLY", "DAILY", "HOURLY", "MINUTELY", "SE
 WEEKDAYS = ("MO", "TU", "WE", "TH", "FR", "SA", "SU")
 
 _LARGEST_NUMBER = 10**9
+_EARLIEST_START = datetime(1900, 1, 1, tzinfo=UTC)
 # The lowest and the highest value of each part that is a list of numbers.
 _RANGES = {
     "BYMONTH": (1, 12),
@@ -29,7 +31,7 @@ _RANGES = {
 }
 _COUNTED_FROM_EITHER_END = ("BYWEEKNO", "BYYEARDAY", "BYMONTHDAY", "BYSETPOS")
 _PARTS = ("FREQ", "INTERVAL", "COUNT", "UNTIL", "WKST", "BYDAY", *_RANGES)
-_RULE_START = re.compile(rf"\s*(RRULE|DTSTART|({'|'.join(_PARTS)})\s*=)", re.IGNORECASE)
+_RULE_START = re.compile(rf"\ufeff?\s*(RRULE|DTSTART|({'|'.join(_PARTS)})\s*=)", re.IGNORECASE)
 _DTSTART = re.compile(r"DTSTART(?:;TZID=([^;:]+)|;VALUE=[A-Z-]+)*:(\S+)", re.IGNORECASE)
 _WEEKDAY = re.compile(rf"([+-]?\d{{1,2}})?({'|'.join(WEEKDAYS)})", re.ASCII)
 
@@ -79,17 +81,40 @@ def is_rule(text: str) -> bool:
     return _RULE_START.match(text) is not None
 
 
+def find_rule_zone(text: str) -> str | None:
+    """The zone that its `DTSTART` line names, if it does."""
+    if not (start_line := _DTSTART.search(text)):
+        return None
+    zone, time = start_line.groups()
+    if zone:
+        return name_zone(zone)
+    return "UTC" if time.upper().endswith("Z") else None
+
+
+def parse_rule_start(value: object, what: str, zone: str | None) -> int:
+    """A rule takes its day and its time of day from its start, so that must not be moved."""
+    start = parse_datetime(value, what, zone)
+    instant = to_ms(start)
+    if start < _EARLIEST_START:
+        raise ConfigError(f"{what} must not be before the year {_EARLIEST_START.year} in UTC")
+    is_skipped = to_ms(start.replace(fold=1)) < to_ms(start.replace(fold=0))
+    if is_skipped:
+        raise ConfigError(
+            f"{what} is {start:%Y-%m-%dT%H:%M:%S}, which a clock change skips in {start.tzinfo}; "
+            "start the rule at a time that exists"
+        )
+    return min(instant, NEVER)
+
+
 def normalise_rule(text: str, zone: str) -> RuleText:
     """Takes `RRULE:…` or its parts alone, after a `DTSTART` line or without one."""
     if len(text) > LONGEST_RULE:
         raise ConfigError(f"a rule is longer than {LONGEST_RULE} characters")
-    start = None
-    if first_line := _DTSTART.search(text):
-        own_zone, time = first_line.groups()
-        zone = name_zone(own_zone or ("UTC" if time.upper().endswith("Z") else zone))
-        start = parse_instant(time, "DTSTART", zone)
-        text = text.replace(first_line[0], "")
-    text = "".join(text.upper().split()).removeprefix("RRULE:")
+    zone, start = find_rule_zone(text) or zone, None
+    if start_line := _DTSTART.search(text):
+        start = parse_rule_start(start_line[2], "DTSTART", zone)
+        text = text.replace(start_line[0], "")
+    text = _drop_blanks(text.upper()).removeprefix("RRULE:")
     if other := re.search(r"(EXDATE|EXRULE|RDATE|RRULE|DTSTART)[:;]", text):
         raise ConfigError(
             f"a schedule is one RRULE, and takes no further {other[1]}; "
@@ -122,6 +147,12 @@ def read_rule(text: str) -> Rule:
         byday=_weekdays(parts["BYDAY"], freq, "BYMONTH" in parts) if "BYDAY" in parts else (),
         **numbers,
     )
+
+
+def _drop_blanks(text: str) -> str:
+    """One between two digits stays, or `1 5` would be read as 15."""
+    unfolded = re.sub(r"\r?\n[ \t]", "", text.removeprefix("\ufeff"))
+    return re.sub(r"(?<!\d) | (?!\d)", "", " ".join(unfolded.split()))
 
 
 def _split(text: str) -> dict[str, str]:

@@ -13,7 +13,7 @@ from celery_crond.settings import Settings, StoreAddress
 from celery_crond.store.connection import StoreConnection
 from celery_crond.store.redbeat import RedBeatRecord
 from celery_crond.util.text import describe_error
-from celery_crond.util.times import find_zone
+from celery_crond.util.times import find_zone, parse_instant, to_datetime
 
 _NUMBER_PARTS = """
     interval count bysetpos bymonth bymonthday byyearday byeaster byweekno byhour byminute bysecond
@@ -44,8 +44,11 @@ def find_redbeat(settings: Settings) -> tuple[StoreConnection, str]:
 
 
 def read_last_run(record: RedBeatRecord) -> datetime | None:
-    last_run_at: datetime | None = _decode(record.meta or b"{}").get("last_run_at")
-    return last_run_at
+    """Raises ConfigError."""
+    last_run_at = _decode(record.meta or b"{}").get("last_run_at")
+    if last_run_at is None:
+        return None
+    return to_datetime(parse_instant(last_run_at, "RedBeat's last_run_at", "UTC"))
 
 
 def read_definition(record: RedBeatRecord) -> dict[str, Any]:

@@ -2,12 +2,14 @@
 
 import os
 import shelve
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from celery_crond.errors import ConfigError
 from celery_crond.sources.catalog import Catalog, stable_name
 from celery_crond.util.text import describe_error
-from celery_crond.util.times import assume_utc, to_ms
+from celery_crond.util.times import parse_instant
 
 # Python's dbm modules add these to the name that they are given.
 _SUFFIXES = (".db", ".dat", ".dir", ".bak")
@@ -23,16 +25,18 @@ def read_last_runs(path: str | os.PathLike[str]) -> dict[str, int]:
     for name in dict.fromkeys([given, stem]):
         try:
             with shelve.open(str(name), "r") as shelf:
-                entries = shelf["entries"]
-            break
+                return _find_last_runs(shelf["entries"])
         except Exception as error:
             cause = describe_error(error)
-    else:
-        raise ConfigError(
-            f"{str(given)!r} can't be read as stock beat's file ({cause}); stop that beat first, "
-            "and use the Python that it ran on"
-        )
+    raise ConfigError(
+        f"{str(given)!r} can't be read as stock beat's file ({cause}); stop that beat first, "
+        "and use the Python that it ran on"
+    )
+
+
+def _find_last_runs(entries: Mapping[str, Any]) -> dict[str, int]:
     last_runs, seen = {}, Catalog()
     for key, entry in entries.items():
-        last_runs[stable_name(key, dict(entry), seen)] = to_ms(assume_utc(entry.last_run_at))
+        name = stable_name(key, dict(entry), seen)
+        last_runs[name] = parse_instant(entry.last_run_at, "last_run_at", "UTC")
     return last_runs

@@ -7,6 +7,7 @@ from functools import lru_cache
 from zoneinfo import ZoneInfo, available_timezones
 
 from celery_crond.errors import ConfigError
+from celery_crond.util.iso_text import read_date_or_time
 from celery_crond.util.suggest import suggest
 
 Duration = float | timedelta | str
@@ -22,6 +23,8 @@ _LONGEST = 100 * 366 * DAY
 _LONGEST_DURATION_TEXT = 200
 _FIRST_YEAR = 1900
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+# In the second pass, where a clock change repeats the last hour of a day.
+_END_OF_DAY = time.max.replace(fold=1)
 _UNITS = {
     name: size
     for size, names in {
@@ -78,21 +81,26 @@ def to_iso_if_any(instant: int | None, zone_name: str = "UTC") -> str | None:
 
 
 def parse_instant(value: object, what: str, zone_name: str | None, *, is_end: bool = False) -> int:
+    """One that lies before 1970 or after NEVER is moved there."""
+    return max(min(to_ms(parse_datetime(value, what, zone_name, is_end=is_end)), NEVER), 0)
+
+
+def parse_datetime(
+    value: object, what: str, zone_name: str | None, *, is_end: bool = False
+) -> datetime:
     """A time with no offset is in the zone. A bare date is its first instant, or its last."""
     if isinstance(value, str):
-        text = value.strip().upper()
-        is_date_only = len(text) <= len("2030-01-31")
         try:
-            value = date.fromisoformat(text) if is_date_only else datetime.fromisoformat(text)
+            value = read_date_or_time(value, is_end=is_end)
         except ValueError:
             raise ConfigError(f"{what} is not an ISO 8601 time: {value!r:.80}") from None
     if not isinstance(value, date):
         raise ConfigError(f"{what} must be a datetime, not a {type(value).__name__}")
     if not isinstance(value, datetime):
-        value = datetime.combine(value, time.max if is_end else time.min)
+        value = datetime.combine(value, _END_OF_DAY if is_end else time.min)
     if value.tzinfo is None and zone_name is not None:
         value = value.replace(tzinfo=find_zone(zone_name))
-    return max(min(to_ms(value), NEVER), 0)
+    return value
 
 
 def parse_duration(value: object, what: str, *, least: int = 0) -> int:

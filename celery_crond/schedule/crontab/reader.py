@@ -35,7 +35,8 @@ class Crontab:
 def read_crontab(text: str, path: str, *, has_users: bool) -> Crontab:
     reader = _Reader(path, has_users)
     for number, line in enumerate(text.split("\n"), 1):
-        reader.read(line.strip(), f"{path}:{number}")
+        # Files that were joined can have a byte order mark in front of any line.
+        reader.read(line.removeprefix("\ufeff").strip(), f"{path}:{number}")
     return reader.finish()
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from celery_crond.schedule.crontab.options import OPTIONS
 
 _TIME_FIELD = re.compile(r"(?i)((\d+|sun|mon|tue|wed|thu|fri|sat)[,/-]?)++\s+\S")
-_AN_OPTION = rf"\s*:?\s*({'|'.join(OPTIONS)})="
+_AN_OPTION = rf"[\s:]*({'|'.join(OPTIONS)})="
 _ALMOST_OPTIONS = re.compile(rf"(?i)#+\s*(celery.)?crond?{_AN_OPTION}")
 _TRAILING_OPTIONS = re.compile(rf"(?i)\s#\s*crond{_AN_OPTION}")
 
