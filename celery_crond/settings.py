@@ -19,7 +19,8 @@ DEFAULT_SOURCE_INTERVAL = 30 * SECOND
 DEFAULT_HISTORY_LIMIT = 50
 LONGEST_HISTORY = 10_000
 MOST_CHANNELS = 100
-CHANNEL_NAME = re.compile(r"[\w.+-]{1,100}")
+# With the combining dot, which a Turkish İ gets in lower case.
+CHANNEL_NAME = re.compile(r"[\w\u0307.+-]{1,100}")
 
 _REDIS_SCHEMES = ("redis://", "rediss://", "redis+socket://", "socket://", "sentinel://")
 _MAIL_SCHEMES = ("mailto://", "mailtos://")

@@ -1,1 +1,1 @@
-"""Where jobs come from: the configuration, crontab files, and entries in the store."""
+"""Where jobs come from: the configuration, crontabs, the store, sources and other schedulers."""

@@ -174,7 +174,10 @@ def find_zone(name: str) -> tzinfo:
 def name_zone(zone: object) -> str:
     """The name by which every host finds this zone."""
     if isinstance(zone, timezone):
-        return timezone(zone.utcoffset(None)).tzname(None)
+        offset = zone.utcoffset(None)
+        if offset % timedelta(minutes=1):
+            raise ConfigError(f"a time zone's offset must be whole minutes, not {offset}")
+        return timezone(offset).tzname(None)
     name = getattr(zone, "key", None) or getattr(zone, "zone", zone)
     if not isinstance(name, str):
         raise ConfigError(f"a time zone is an IANA name such as 'Europe/Berlin', not {zone!r:.80}")

@@ -53,7 +53,8 @@ def test_a_ping_makes_a_request_or_is_refused_without_being_quoted():
 def test_each_channel_of_a_list_has_a_name_by_which_an_entry_finds_it():
     app = new_app()
     for chance in chances(200):
-        urls = [f"{chance.choice(['json', 'Slack', 'ops=json'])}://SECRET/{n}" for n in range(3)]
+        schemes = chance.choices(["json", "Slack", "ops=json", "İş=json"], k=3)
+        urls = [f"{scheme}://SECRET/{number}" for number, scheme in enumerate(schemes)]
         urls[0] = damage(chance, urls[0])
         app.conf.crond_notify = chance.choice([urls, " \r\n\t".join(urls)])
         settings = result_or_refusal(Settings, app)

@@ -1,7 +1,7 @@
 """Instants, durations and excluded days as text."""
 
 import re
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, timedelta, timezone
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -118,6 +118,11 @@ def test_a_week_with_no_day_is_all_of_its_days():
 def test_end_is_read_in_the_zone_that_the_schedule_itself_names(schedule):
     read = job(schedule, end="2027-03-01")
     assert to_iso(read.timing.end, read.zone) == "2027-03-01T23:59:59.999+09:00"
+
+
+def test_a_zone_whose_offset_has_seconds_is_refused():
+    with pytest.raises(ConfigError, match="offset must be whole minutes, not 0:01:30"):
+        job(timezone=timezone(timedelta(seconds=90)))
 
 
 def test_a_duration_reads_as_timedelta_has_it_and_as_it_is_printed():
