@@ -10,6 +10,7 @@ import pytest
 from celery_crond import ScheduleError
 from tests.crontabs.files import load, save
 from tests.shell import apps
+from tests.support.waiting import wait_for
 
 HERE = Path(__file__).parent
 SAVED_AS = {
@@ -127,6 +128,21 @@ def test_reboot_runs_once_for_all_the_workers_of_a_host(fleet):
     fleet.worker(pool="solo", module="again")
     fleet.wait_for_event("run_succeeded", 2)
     assert (fleet.folder / "boots").read_text() == "up\nup\n"
+
+
+def test_reboot_does_not_run_again_after_the_store_was_emptied_beside_a_live_worker(fleet):
+    old, new = (
+        {"shell": f"echo {word} >> boots", "schedule": "@reboot"} for word in ("old", "new")
+    )
+    fleet.configure({"old": old})
+    fleet.worker(pool="solo")
+    fleet.wait_for_outcome("old", "succeeded")
+    fleet.redis.client.flushall()
+    wait_for(lambda: fleet.redis.client.keys("*:boot:*"))
+    fleet.configure({"old": old, "new": new}, module="again")
+    fleet.worker(pool="solo", module="again")
+    fleet.wait_for_event("run_succeeded", 2)
+    assert sorted((fleet.folder / "boots").read_text().split()) == ["new", "old"]
 
 
 def test_a_disabled_reboot_job_does_not_run(fleet):

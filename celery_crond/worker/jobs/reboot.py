@@ -16,13 +16,14 @@ from celery_crond.schedule.actions import Command
 from celery_crond.schedule.job import Job
 from celery_crond.store.runs import Arrival, Delivery, GateDecision, claim_boot
 from celery_crond.store.waiting import wait_for_store
-from celery_crond.util.times import DAY, SECOND
 from celery_crond.util.tokens import new_token
 from celery_crond.worker.gate.attempt import RunAttempt
 from celery_crond.worker.jobs.perform import execute_command
 from celery_crond.worker.stopping.stoppable import Stoppable
 
 RUN_THREAD = "reboot-run"
+# In seconds.
+_RENEWAL_INTERVAL = 2.0
 
 
 @contextmanager
@@ -46,9 +47,11 @@ def _claim(app: Any, jobs: Sequence[Job]) -> None:
         rules = RunRules(is_pinged=job.rules.is_pinged)
         ticket = Ticket(store.namespace, name, now, job.zone, suffix=suffix, rules=rules)
         threading.Thread(target=_run, args=(app, job, ticket), name=RUN_THREAD, daemon=True).start()
-    while True:  # Keeps the store's record of this boot from expiring.
-        time.sleep(DAY / SECOND)
-        wait_for_store(lambda: claim_boot(store, boot_id(), token, ()))
+    # If the store's record of this boot expired or was lost, the next worker would run them again.
+    while True:
+        time.sleep(_RENEWAL_INTERVAL)
+        with suppress(StoreError):
+            claim_boot(store, boot_id(), token, list(by_name))
 
 
 @_until_shutdown()
