@@ -79,7 +79,7 @@ def test_a_damaged_instant_is_refused_by_its_key_or_keeps_each_digit_that_it_has
         found = result_or_refusal(parse_instant, text, "start", "UTC")
         if is_refusal(found):
             assert str(found).startswith("start "), text
-        elif 0 < found < NEVER and not re.search(r"T.*[+-]|:53[.,]", text):
+        elif 0 < found < NEVER and not re.search(r"[T_\s]\d.*[+-]|(\d\d:?){3}[.,]", text):
             # With no offset and no fraction, it must print as it was written.
             written = re.sub(r"\D", "", text)
             assert f"{to_datetime(found):%Y%m%d%H%M%S}".startswith(written), text
