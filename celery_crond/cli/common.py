@@ -1,5 +1,6 @@
 """What the subcommands share."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -17,6 +18,7 @@ from celery_crond.store.sources import read_sources
 T = TypeVar("T")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 host_option = click.option("--host", help="Only on this host.")
+_ADDRESS = re.compile(r"(?:(?P<host>\[.+\]|[^:]*):)?(?P<port>[0-9]{1,5})")
 
 
 class CommandLineControl(Control):
@@ -48,9 +50,10 @@ def control() -> CommandLineControl:
 @contextmanager
 def listening_on(address: str) -> Iterator[tuple[str, int]]:
     """Gives the host and the port of `[HOST:]PORT` to a block that opens it."""
-    host, _, port = address.rpartition(":")
     try:
-        yield host.strip("[]") or "127.0.0.1", int(port)
+        if not (parts := _ADDRESS.fullmatch(address.strip())):
+            raise ValueError("write PORT or HOST:PORT, with an IPv6 address in brackets")
+        yield (parts["host"] or "").strip("[]") or "127.0.0.1", int(parts["port"])
     except (ValueError, OverflowError, OSError) as error:
         raise ConfigError(f"can't listen on {address!r}: {error}") from None
 

@@ -1,5 +1,6 @@
 """A job's coming slots, and what an outage would do to them."""
 
+import re
 import time
 from contextlib import suppress
 from datetime import tzinfo
@@ -20,14 +21,17 @@ from celery_crond.sources.known_jobs import KnownJob
 from celery_crond.util.times import NEVER, SECOND, parse_duration, parse_instant, to_iso
 
 MOST_SLOTS = 100_000
+_DURATION_ALONE = re.compile(r"\d{1,9} ?[a-z]{1,12}")
 
 
 def read_time(value: object, what: str, zone: str, now: int, *, is_end: bool = False) -> int:
-    words = value.strip().lower() if isinstance(value, str) else ""
+    words = " ".join(value.lower().split()) if isinstance(value, str) else ""
     if words == "now":
         return now
     if words.endswith(" ago"):
         return now - parse_duration(words.removesuffix(" ago"), what)
+    if _DURATION_ALONE.fullmatch(words):
+        raise ConfigError(f"{what} is a length of time; for a time, write '{words} ago'")
     return parse_instant(value, what, zone, is_end=is_end)
 
 

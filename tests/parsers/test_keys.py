@@ -3,6 +3,9 @@
 import json
 from urllib.request import Request
 
+import pytest
+
+from celery_crond import ConfigError
 from celery_crond.cli.common import listening_on
 from celery_crond.schedule.alert_keys import read_notify
 from celery_crond.schedule.entries import Defaults, read_entry
@@ -80,3 +83,9 @@ def test_an_address_to_listen_on_is_a_host_and_a_port_or_is_refused():
         assert read_address(f"{written}{port}") == (hosts[written], port)
         found = result_or_refusal(read_address, damage(chance, f"{written}{port}"))
         assert str(found).startswith("can't listen on") if is_refusal(found) else found[0]
+
+
+@pytest.mark.parametrize("text", ["::1", "8_0", "localhost", "-80"])
+def test_what_only_looks_like_an_address_is_refused(text):
+    with pytest.raises(ConfigError, match="write PORT or HOST:PORT"):
+        read_address(text)

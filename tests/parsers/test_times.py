@@ -142,6 +142,12 @@ def test_a_damaged_duration_or_since_is_a_number_or_is_refused_by_its_key():
         assert str(since).startswith("since ") if is_refusal(since) else since <= NOW
 
 
+def test_a_time_that_is_counted_back_takes_any_blank_and_needs_its_ago():
+    assert read_time("1 Hour\tago", "since", "UTC", NOW) == NOW - 3600 * SECOND
+    with pytest.raises(ConfigError, match="write '1h ago'"):
+        read_time("1h", "since", "UTC", NOW)
+
+
 def test_excluded_days_are_those_that_were_written_in_any_order_and_spelling():
     for chance in chances(60):
         zone, items, days = chance.choice(ZONES), [], set()
