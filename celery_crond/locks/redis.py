@@ -22,7 +22,7 @@ class RedisLocker:
 
     Raises:
         ConfigError: The URL or an option can't be used. Its methods raise `StoreError` if Redis
-            can't be reached.
+            can't be reached, and `take` also does for 3 s after Redis has restarted.
 
     Example:
         with hold_lock("import", locker=RedisLocker("redis://locks:6379/0", namespace="tools")):

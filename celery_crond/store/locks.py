@@ -4,8 +4,13 @@ from collections.abc import Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
+from celery_crond.errors import StoreError
 from celery_crond.store.store import Store
 from celery_crond.store.turns import Turn
+
+
+class StoreOnHold(StoreError):
+    """The store holds a roll call, in which it grants no lock."""
 
 
 class Lease(NamedTuple):
@@ -75,7 +80,7 @@ def take(
     worker: WorkerIdentity | None,
     turn: Turn | None = None,
 ) -> Grant | None:
-    """None if the lock is another's. Otherwise it also notes the turn."""
+    """None if the lock is another's. Otherwise it also notes the turn. Raises StoreOnHold."""
     reply = store.run(
         "lock/take",
         name=name,
@@ -84,6 +89,8 @@ def take(
         worker=worker and worker._asdict(),
         turn=turn and turn.to_json_data(),
     )
+    if reply and "on_hold" in reply:
+        raise StoreOnHold("Redis: it may have lost data, and grants no lock for a few seconds")
     return Grant(int(reply["fence"]), reply["piled_up"]) if reply else None
 
 

@@ -7,7 +7,7 @@ import celery
 import psutil
 import pytest
 
-from celery_crond import LockLost, RedisLocker, TimedOut
+from celery_crond import LockBusy, LockLost, RedisLocker, TimedOut, hold_lock
 from celery_crond.store import locks
 from tests.locks import apps
 from tests.support.fleet import every, is_gone, keeper_home, send_to_all
@@ -141,6 +141,20 @@ def test_a_holder_takes_its_lock_again_if_the_store_forgot_it_and_stops_if_anoth
     assert not fleet.ledger.read("stopped")
     fleet.redis.client.hset(key("locks"), "one", f"99999999999999 {2 * 10**15} rival")
     assert fleet.wait_for_note("stopped")["by"] == "LockLost"
+
+
+def test_a_lock_that_a_restart_has_lost_is_its_holders_again_before_a_rival_gets_it(fleet):
+    store = fleet.another_redis()
+    app = fleet.configure(crond_redis_url=store.url, crond_namespace="shop")
+    with hold_lock("earlier", app=app):
+        store.client.save()
+    with hold_lock("one", app=app):
+        store.kill()
+        store.start()
+        with pytest.raises(LockBusy), hold_lock("one", app=app):
+            pass
+    with hold_lock("one", app=app) as lock:
+        assert lock.fence
 
 
 def test_a_lock_without_a_lease_outlasts_an_outage_and_is_released_after_one(fleet):

@@ -1,7 +1,10 @@
 """A store that has gone back in time, and the keepers that tell it what it forgot."""
 
+import pytest
+
 from celery_crond.runs.rules import RunRules
 from celery_crond.store import locks, recovery
+from celery_crond.store.locks import Lease
 from celery_crond.store.recovery import KnownAttempt
 from celery_crond.util.times import SECOND
 from celery_crond.worker.keeper.roll_call import AtWork, CheckIns
@@ -45,6 +48,19 @@ def test_after_a_restart_nothing_starts_or_is_claimed_until_keepers_have_had_the
     assert store.beat.poll(1).due == []
     store.now += 1
     assert store.decide(ticket) == "admit"
+
+
+def test_after_a_restart_no_lock_is_granted_until_its_holder_could_take_it_again(store):
+    store.send()
+    snapshot = store.snapshot()
+    forgotten = Lease("held", "first", locks.take(store, "held", "first", None, WORKER).fence, None)
+    store.restart_from(snapshot)
+    with pytest.raises(locks.StoreOnHold):
+        locks.take(store, "held", "rival", None, OTHER_WORKER)
+    assert locks.renew(store, WORKER, [forgotten], retake=True) == ["retaken"]
+    store.now += ROLL_CALL
+    assert not locks.take(store, "held", "rival", None, OTHER_WORKER)
+    assert locks.take(store, "free", "rival", None, OTHER_WORKER)
 
 
 def test_what_ran_after_the_snapshot_is_recorded_again_and_does_not_start_twice(store):

@@ -36,6 +36,7 @@ from celery_crond.worker.stopping.watchdog import watchdog
 _TRIES = 5
 # In seconds, for a caller that blocks.
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.005, 0.5
+_ROLL_CALL_PAUSE = 0.1
 
 
 class LockAcquisition:
@@ -166,11 +167,14 @@ class LockAcquisition:
         log(self.refusal_level, "lock_busy", "Refused: {why}", **fields, why=message)
 
     def _take_or_note_failure(self) -> int | bool:
-        try:
-            return self._take()
-        except StoreError:
-            self.has_locker_failed = not self.is_in_redis
-            raise
+        while True:
+            try:
+                return self._take()
+            except locks.StoreOnHold:
+                _sleep(_ROLL_CALL_PAUSE)
+            except StoreError:
+                self.has_locker_failed = not self.is_in_redis
+                raise
 
     def _take(self) -> int | bool:
         name, locker, registry = self._name, self._locker, self.registry

@@ -51,17 +51,16 @@ class RedisLockHandle:
         journal.put(self._resource, Phase.TAKING)
         try:
             grant = locks.take(store, name, self._value, lease, this_worker(), self._turn)
+        except locks.StoreOnHold:
+            self._give_up(taken_at)
+            raise
         except BaseException:
             self._hand_over_to_keeper()  # It may have been taken all the same.
             raise
-        # A call that timed out was made again. If the first arrives late, it must take nothing.
-        self._may_arrive_twice = time.monotonic() - taken_at >= TIMEOUT
         if grant is None:
-            if self._may_arrive_twice:
-                self._hand_over_to_keeper()
-            else:
-                journal.remove(self._resource)
+            self._give_up(taken_at)
             return False
+        self._may_arrive_twice = _was_repeated(taken_at)
         stop_at = stop_time(taken_at, lease)
         if time.monotonic() >= stop_at:
             self._hand_over_to_keeper()
@@ -96,9 +95,20 @@ class RedisLockHandle:
         else:
             journal.remove(self._resource)
 
+    def _give_up(self, asked_at: float) -> None:
+        if _was_repeated(asked_at):
+            self._hand_over_to_keeper()
+        else:
+            journal.remove(self._resource)
+
     def _hand_over_to_keeper(self) -> None:
         journal.put(self._resource, Phase.HANDED_OVER)
         watchdog.wake()
+
+
+def _was_repeated(asked_at: float) -> bool:
+    """A call that timed out was made again. If the first arrives late, it must take nothing."""
+    return time.monotonic() - asked_at >= TIMEOUT
 
 
 class LockerHandle:
