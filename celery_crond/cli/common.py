@@ -10,6 +10,8 @@ import click
 from celery_crond.cli.screen import show_json
 from celery_crond.control.control import Control
 from celery_crond.control.crontabs import report_disputes, report_refusals
+from celery_crond.control.listing import JobFilter, walk_jobs
+from celery_crond.control.reports import JobSummary
 from celery_crond.control.sources import report_lost_jobs, report_sources
 from celery_crond.errors import ConfigError
 from celery_crond.store.reading import read_broken_names
@@ -23,6 +25,10 @@ _ADDRESS = re.compile(r"(?:(?P<host>\[.+\]|[^:]*):)?(?P<port>[0-9]{1,5})")
 
 class CommandLineControl(Control):
     """Adds what only the commands need."""
+
+    def walk_jobs(self, wanted: JobFilter, limit: int | None, offset: int) -> Iterator[JobSummary]:
+        """As `list`, but one by one, so that a command need keep only what it prints of each."""
+        return walk_jobs(self._inventory, wanted, limit, offset)
 
     def schedule_problems(self) -> list[str]:
         return self._inventory.catalog.problems

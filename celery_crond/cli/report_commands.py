@@ -8,8 +8,8 @@ import click
 
 from celery_crond.cli import run_views, views
 from celery_crond.cli.common import control, host_option, json_option, listening_on, present
-from celery_crond.cli.screen import say, show_json, show_output
-from celery_crond.control.listing import STATES
+from celery_crond.cli.screen import say, show_json, show_json_list, show_output
+from celery_crond.control.listing import STATES, JobFilter
 from celery_crond.control.metrics import read_alert_rules
 from celery_crond.control.reports import HealthReport
 from celery_crond.schedule.spec import CatchUp
@@ -24,10 +24,14 @@ from celery_crond.util.text import printable
 @click.option("-n", "--limit", type=int, help="How many jobs.")
 @click.option("--offset", default=0, help="Leave out this many of the first, for a further page.")
 @json_option
-def list_jobs(as_json: bool, **filters: Any) -> None:
+def list_jobs(as_json: bool, limit: int | None, offset: int, **filters: Any) -> None:
     """Each job, with its next slot and its recent outcomes."""
     schedule = control()
-    present(schedule.list(**filters), as_json, views.jobs)
+    jobs = schedule.walk_jobs(JobFilter(**filters), limit, offset)
+    if as_json:
+        show_json_list(jobs)
+    else:
+        views.jobs(jobs)
     for problem in schedule.schedule_problems():
         click.echo(f"Not listed: {problem}", err=True)
     for warning in schedule.source_warnings(is_by_tag=filters["tag"] is not None):

@@ -2,7 +2,8 @@
 
 import textwrap
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from celery_crond.cli import run_views
 from celery_crond.cli.cells import (
@@ -14,7 +15,7 @@ from celery_crond.cli.cells import (
     two_lines,
     wall_clock,
 )
-from celery_crond.cli.screen import LINE_BREAK, Cell, Column, Piece, say, show_table
+from celery_crond.cli.screen import LINE_BREAK, Cell, Column, Piece, Row, say, show_rows, show_table
 from celery_crond.control.crontabs import describe_versions
 from celery_crond.control.reports import (
     ActionReport,
@@ -39,8 +40,8 @@ from celery_crond.util.times import SECOND, format_duration
 _LONGEST_CAPTION = 60
 
 
-def jobs(found: Sequence[JobSummary]) -> None:
-    if not found:
+def jobs(found: Iterator[JobSummary]) -> None:
+    if (first := next(found, None)) is None:
         return say("No jobs.")
     columns = [
         Column("JOB", 20, has_names=True),
@@ -49,18 +50,20 @@ def jobs(found: Sequence[JobSummary]) -> None:
         Column("STATE", 10, wraps=False),
         Column("RECENT", 10, wraps=False),
     ]
-    rows: list[list[Cell]] = [
-        [
+    seen: set[str] = set()
+
+    def make_row(job: JobSummary) -> Row:
+        seen.update(job["recent"])
+        cells: list[Cell] = [
             two_lines(job["name"], _caption(job)),
             two_lines(job["schedule"], job["problem"] or job["description"]),
             two_lines(wall_clock(job["next"]).removesuffix(":00"), job["timezone"]),
             [styled(job["state"])],
             [MARKS.get(outcome, UNKNOWN_MARK) for outcome in job["recent"]],
         ]
-        for job in found
-    ]
-    show_table(columns, rows, footnotes=[_footnote(job) for job in found])
-    seen = {outcome for job in found for outcome in job["recent"]}
+        return Row(cells, _footnote(job))
+
+    show_rows(columns, map(make_row, chain([first], found)))
     legend: list[Piece] = []
     for outcome, mark in MARKS.items():
         if outcome in seen:
@@ -81,7 +84,9 @@ def _footnote(job: JobSummary) -> str | None:
 
 
 def _caption(job: JobSummary) -> str:
-    about = textwrap.shorten(job["about"] or "", _LONGEST_CAPTION, placeholder="…")
+    about = " ".join((job["about"] or "").split())
+    if len(about) > _LONGEST_CAPTION:
+        about = textwrap.shorten(about, _LONGEST_CAPTION, placeholder="…")
     return " ".join([about, *(f"#{tag}" for tag in job["tags"])]).strip()
 
 

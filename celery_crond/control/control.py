@@ -99,7 +99,7 @@ class Control:
             offset: Leave out this many of the first, to get a further page.
         """
         wanted = listing.JobFilter(match, tag, state and state.lower(), failing)
-        return listing.list_jobs(self._inventory, wanted, limit, offset)
+        return builtins.list(listing.walk_jobs(self._inventory, wanted, limit, offset))
 
     def show(self, name: str) -> JobDetails:
         """Return what `list` has of a job, and its `definition`, `lock`, `runs` and `hours`."""

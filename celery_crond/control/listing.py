@@ -3,7 +3,7 @@
 import fnmatch
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from typing import get_args
@@ -53,9 +53,10 @@ class JobFilter:
         )
 
 
-def list_jobs(
+def walk_jobs(
     inventory: Inventory, wanted: JobFilter, limit: int | None = None, offset: int = 0
-) -> list[JobSummary]:
+) -> Iterator[JobSummary]:
+    """It reads no further than its caller does."""
     if offset < 0 or (limit is not None and limit < 1):
         raise ConfigError("the limit must be at least 1, and the offset at least 0")
     names, end = _pick_names(inventory, wanted), limit and offset + limit
@@ -68,7 +69,7 @@ def list_jobs(
         for known in inventory.read(names, RECENT, brief=True)
         if known.is_listed
     )
-    return list(islice(filter(wanted.admits, jobs), offset, end))
+    return islice(filter(wanted.admits, jobs), offset, end)
 
 
 def _pick_names(inventory: Inventory, wanted: JobFilter) -> Iterable[str]:

@@ -272,6 +272,10 @@ def test_a_long_list_is_whole_and_takes_few_calls(fleet):
     assert shown(fleet.crond("list")).count("tenant-") == 10_000
     assert fleet.redis.client.info("commandstats")["cmdstat_evalsha"]["calls"] < 100
     assert fleet.crond_json("history") == []
+    for count in (0, 1001):  # JSON is printed in parts of 1,000 jobs.
+        printed = fleet.crond("list", "--offset", 10_000 - count, "--json").stdout
+        assert printed == json.dumps(json.loads(printed), indent=2) + "\n"
+        assert len(json.loads(printed)) == count
 
 
 def test_an_outcome_of_a_newer_release_is_listed(fleet):
