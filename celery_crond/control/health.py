@@ -1,6 +1,7 @@
 """The answer for a probe."""
 
 import socket
+from collections.abc import Iterable
 
 from celery_crond.alerts.holdup import find_holdup
 from celery_crond.control.channels import report_failing_channels
@@ -10,9 +11,12 @@ from celery_crond.control.jobs import AT_REST, RECENT, summarise
 from celery_crond.control.locks import list_locks
 from celery_crond.control.reports import JobSummary, Problem, error_of
 from celery_crond.control.sources import report_lost_jobs, report_sources
+from celery_crond.control.suspects import walk_held_up_jobs
 from celery_crond.locks.verdict import Verdict
 from celery_crond.sources.known_jobs import KnownJob
-from celery_crond.store.reading import read_overview
+from celery_crond.store.names import sort_key
+from celery_crond.store.reading import read_broken_names, read_overview
+from celery_crond.store.suspects import find_unserved, walk_ahead
 from celery_crond.util.times import format_duration, whole_seconds
 
 
@@ -34,11 +38,29 @@ def check_beats(inventory: Inventory, within: int, *, local: bool) -> list[Probl
 
 def check_jobs(inventory: Inventory, overdue_after: int, most_skips: int) -> list[Problem]:
     found, now = check_origins(inventory), inventory.now()
-    for known in inventory.read(inventory.names(), RECENT, brief=True):
+    suspects = _find_suspects(inventory, now, overdue_after, most_skips)
+    for known in inventory.read(suspects, RECENT, brief=True):
         job = summarise(known, now, overdue_after)
         for problem in diagnose_job(known, job, now, overdue_after, most_skips):
             found.append(error_of(problem["code"], f"{known.name!r} {problem['message']}"))
     return [*found, *check_locks(inventory), *report_failing_channels(inventory)]
+
+
+def _find_suspects(
+    inventory: Inventory, now: int, overdue_after: int, most_skips: int
+) -> Iterable[str]:
+    """In alphabetical order. `diagnose_job` would find nothing wrong with any other job."""
+    if most_skips < 1:
+        return inventory.names()  # Even a job that was never skipped has reached that.
+    store, since = inventory.store, now - overdue_after
+    suspects = {
+        *read_broken_names(store),
+        *walk_held_up_jobs(inventory, since),
+        *walk_ahead(store, now + overdue_after),
+        # Their jitter is not known here, so they can be behind before their beat finds them due.
+        *find_unserved(store, inventory.find_foreign_names(), since).behind,
+    }
+    return sorted(suspects, key=sort_key)
 
 
 def check_origins(inventory: Inventory) -> list[Problem]:

@@ -18,7 +18,12 @@ from celery_crond.sources.configuration import entry_defaults, load_catalog
 from celery_crond.sources.known_jobs import KnownJob, KnownJobReader
 from celery_crond.store.hosts import read_hosts
 from celery_crond.store.names import count_names, sort_key, walk_names
-from celery_crond.store.reading import read_broken_names, read_jobs, read_overview
+from celery_crond.store.reading import (
+    read_broken_names,
+    read_declared_names,
+    read_jobs,
+    read_overview,
+)
 from celery_crond.store.store import Store
 from celery_crond.store.suspects import Unserved, find_unserved
 from celery_crond.util.suggest import suggest
@@ -77,6 +82,12 @@ class Inventory:
         if self._version in self._read_beats_versions():
             return Unserved([], [])
         return find_unserved(self.store, self._configured_names, before)
+
+    def find_foreign_names(self) -> set[str]:
+        """Of the jobs that a running beat declares, and this configuration does not."""
+        if self._read_beats_versions() <= {self._version}:
+            return set()
+        return read_declared_names(self.store) - self.catalog.jobs.keys()
 
     def read(
         self,

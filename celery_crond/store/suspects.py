@@ -1,9 +1,9 @@
 """Finds the jobs that may be in trouble, without reading the others. Each search is lazy."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import count
 from typing import NamedTuple
 
+from celery_crond.schedule.progress import CLAIM_TTL
 from celery_crond.store.store import Store
 from celery_crond.util.batches import batches
 
@@ -21,7 +21,7 @@ def note_held_up(store: Store, jobs: Sequence[str]) -> None:
 
 
 def walk_failing(store: Store) -> Iterator[str]:
-    """Those that began to fail last come first."""
+    """Those that began to fail last come first. One may come more than once."""
     return _walk_down(store, "failing")
 
 
@@ -33,9 +33,12 @@ def walk_suspects(store: Store, since: int) -> Iterator[str]:
 
 
 def _walk_due(store: Store, before: int) -> Iterator[str]:
-    """The jobs that a beat should have looked at before then."""
+    """The jobs with a slot from before then that no beat has sent."""
     for roster in ("added", *_walk_down(store, "rosters")):
-        yield from _walk_down(store, f"due:{roster}", highest=before)
+        # A job that a beat has taken is hidden for so long, even if the beat gets no further.
+        due = _walk_down(store, f"due:{roster}", within=CLAIM_TTL)
+        for batch in batches(due, _PAGE):
+            yield from find_unserved(store, batch, before).behind
 
 
 def _walk_waiting(store: Store, before: int) -> Iterator[str]:
@@ -49,7 +52,7 @@ def _walk_waiting(store: Store, before: int) -> Iterator[str]:
 
 
 def find_unserved(store: Store, names: Iterable[str], before: int) -> Unserved:
-    """A job is `behind` if its next slot lies before then."""
+    """A job is `behind` if its oldest unsent slot lies before then."""
     found = Unserved([], [])
     for batch in batches(names, _PAGE):
         reply = store.run("admin/find_unserved", jobs=batch, before=before)
@@ -58,9 +61,25 @@ def find_unserved(store: Store, names: Iterable[str], before: int) -> Unserved:
     return found
 
 
-def _walk_down(store: Store, key: str, highest: int | None = None) -> Iterator[str]:
-    for offset in count(0, _PAGE):
-        members = store.run("admin/range", key=key, highest=highest, offset=offset, limit=_PAGE)
-        yield from members
-        if len(members) < _PAGE:
-            return
+def walk_ahead(store: Store, after: int) -> Iterator[str]:
+    """The jobs whose checkpoint is later than that, because the store's clock was set back.
+
+    No index has them. But such a clock leaves its mark on all that happened in the time that it
+    took back, so the search ends after one page unless that, or the newest event, shows it.
+    """
+    reply = store.run("admin/find_ahead", cursor="0", after=after)
+    if not reply["jobs"] and not reply["has_later_event"]:
+        return
+    yield from reply["jobs"]
+    while reply["cursor"] != "0":
+        reply = store.run("admin/find_ahead", cursor=reply["cursor"], after=after)
+        yield from reply["jobs"]
+
+
+def _walk_down(store: Store, key: str, within: int | None = None) -> Iterator[str]:
+    """With `within`, only the members whose score is at most that long after now."""
+    left = None
+    while left != 0:
+        reply = store.run("admin/range", key=key, within=within, left=left, limit=_PAGE)
+        yield from reply["members"]
+        left = reply["left"]

@@ -157,7 +157,7 @@ def test_a_page_and_what_needs_attention_read_no_other_jobs(beats, store, monkey
     assert page == ["added-1999", "added-2000"]
     assert troubles(beat) == {"declared-7": ["failed"]}
     assert Inventory(Settings(beat.app)).count() == 2401  # With the driver's own job.
-    assert read == [*page, "declared-7"]
+    assert [name for name in read if name != "job"] == [*page, "declared-7"]  # That one is due.
 
 
 def test_names_of_any_kind_stay_in_order_as_jobs_come_and_go(beats, store):
