@@ -4,6 +4,7 @@ import builtins
 import os
 from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime, tzinfo
+from functools import cached_property
 from typing import Any, Literal, overload
 
 from celery_crond.control import (
@@ -25,6 +26,7 @@ from celery_crond.control import (
 from celery_crond.control.actions import name_operator
 from celery_crond.control.forecast import Forecast
 from celery_crond.control.inventory import Inventory
+from celery_crond.control.live_inventory import LiveInventory
 from celery_crond.control.reports import (
     ChannelReport,
     CheckReport,
@@ -484,9 +486,13 @@ class Control:
         """
         return importing.import_redbeat(self._inventory, dry_run=dry_run)
 
+    @cached_property
+    def _live_inventory(self) -> LiveInventory[Inventory]:
+        return LiveInventory(self._inventory.settings, Inventory)
+
     def _metrics_registry(self, *, survives_outage: bool) -> Any:
         try:
             from celery_crond.control.metrics.registry import make_registry
         except ModuleNotFoundError:
             raise ConfigError("metrics need prometheus-client, the `metrics` extra") from None
-        return make_registry(self._inventory.settings, survives_outage=survives_outage)
+        return make_registry(self._live_inventory, survives_outage=survives_outage)

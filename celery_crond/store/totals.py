@@ -46,10 +46,13 @@ def read_delays(store: Store) -> Delays:
     return Delays([counts.get(bucket, 0) for bucket in buckets], counts.get("sum", 0))
 
 
-def find_groups(store: Store, jobs: Iterable[str]) -> Iterator[tuple[str, str]]:
+def find_groups(
+    store: Store, jobs: Iterable[str], *, only_enabled: bool = False
+) -> Iterator[tuple[str, str]]:
     """Each of the jobs that was added at run time, with its group's key."""
     for batch in batches(jobs, 1000):
-        for job, group in zip(batch, store.run("admin/find_groups", jobs=batch), strict=True):
+        groups = store.run("admin/find_groups", jobs=batch, only_enabled=only_enabled)
+        for job, group in zip(batch, groups, strict=True):
             if group is not False:
                 yield job, group
 

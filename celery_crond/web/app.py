@@ -6,11 +6,13 @@ from flask import Flask, g, redirect, render_template, request
 from werkzeug import Response
 from werkzeug.exceptions import HTTPException
 
+from celery_crond.control.live_inventory import LiveInventory
 from celery_crond.errors import ConfigError, CrondError, StoreError, StoreFormatError, UnknownJob
+from celery_crond.settings import Settings
 from celery_crond.web import forms, rendering, views
 from celery_crond.web.access import Authorize, Viewer
 from celery_crond.web.assets import content_security_policy
-from celery_crond.web.page_control import LiveInventory, PageControl
+from celery_crond.web.page_control import PageControl, PageInventory
 
 _LARGEST_BODY = 64 * 1024
 _LONGEST_QUERY = 32 * 1024
@@ -33,7 +35,7 @@ def create_app(app: Any, *, authorize: Authorize) -> Flask:
     """
     if not callable(authorize):
         raise ConfigError("authorize must be a function that takes a request")
-    inventory = LiveInventory(app)
+    inventory = LiveInventory(Settings(app), PageInventory)
     page = Flask(__package__)
     page.config.update(MAX_CONTENT_LENGTH=_LARGEST_BODY, SEND_FILE_MAX_AGE_DEFAULT=7 * 86_400)
 

@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Collection, Sequence
 from datetime import date
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from celery_crond.control import stopping
 from celery_crond.control.actions import list_actions
@@ -27,7 +27,6 @@ from celery_crond.control.timeline import Span, make_timeline
 from celery_crond.control.timing_text import describe_timing
 from celery_crond.errors import CrondError
 from celery_crond.settings import Settings
-from celery_crond.sources.crontab_files import stat_crontab_files
 from celery_crond.store.store import Store
 from celery_crond.util.times import DAY, NEVER, SECOND, find_zone, parse_instant, to_datetime
 
@@ -57,24 +56,6 @@ class PageInventory(Inventory):
         super().__init__(settings)
         self.check_lock = threading.Lock()
         self.last_check: Check | None = None
-
-
-class LiveInventory:
-    """The page runs for long, so it takes up edits of the crontabs as beats do."""
-
-    def __init__(self, app: Any) -> None:
-        self._settings = Settings(app)
-        self._lock = threading.Lock()
-        self._marks: list[object] | None = None
-        self._inventory = PageInventory(self._settings)
-
-    def current(self) -> PageInventory:
-        with self._lock:
-            if (marks := stat_crontab_files(self._settings)) != self._marks:
-                self._inventory = PageInventory(self._settings)
-                self._inventory.catalog  # noqa: B018  Loaded here, by one thread.
-                self._marks = marks
-            return self._inventory
 
 
 class PageControl(Control):

@@ -1,9 +1,13 @@
 """Metrics on which an alert can rest: they are there from the start, and counters only rise."""
 
 import re
+from unittest.mock import patch
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from celery_crond.control import inventory
+from celery_crond.control.inventory import Inventory
+from celery_crond.control.live_inventory import LiveInventory
 from celery_crond.control.metrics import groups, read_alert_rules, registry
 from celery_crond.runs.outcomes import FINAL_OUTCOMES
 from celery_crond.settings import Settings
@@ -98,6 +102,24 @@ def test_many_added_jobs_have_series_by_group_whose_counters_outlast_a_job(beats
     assert found["group_failing_jobs", "tenants", "sync"] == 0
 
 
+def test_a_disabled_job_does_not_count_as_failing_in_its_group(beats, store, monkeypatch):
+    monkeypatch.setattr(registry, "MOST_ADDED_WITH_SERIES", 0)
+    control = beats.control(beats.start())
+    control.add("a", YEARLY)
+    store.record("a", FAILURE)
+    for is_enabled in (False, True):
+        control.add("a", {**YEARLY, "enabled": is_enabled})
+        beats.run_for(2)
+        assert scrape(control)["group_failing_jobs", "", "added"] == is_enabled
+
+
+def test_only_the_first_scrape_loads_the_configuration(beats):
+    control = beats.control(beats.start(beat_schedule={"job": YEARLY}))
+    with patch.object(inventory, "load_catalog", wraps=inventory.load_catalog) as load:
+        assert scrape(control) == scrape(control)
+    assert load.call_count == 1
+
+
 def test_many_groups_share_one_label_and_each_metric_is_documented(beats, store, monkeypatch):
     monkeypatch.setattr(registry, "MOST_ADDED_WITH_SERIES", 0)
     monkeypatch.setattr(groups, "MOST_GROUPS", 2)
@@ -117,7 +139,9 @@ def test_many_groups_share_one_label_and_each_metric_is_documented(beats, store,
 def test_a_running_exporter_follows_an_edit_of_a_crontab(beats, tmp_path):
     crontab = save(tmp_path, "# crond: name=old\n@daily true\n")
     beat = beats.start(crond_crontabs=[crontab], timezone="UTC")
-    exporter = registry.make_registry(Settings(beat.app), survives_outage=True)
+    exporter = registry.make_registry(
+        LiveInventory(Settings(beat.app), Inventory), survives_outage=True
+    )
     assert exporter.get_sample_value("crond_job_overdue", {"job_name": "old"}) == 0
     save(tmp_path, "# crond: name=new\n@hourly false\n")
     beats.reload(beat)

@@ -5,8 +5,9 @@ from datetime import datetime
 
 import pytest
 
+from celery_crond.settings import Settings
 from celery_crond.util.times import HOUR, MINUTE, to_iso, to_ms
-from celery_crond.web.page_control import LiveInventory, PageControl
+from celery_crond.web.page_control import PageControl, PageInventory
 from celery_crond.web.timeline_window import make_window
 from tests.store.driver import FAILURE, SUCCESS
 
@@ -20,7 +21,7 @@ class Job:
         self.start = self.store.now
         entry = {"task": "work", "schedule": schedule, **keys}
         beat = beats.start(beat_schedule={"a": entry}, crond_history_limit=history_limit)
-        self.control = PageControl(LiveInventory(beat.app).current(), "test")
+        self.control = PageControl(PageInventory(Settings(beat.app)), "test")
 
     def run_after(self, span, ending=SUCCESS):
         self.store.now += span - 1000

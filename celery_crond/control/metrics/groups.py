@@ -34,8 +34,8 @@ def measure_groups(
     labels = {key: _label(key) for key in islice(groups, MOST_GROUPS)}
     shown = [*labels.values(), _OTHERS] if len(groups) > MOST_GROUPS else [*labels.values()]
 
-    def locate(jobs: Iterable[str]) -> Iterator[tuple[str, Labels]]:
-        for job, key in find_groups(inventory.store, jobs):
+    def locate(jobs: Iterable[str], *, only_enabled: bool = False) -> Iterator[tuple[str, Labels]]:
+        for job, key in find_groups(inventory.store, jobs, only_enabled=only_enabled):
             yield job, labels.get(key, _OTHERS)
 
     def gauge(name: str, text: str, values: Mapping[Labels, float]) -> Metric:
@@ -58,7 +58,8 @@ def measure_groups(
     yield gauge("jobs", "How many jobs it has.", sizes)
 
     for state, jobs in _find_jobs_by_state(inventory).items():
-        counts = Counter(label for _, label in locate(jobs))
+        # No success can end the failing of a job that is disabled.
+        counts = Counter(label for _, label in locate(jobs, only_enabled=state == "failing"))
         yield gauge(f"{state}_jobs", f"How many of its jobs are {state}.", counts)
 
     now, longest = inventory.now(), defaultdict[Labels, float](float)

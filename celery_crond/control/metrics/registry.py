@@ -7,11 +7,11 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from celery_crond.control.inventory import Inventory
+from celery_crond.control.live_inventory import LiveInventory
 from celery_crond.control.metrics.fleet import measure_fleet
 from celery_crond.control.metrics.groups import measure_groups
 from celery_crond.control.metrics.jobs import measure_jobs
 from celery_crond.errors import StoreError
-from celery_crond.settings import Settings
 from celery_crond.store.reading import read_declared_names, read_running_since
 from celery_crond.store.totals import UNGROUPED, read_group_keys, read_group_totals
 
@@ -19,21 +19,22 @@ from celery_crond.store.totals import UNGROUPED, read_group_keys, read_group_tot
 MOST_ADDED_WITH_SERIES = 1000
 
 
-def make_registry(settings: Settings, *, survives_outage: bool) -> CollectorRegistry:
+def make_registry(
+    inventory: LiveInventory[Inventory], *, survives_outage: bool
+) -> CollectorRegistry:
     registry = CollectorRegistry(auto_describe=False)
-    registry.register(_Collector(settings, survives_outage))
+    registry.register(_Collector(inventory, survives_outage))
     return registry
 
 
 class _Collector(Collector):
-    def __init__(self, settings: Settings, survives_outage: bool) -> None:
-        self._settings = settings
+    def __init__(self, inventory: LiveInventory[Inventory], survives_outage: bool) -> None:
+        self._inventory = inventory
         self._survives_outage = survives_outage
 
     def collect(self) -> list[Metric]:
         try:
-            # A new inventory, or a crontab line that was removed would be overdue for ever.
-            found = list(_measure(Inventory(self._settings)))
+            found = list(_measure(self._inventory.current()))
         except StoreError:
             if not self._survives_outage:
                 raise
