@@ -8,7 +8,7 @@ import sys
 from importlib.metadata import version
 from statistics import median
 
-from . import alerts, bursts, lines, million, pages, steady, tables, workers
+from . import alerts, bursts, lines, million, pages, reports, steady, tables, workers
 
 MEASURES = {
     measure.__name__: measure
@@ -24,7 +24,7 @@ MEASURES = {
             steady.gate,
         ),
         *(lines.line, lines.long_line, lines.bystander),
-        *(tables.rows, tables.sync, pages.page, alerts.flood),
+        *(tables.rows, tables.sync, pages.page, reports.reports, alerts.flood),
     )
 }
 

@@ -46,8 +46,8 @@ class Site:
         self._load = sign_in(serve(rig, patience=PATIENCE))
         wait_for(lambda: WELL in self._load(), patience=PATIENCE)
 
-    def fail_some(self):
-        for name in self._names[::100]:
+    def fail_some(self, every=100):
+        for name in self._names[::every]:
             self._record(name, self._now, FAILURE)
 
     def time_load(self, verdict, link=""):
