@@ -51,12 +51,20 @@ def time_ms(action, desk):
     return (time.perf_counter() - started) * 1000
 
 
+def time_in_turns(action, desks, calls):
+    """The times of each desk. The first call is left out, as it may load the configuration."""
+    rounds = [[time_ms(action, desk) for desk in desks] for _ in range(calls + 1)]
+    return zip(*rounds[1:], strict=True)
+
+
+def name_measure(what, action, desks):
+    return f"{what}, {action.__name__}: ms at {desks[1].size:,} jobs and at {desks[0].size:,}"
+
+
 def compare(report, what, desks, actions, calls):
-    sizes = f"ms at {desks[1].size:,} jobs and at {desks[0].size:,}"
     for action in actions:
-        rounds = [[time_ms(action, desk) for desk in desks] for _ in range(calls + 1)]
-        small, large = zip(*rounds[1:], strict=True)  # The first may load the configuration.
-        report.within(f"{what}, {action.__name__}: {sizes}", large, small, 3)
+        small, large = time_in_turns(action, desks, calls)
+        report.within(name_measure(what, action, desks), large, small, 3)
 
 
 def measure(report, kind, desks, actions, calls):
@@ -64,13 +72,13 @@ def measure(report, kind, desks, actions, calls):
     for desk in desks:
         desk.fail(FAILING)
     compare(report, f"{kind}, {FAILING} failing", desks, actions, calls)
-    large = desks[-1]
-    large.fail(large.size // 100)
+    # This has no target, as the trouble itself grows with the number of jobs.
+    desks[-1].fail(desks[-1].size // 100)
     for action in actions:
-        taken = median(time_ms(action, large) for _ in range(calls))
-        what = f"{kind}, one in a hundred failing, {action.__name__}"
-        report.line(f"{what}: {taken:.1f} ms at {large.size:,} jobs")
-    slowest = large.rig.slowest_script_ms()
+        small, large = map(median, time_in_turns(action, desks, calls))
+        what = name_measure(f"{kind}, one in a hundred of the larger failing", action, desks)
+        report.line(f"{what}: {large:.4g} and {small:.4g}: ratio {large / small:.2f}")
+    slowest = desks[-1].rig.slowest_script_ms()
     report.within(
         f"{kind}: ms of the slowest script, and the limit", [slowest], [MOST_SCRIPT_MS], 1
     )
