@@ -101,11 +101,16 @@ def test_a_clock_that_was_set_back_is_found_with_no_beat(beats, store, has_run):
     assert verdicts(control) == [("new", "clock_set_back")]
 
 
-def test_a_store_that_is_not_indexed_yet_is_read_whole(beats, store, redis_server):
+def test_a_starved_job_of_the_first_release_is_found_before_and_after_indexing(
+    beats, store, redis_server
+):
     control = beats.control(beats.start(beat_schedule={"a": YEARLY}))
     for _ in range(5):
         store.record("a", BUSY)
     redis_server.client.delete(store.key("names"), store.key("held_up"))
+    assert verdicts(control) == [("a", "job_starved")]
+    while maintenance.reindex_jobs(store):
+        pass
     assert verdicts(control) == [("a", "job_starved")]
 
 

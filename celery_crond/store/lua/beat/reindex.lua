@@ -12,8 +12,7 @@ local function next_page(command, key, cursor_name)
   return page[2]
 end
 
-local function review_failing(job)
-  local stats = load_stats(job)
+local function review_failing(job, stats)
   local has_ever_failed = stats.counts.failed or stats.counts.timed_out or stats.counts.lost
   if not has_ever_failed or stats.host_queue then return end
   for age = 0, MOST_LOOKED_BACK - 1 do
@@ -31,9 +30,11 @@ end
 local states = next_page('HSCAN', jobs, 'jobs_cursor')
 for i = 1, #states, 2 do
   local job, state = states[i], read_state(states[i + 1])
+  local stats = load_stats(job)
   index_name(job)
-  review_failing(job)
-  if state and state.checkpoint > now + MINUTE then call('ZADD', held_up, 'NX', now, job) end
+  review_failing(job, stats)
+  local is_ahead = state and state.checkpoint > now + MINUTE
+  if is_ahead or stats.busy_streak then call('ZADD', held_up, 'NX', now, job) end
 end
 
 local keys = next_page('ZSCAN', sorted_names, 'names_cursor')
