@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from celery_crond.alerts.notice import NotDelivered
 from celery_crond.errors import ConfigError
 from celery_crond.settings import Settings
+from celery_crond.util.text import describe_missing_extra
 
 if TYPE_CHECKING:
     from celery_crond.alerts.channels import Channel
@@ -19,8 +20,7 @@ def load_channels(settings: Settings, patience: float = _PATIENCE) -> dict[str, 
     try:
         from celery_crond.alerts.channels import Channel
     except ModuleNotFoundError:
-        cure = "pip install 'celery-crond[notify]'"
-        raise ConfigError(f"crond_notify needs the `notify` extra: {cure}") from None
+        raise ConfigError(describe_missing_extra("crond_notify", "notify")) from None
     return {
         name: Channel(url, patience, is_mail=name in settings.mail_channels)
         for name, url in settings.channels.items()

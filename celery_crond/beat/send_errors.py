@@ -3,12 +3,13 @@
 from amqp.exceptions import FrameSyntaxError, MessageNacked
 from kombu.exceptions import EncodeError, SerializerNotInstalled
 
+from celery_crond.broker.confirms import NO_ROUTE
 from celery_crond.broker.producer import Unroutable
 
 _BAD_MESSAGE = (EncodeError, SerializerNotInstalled, FrameSyntaxError, Unroutable)
 _BAD_OPTION = (TypeError, ValueError, LookupError)
-# No route, access refused, not found, precondition failed.
-_AMQP_REFUSALS = (312, 403, 404, 406)
+# The others are: access refused, not found, precondition failed.
+_AMQP_REFUSALS = (NO_ROUTE, 403, 404, 406)
 # How databases, brokers and sockets name a failure that passes.
 _PASSING = {"OperationalError", "InterfaceError", "ConnectionError", "TimeoutError"}
 
@@ -30,6 +31,5 @@ def can_heal(error: Exception, is_from_broker: bool) -> bool:
     is_bad = isinstance(error, (*_BAD_MESSAGE, *_BAD_OPTION, AttributeError))
     if is_bad and not isinstance(error, OSError):
         return False
-    # py-amqp puts the code of a returned message where the text belongs.
-    codes = [getattr(error, name, None) for name in ("reply_code", "reply_text")]
-    return not any(code in _AMQP_REFUSALS for code in codes) and "WRONGTYPE" not in str(error)
+    is_refused = getattr(error, "reply_code", None) in _AMQP_REFUSALS
+    return not is_refused and "WRONGTYPE" not in str(error)

@@ -7,7 +7,13 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
-from amqp.exceptions import MessageNacked
+from amqp.exceptions import ChannelError, MessageNacked
+
+NO_ROUTE = 312
+
+
+def describe_no_route(exchange: str, routing_key: str) -> str:
+    return f"no queue is bound to exchange {exchange!r} with key {routing_key!r}"
 
 
 @dataclass(slots=True)
@@ -50,8 +56,9 @@ class Confirms:
         for receipt in self._take_answered(number, with_earlier):
             receipt.refusal = MessageNacked()
 
-    def _on_return(self, error: Exception, exchange: str, routing_key: str, message: Any) -> None:
+    def _on_return(self, _: Exception, exchange: str, routing_key: str, message: Any) -> None:
         """A message that no queue got comes back, without its number, and is then acknowledged."""
+        error = ChannelError(describe_no_route(exchange, routing_key), reply_code=NO_ROUTE)
         for receipt in self._unanswered.values():
             if receipt.correlation_id == message.properties.get("correlation_id"):
                 receipt.refusal = error

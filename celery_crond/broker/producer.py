@@ -12,7 +12,7 @@ from celery_crond.adapters.channels import (
     is_routed_by_kombu,
     supports_batches,
 )
-from celery_crond.broker.confirms import Confirms, Receipt
+from celery_crond.broker.confirms import Confirms, Receipt, describe_no_route
 
 TIMEOUT = 3.0
 
@@ -133,7 +133,7 @@ class CheckedProducer(Producer):  # type: ignore[misc]
             for entity in options["declare"]:
                 entity(fresh.channel()).declare()
         if not has_route(self.channel, exchange, key):
-            raise Unroutable(f"no queue is bound to exchange {exchange!r} with key {key!r}")
+            raise Unroutable(describe_no_route(exchange, key))
 
 
 def _name_exchange(options: dict[str, Any]) -> str:

@@ -12,6 +12,7 @@ from celery_crond.cli.common import listening_on
 from celery_crond.errors import ConfigError
 from celery_crond.settings import Settings
 from celery_crond.store.store import Store
+from celery_crond.util.text import describe_missing_extra
 
 _TOKEN_VARIABLE = "CROND_WEB_TOKEN"
 _SHORTEST_SAFE_TOKEN = 16
@@ -26,7 +27,7 @@ _ANY_ADDRESS = ("0.0.0.0", "::")
 def web(listen: str, prefix: str, read_only: bool) -> None:
     """Serve the web page. It prints the URL that signs a browser in."""
     if not (find_spec("flask") and find_spec("waitress")):
-        raise ConfigError("the web page needs the `web` extra: pip install 'celery-crond[web]'")
+        raise ConfigError(describe_missing_extra("the web page", "web"))
     from waitress import create_server
 
     from celery_crond.web import create_app

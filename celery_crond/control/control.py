@@ -48,6 +48,7 @@ from celery_crond.control.reports import (
 from celery_crond.errors import ConfigError
 from celery_crond.schedule.spec import CatchUp, JobSpec
 from celery_crond.settings import Settings
+from celery_crond.util.text import describe_missing_extra
 from celery_crond.util.times import Duration, parse_duration
 
 When = datetime | str
@@ -494,5 +495,5 @@ class Control:
         try:
             from celery_crond.control.metrics.registry import make_registry
         except ModuleNotFoundError:
-            raise ConfigError("metrics need prometheus-client, the `metrics` extra") from None
+            raise ConfigError(describe_missing_extra("reading metrics", "metrics")) from None
         return make_registry(self._live_inventory, survives_outage=survives_outage)

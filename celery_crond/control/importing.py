@@ -26,17 +26,13 @@ from celery_crond.util.batches import batches
 from celery_crond.util.text import printable, redact
 from celery_crond.util.times import to_iso, to_ms, whole_seconds
 
-_NOT_DECLARED = "the configuration no longer declares it"
-
 
 def import_stock(
     inventory: Inventory, path: str | os.PathLike[str], *, dry_run: bool
 ) -> list[ImportedJob]:
     configured = inventory.catalog.checked().jobs  # First, as the file may name the app's classes.
     last_runs = read_last_runs(path)
-    found = [
-        _report(name, "obsolete", _NOT_DECLARED) for name in last_runs if name not in configured
-    ]
+    found = [_report_obsolete(name) for name in last_runs if name not in configured]
     jobs = [configured[name] for name in last_runs if name in configured]
     return _by_name(found + _place(inventory, jobs, last_runs, dry_run))
 
@@ -67,7 +63,7 @@ class _RedBeatImporter:
                         raise ConfigError("RedBeat has it disabled; give its entry enabled=False")
                     configured.append(job)
                 elif record.is_static or name == CLEANUP_JOB:
-                    found.append(_report(name, "obsolete", _NOT_DECLARED))
+                    found.append(_report_obsolete(name))
                 else:
                     own.append(self._read_own(name, entry | {"last_run_at": last_run_at}))
                 if last_run_at:
@@ -132,6 +128,12 @@ def _place(
 
 def _report(name: str, result: ImportResult, detail: str | None = None) -> ImportedJob:
     return {"job": name, "result": result, "detail": detail and printable(redact(detail))}
+
+
+def _report_obsolete(name: str) -> ImportedJob:
+    if name == CLEANUP_JOB:
+        return _report(name, "obsolete", "Celery's own job, which this app does not need")
+    return _report(name, "obsolete", "the configuration no longer declares it")
 
 
 def _by_name(found: list[ImportedJob]) -> list[ImportedJob]:

@@ -8,6 +8,7 @@ from functools import lru_cache
 from celery_crond.errors import ConfigError
 from celery_crond.schedule.slots import Slots
 from celery_crond.util.iso_text import read_days
+from celery_crond.util.text import describe_missing_extra
 from celery_crond.util.times import DAY, NEVER, find_zone, to_datetime, to_ms
 
 MOST_EXCLUSIONS = 10_000
@@ -125,7 +126,7 @@ def _holidays_in(year: int, region: str) -> tuple[date, ...]:
         from holidays import country_holidays
     except ModuleNotFoundError:
         raise ConfigError(
-            "exclude: public holidays need the extra `holidays`; pip install holidays"
+            describe_missing_extra("exclude: a calendar of public holidays", "holidays")
         ) from None
     country, _, part = region.partition("-")
     try:

@@ -10,6 +10,7 @@ from typing import Any
 
 from celery_crond.errors import ConfigError
 from celery_crond.schedule.slots import Stepped
+from celery_crond.util.text import describe_missing_extra
 from celery_crond.util.times import DAY, SECOND, to_datetime, to_ms
 
 # A slot is up to this much before its event and never after it, so that one which another
@@ -28,7 +29,7 @@ def import_ephem() -> Any:
     try:
         import ephem
     except ModuleNotFoundError:
-        raise ConfigError("a solar schedule needs the extra `solar`; pip install ephem") from None
+        raise ConfigError(describe_missing_extra("a solar schedule", "solar")) from None
     return ephem
 
 

@@ -75,3 +75,7 @@ def describe_traceback(error: BaseException) -> str:
     """Its end, which says the most, with secrets masked."""
     text = "".join(traceback.format_exception(error))[-2 * _LONGEST_TRACEBACK :]
     return redact(text.encode(errors="replace").decode())[-_LONGEST_TRACEBACK:]
+
+
+def describe_missing_extra(user: str, extra: str) -> str:
+    return f"{user} needs the `{extra}` extra: pip install 'celery-crond[{extra}]'"

@@ -2,8 +2,10 @@
 
 from importlib.util import find_spec
 
+from celery_crond.util.text import describe_missing_extra
+
 if not find_spec("flask"):
-    raise ImportError("the web page needs the `web` extra: pip install 'celery-crond[web]'")
+    raise ImportError(describe_missing_extra("the web page", "web"))
 
 from celery_crond.web.access import Viewer
 from celery_crond.web.app import create_app

@@ -25,7 +25,7 @@ def watch_delays(rig):
     """The seconds from slot to broker, for each run of the next two minutes."""
     start = time.time() + 1
     time.sleep(1 + WATCHED_SECONDS)
-    wait_for(lambda: time.time() % 60 > 15 and rig.control.health()["ok"], patience=PATIENCE)
+    wait_for(lambda: not rig.queue.count(), patience=PATIENCE)
     sends = (map(float, line.split()) for line in (rig.folder / "sends").read_text().splitlines())
     return [sent - slot for slot, sent in sends if start <= slot < start + WATCHED_SECONDS]
 
@@ -36,15 +36,13 @@ def measure(report, what, schedule):
         client = rig.redis.client
         client.config_set("slowlog-log-slower-than", 5000)
         client.config_set("slowlog-max-len", 100_000)
+        rig.worker()
+        beats = [rig.beat(wait=False), rig.beat(wait=False)]
+        wait_for(lambda: len(rig.control.hosts()["beats"]) == len(beats))
         empty, started = client.info("memory")["used_memory"], time.monotonic()
         add_jobs(rig.control, schedule)
         report.line(f"{what}: added in {time.monotonic() - started:.0f} s")
         stored = (client.info("memory")["used_memory"] - empty) / JOBS
-        rig.worker()
-        beats = [rig.beat(wait=False), rig.beat(wait=False)]
-        wait_for(rig.queue.count)
-        # They catch up the slots that passed meanwhile.
-        wait_for(lambda: rig.queue.count() < 10 and time.time() % 60 > 15, patience=PATIENCE)
         delays = watch_delays(rig)
         assert len(delays) > 0.97 * JOBS * WATCHED_SECONDS / 3600
         report.line(
@@ -54,7 +52,7 @@ def measure(report, what, schedule):
         for name, figure, limit in (
             ("s within which 99% were sent", quantiles(delays, n=100)[-1], 1),
             ("peak MB of a beat", max(map(peak_megabytes, beats)), 100),
-            ("bytes a job in Redis, before any run", stored, 1024),
+            ("bytes a job in Redis, when all are added", stored, 1024),
             ("ms of the slowest script", rig.slowest_script_ms(), 20),
         ):
             report.within(f"{what}: {name}, and the limit", [figure], [limit], 1)

@@ -188,5 +188,5 @@ def test_what_cannot_be_used_is_refused_with_its_cause(when, keys, cause):
 
 def test_without_the_library_the_error_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "holidays", None)
-    with pytest.raises(ScheduleError, match="need the extra `holidays`"):
+    with pytest.raises(ScheduleError, match="needs the `holidays` extra: pip install"):
         job(5, exclude="holidays:NZ")

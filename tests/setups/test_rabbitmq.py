@@ -49,7 +49,7 @@ def test_what_the_broker_refuses_is_never_lost_without_a_word(fleet):
         queue = Queue("deleted", Exchange("deleted"))(connection.default_channel)
         queue.delete()
     deleted_at = fleet.redis.now()
-    with pytest.raises(BrokerError, match="NO_ROUTE"):
+    with pytest.raises(BrokerError, match="no queue is bound to exchange 'topics' with key 'x'"):
         fleet.control.trigger("unrouted")
     fleet.wait_for_event(
         "run_sent", len(fleet.events.read("run_sent", job="deleted")) + 3, job="deleted"
@@ -115,7 +115,7 @@ def test_a_message_that_is_refused_in_a_burst_costs_and_doubles_no_other(fleet):
     assert take_all(rabbit) == [name for n, name in enumerate(schedule) if n not in odd]
     assert (take_all(rabbit, "full"), take_all(rabbit, "topic")) == (["job-012"], ["job-016"])
     assert state_of(fleet, "job-014").pending
-    for job, cause in (("018", "NO_ROUTE"), ("060", "NOT_FOUND"), ("200", "PRECONDITION_FAILED")):
+    for job, cause in (("018", "with key 'x'"), ("060", "'missing'"), ("200", "inequivalent")):
         (run,) = fleet.control.history(f"job-{job}")
         assert run["reason"] == "not_sent" and cause in run["error"]
 
