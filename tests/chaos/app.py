@@ -3,6 +3,7 @@
 import logging
 import os
 import time
+from datetime import date
 from pathlib import Path
 
 from celery import signals
@@ -15,18 +16,30 @@ from tests.support.hosts import take_host_name
 from tests.support.tasks import STEADY_CONSUMER, log_events, make_app, note, work
 from tests.support.wrong_clock import shift_clock
 
-from .jobs import HISTORY, HOST_TTL, LEASE, schedule_of
+from . import source
+from .jobs import ALARM_CHANNEL, GENERAL_CHANNEL, HISTORY, HOST_TTL, LEASE, entries_of, jobs_of
 
 env = os.environ
+jobs = jobs_of(int(env["VERSION"]), int(env["COPIES"]), date.fromisoformat(env["TODAY"]))
+# The path tells the checker which beat has delivered a message.
+channels = {
+    name: f"json://{env['WEBHOOK']}/{name}/{env['MEMBER']}"
+    for name in (ALARM_CHANNEL, GENERAL_CHANNEL)
+}
 app = make_app("chaos", env["BROKER"])
 app.conf.update(
-    beat_schedule=schedule_of(int(env["VERSION"]), int(env["COPIES"])),
+    beat_schedule=entries_of(jobs, "config"),
     broker_transport_options={"visibility_timeout": 10},
     worker_consumer=STEADY_CONSUMER,
     crond_redis_url=env["STORE"],
     crond_namespace="chaos",
     crond_history_limit=HISTORY,
     crond_host_ttl=HOST_TTL,
+    crond_signing_key=env["SIGNING_KEY"],
+    crond_crontabs=[env["CRONTAB"]],
+    crond_sources=[source.read_entries],
+    crond_source_interval=source.INTERVAL,
+    crond_notify=channels,
 )
 log_events(env["FLEET"])
 logging.getLogger("celery_crond").setLevel(logging.WARNING)
@@ -65,9 +78,10 @@ def local():
     work("sleep", 0.04, host=env["HOST"])
 
 
-@app.task(name="slow")
-def slow():
-    work("nap", 0.8)
+@app.task(name="overrunning")
+def overrunning():
+    """Every third second's run lasts until well after the next is due."""
+    work("nap", 3 if current_run().scheduled_at.second % 3 == 0 else 0.04)
 
 
 def without_gate(task, trace, task_id, args, kwargs, request):

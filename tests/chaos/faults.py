@@ -11,9 +11,13 @@ from celery_crond import CrondError
 from tests.support.fleet import is_keeper, send_to_all
 from tests.support.waiting import wait_for
 
+from . import source
+from .crontabs import BROKEN_TEXTS
 from .world import BEATS, PATIENCE, WORKERS
 
 YEAR = 365 * 86_400
+# Nothing runs in the seconds that RabbitMQ takes to start, so it is restarted less often.
+_WEIGHT_OF_RABBITMQ_RESTART = 0.5
 
 
 class Fault(NamedTuple):
@@ -71,33 +75,30 @@ def deploy(world, name, size):
 
 
 def restart(world, name, size):
-    server = getattr(world, name)
-    with world.reading:  # A kill also closes the connections of the test's own client.
+    server = world.store.server if name == "store" else world.broker
+    with world.store.reading:  # A kill also closes the connections of the test's own client.
         server.kill()
     time.sleep(1.5 * size)
     server.start()
 
 
 def empty(world, name, size):
-    world.empty_store()
+    world.store.empty()
 
 
 def go_back(world, name, size):
-    world.restart_store_from_snapshot(age=0.2 + 3 * size)
+    world.store.restart_from_snapshot(age=0.2 + 3 * size)
 
 
 def drop_messages(world, name, size):
-    """Takes its share of the messages, as a worker that then forgets them would."""
-    deadline, queues = time.monotonic() + 0.3 + size, [f"celery@{WORKERS[0]}", "celery"]
-    while time.monotonic() < deadline:
-        world.dropped += world.broker.client.brpop(queues, 0.1) is not None
+    world.dropped += world.broker.take_messages([f"celery@{WORKERS[0]}", "celery"], 0.3 + size)
 
 
 def stop_runs(world, job, size):
     deadline = time.monotonic() + 3
     while time.monotonic() < deadline:
         with suppress(CrondError):  # None is running, or the store is down.
-            return world.operator.stop(job, all=size > 0.5)
+            return world.operator.control.stop(job, all=size > 0.5)
         time.sleep(0.1)
     return None
 
@@ -108,11 +109,55 @@ def fill(world, name, size):
     world.store.client.config_set("maxmemory", 0)
 
 
+def pause(world, job, size):
+    world.operator.pause_for(0.3 + 2 * size)
+
+
+def sync_group(world, job, size):
+    world.operator.remove_for(0.3 + 2 * size)
+
+
+def edit_crontab(world, name, size):
+    world.crontabs.edit(seconds_between_hosts=0.5 * size)
+
+
+def break_crontab(world, name, size):
+    """For longer than the second after which a file is read."""
+    world.crontabs.break_for(name, BROKEN_TEXTS[int(size * len(BROKEN_TEXTS))], seconds=2)
+
+
+def source_fails(world, name, size):
+    _hold_up_source(world, source.FAILS, 1 + 2 * size)
+
+
+def source_hangs(world, name, size):
+    """The longest outlast the 5 s for which a beat waits."""
+    _hold_up_source(world, source.HANGS, 1 + 6 * size**2)
+
+
+def _hold_up_source(world, file, seconds):
+    world.touch(file)
+    time.sleep(seconds)
+    (world.folder / file).unlink()
+
+
+def channel_fails(world, name, size):
+    world.webhook.status = 503
+    time.sleep(0.5 + 3 * size)
+    world.webhook.status = 200
+
+
+def channel_hangs(world, name, size):
+    world.webhook.is_answering.clear()
+    time.sleep(0.5 + 3 * size)
+    world.webhook.is_answering.set()
+
+
 def lose_reply_to_a_run(world, job, size):
     """The broker gets the job's next run, and the beat that sent it is not told so."""
     proxies = world.to_broker.values()
     for proxy in proxies:
-        proxy.lose_replies_from(f'"{job}"'.encode())
+        proxy.lose_replies_from(job.encode())
     wait_for(lambda: any(proxy.has_lost_a_reply for proxy in proxies), job, PATIENCE)
     for proxy in proxies:
         proxy.mend()
@@ -151,6 +196,14 @@ KINDS = [
     (drop_messages, ["broker"], 5),
     (stop_runs, ["stopped"], 5),
     (restart, ["broker"], 2),
+    (pause, ["sometimes-paused"], 4),
+    (sync_group, ["sometimes-in-group"], 4),
+    (edit_crontab, ["crontab"], 4),
+    (break_crontab, BEATS + WORKERS, 3),
+    (source_fails, ["source"], 2),
+    (source_hangs, ["source"], 2),
+    (channel_fails, ["channel"], 2),
+    (channel_hangs, ["channel"], 2),
     *(
         (_break_link(mode, "store", 3), BEATS + WORKERS, 9)
         for mode in ("refuse", "hang", "lose_replies")
@@ -160,7 +213,7 @@ KINDS = [
 ]
 
 
-def plan_faults(seed, count, mode):
+def plan_faults(seed, count, broker, mode):
     """Each kind comes once before any comes again by chance."""
     chance = random.Random(seed)
     if mode == "stock":
@@ -169,5 +222,11 @@ def plan_faults(seed, count, mode):
         # Under the other policies, a run that may not have been sent gives way to a later one.
         return [Fault(lose_reply_to_a_run, "plain-all-0", 0)] * count
     kinds = chance.sample(KINDS, len(KINDS))[:count]
-    kinds += chance.choices(KINDS, [weight for *_, weight in KINDS], k=count - len(kinds))
+    kinds += chance.choices(KINDS, [_weigh(*kind, broker) for kind in KINDS], k=count - len(kinds))
     return [Fault(strike, chance.choice(targets), chance.random()) for strike, targets, _ in kinds]
+
+
+def _weigh(strike, targets, weight, broker):
+    if (strike, targets, broker) == (restart, ["broker"], "rabbitmq"):
+        return _WEIGHT_OF_RABBITMQ_RESTART
+    return weight

@@ -3,6 +3,7 @@
 import gzip
 import json
 import threading
+import time
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from .servers import free_port
 class Request(NamedTuple):
     path: str
     body: bytes
+    arrived_at: float
 
 
 class Collector:
@@ -29,8 +31,8 @@ class Collector:
             def do_POST(self):
                 body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
                 is_packed = self.headers.get("Content-Encoding") == "gzip"
-                request = Request(self.path, gzip.decompress(body) if is_packed else body)
-                status = collector._take(request)
+                body = gzip.decompress(body) if is_packed else body
+                status = collector._take(Request(self.path, body, time.time()))
                 with suppress(ConnectionError):  # A test may have killed the caller.
                     self.send_response(status)
                     self.send_header("Content-Length", "2")

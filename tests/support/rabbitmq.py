@@ -1,11 +1,14 @@
 """A real RabbitMQ on free loopback ports."""
 
 import os
+import signal
 from contextlib import suppress
 
+import psutil
 from kombu import Connection
 
 from .fetch import from_conda
+from .fleet import is_gone, send_to_all
 from .servers import free_port
 from .waiting import wait_for
 
@@ -48,6 +51,18 @@ class RabbitMQ:
     def stop(self):
         self._process.terminate()
         self._process.wait(60)
+
+    def kill(self):
+        """The program is a script, and the server is its child."""
+        processes = [self._process, *self._process.children(recursive=True)]
+        send_to_all(processes, signal.SIGKILL)
+        wait_for(lambda: all(is_gone(process.pid) for process in processes), "RabbitMQ to die")
+
+    def has_process(self, process):
+        """Also Erlang's port mapper, which leaves its parent."""
+        with suppress(psutil.Error):
+            return process.environ().get("RABBITMQ_NODE_PORT") == str(self.port)
+        return False
 
     def _answers(self):
         with suppress(Exception), Connection(self.url) as connection:
