@@ -51,9 +51,9 @@ def read_options():
     parser.add_argument("--broker", choices=BROKERS, nargs="+", default=list(BROKERS))
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2], help="for each broker")
     parser.add_argument("--faults", type=int, default=500, help="for each seed")
-    parser.add_argument("--pace", type=float, default=0.75, help="the seconds between faults")
+    parser.add_argument("--pace", type=float, default=0.85, help="the seconds between faults")
     parser.add_argument(
-        "--plain-jobs", type=int, default=14, help="for each catch-up policy, at 5 slots a second"
+        "--plain-jobs", type=int, default=13, help="for each catch-up policy, at 5 slots a second"
     )
     parser.add_argument("--mode", choices=["normal", "stock", "no-gate"], default="normal")
     return parser.parse_args()

@@ -42,12 +42,18 @@ class RabbitBroker(RabbitMQ):
         return amqp_url(proxy.port)
 
     def take_messages(self, queues, seconds):
-        """Those that are still on their way at the end are dropped too, but not counted."""
         deadline, taken = time.monotonic() + seconds, []
+
+        def forget(message):
+            taken.append(message)
+            message.channel.basic_ack(message.delivery_tag)
+
         with Connection(self.url) as connection:
             for queue in queues:
+                channel = connection.channel()
+                channel.basic_qos(0, 1, False)  # One at a time, or it would get the whole queue.
                 with suppress(NotFound):  # A beat deletes the queue of a host that is gone.
-                    connection.channel().basic_consume(queue, no_ack=True, callback=taken.append)
+                    channel.basic_consume(queue, callback=forget)
             while time.monotonic() < deadline:
                 with suppress(TimeoutError):
                     connection.drain_events(timeout=0.1)

@@ -33,7 +33,7 @@ class Job(NamedTuple):
     offset: int = 0
     # The jobs with the same text here must not overlap.
     lock: str | None = None
-    # What declares it: "config", "added", "group", "one-off", "source", "django" or "crontab".
+    # What declares it: "config", "added", "group", "one-off", "source" or "crontab".
     origin: str = "config"
     # The outcome of a slot when there is no fault. With None, the job has no slots.
     outcome: str | None = "succeeded"

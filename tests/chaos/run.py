@@ -6,15 +6,18 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
+from tests.support.waiting import wait_for
+
 from .checks.evidence import Evidence, Struck
 from .checks.verdict import reach_verdict
 from .faults import plan_faults
 from .settling import has_run_after, settle, wait_for_runs
-from .world import WORKERS, World
+from .world import PATIENCE, WORKERS, World
 
 _AT_ONCE = 3
 # In seconds.
 _READ_INTERVAL, _ONE_OFF_INTERVAL = 0.1, 1.0
+_LONGEST_LAG = 15
 
 
 def run_faults(folder, seed, count, *, broker="redis", mode="normal", plain_copies, pace):
@@ -70,6 +73,12 @@ def _keep_operating(world, is_over):
         operator.set_up()
 
 
+def _wait_until_caught_up(world):
+    """More faults would put a fleet that is far behind only further behind."""
+    what = "the fleet to catch up; on a slow or busy machine, lower --plain-jobs"
+    wait_for(lambda: has_run_after(world, time.time() - _LONGEST_LAG), what, PATIENCE)
+
+
 def _strike(world, faults, pace):
     room = threading.Semaphore(_AT_ONCE)
 
@@ -86,6 +95,7 @@ def _strike(world, faults, pace):
         begun = []
         for fault in faults:
             next_at = time.monotonic() + pace
+            _wait_until_caught_up(world)
             room.acquire()
             begun.append(threads.submit(strike, fault))
             time.sleep(max(next_at - time.monotonic(), 0))

@@ -1,5 +1,6 @@
 """The end of a fault run: the fleet catches up and stops, and should leave nothing behind."""
 
+import json
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -11,10 +12,14 @@ from .world import PATIENCE, WORKERS
 
 # The pace of a channel, in milliseconds.
 _LONGEST_WAIT_OF_AN_ALERT = 60_000
+_BYTES_OF_RECENT_NOTES = 30_000
 
 
 def has_run_after(world, instant):
-    notes = world.ledger.read()[-300:]
+    """Reads only the ledger's end, as the whole of it gets long."""
+    with world.ledger.path.open("rb") as ledger:
+        ledger.seek(max(world.ledger.path.stat().st_size - _BYTES_OF_RECENT_NOTES, 0))
+        notes = map(json.loads, ledger.read().split(b"\n")[1:-1])
     return any(note.get("slot", 0) > instant for note in notes if note["event"] == "start")
 
 
@@ -29,14 +34,12 @@ def settle(world):
     calm, left_behind = int(time.time() * 1000), {}
 
     def wait_until_none(what, find, patience=PATIENCE):
-        with suppress(TimeoutError):
-            wait_for(lambda: not find(world, calm), patience=patience)
-        left_behind[what] = find(world, calm)
+        left_behind[what] = _wait_while_it_shrinks(lambda: find(world, calm), patience)
 
     wait_for_runs(world)
     if world.mode == "normal":
-        wait_until_none("stuck job", _find_stuck_jobs)
         wait_until_none("stuck run", _find_stuck_runs)
+        wait_until_none("stuck job", _find_stuck_jobs)
         wait_until_none("stuck crontab edit", _find_stuck_edit)
         wait_until_none("stuck alerts", _find_stuck_outboxes)
     for group in (world.beats, WORKERS):
@@ -45,6 +48,16 @@ def settle(world):
     wait_until_none("orphan process", _find_orphans, 15)
     left_behind["stuck lock"] = world.store.held_locks()
     return calm, left_behind
+
+
+def _wait_while_it_shrinks(find, patience):
+    """Returns what is left. On a busy machine, a long line takes a while and is not stuck."""
+    left = find()
+    with suppress(TimeoutError):
+        while count := len(left):
+            wait_for(lambda count=count: len(find()) < count, patience=patience)
+            left = find()
+    return left
 
 
 def _find_stuck_jobs(world, calm):

@@ -61,7 +61,10 @@ class World(Fleet):
         given = {"module": "tests.chaos.app", "wait": False, **env}
         if name in WORKERS:
             pool = "prefork" if name == WORKERS[0] else "threads"
-            process = self.worker(pool=pool, size=4, BROKER=self.broker.url, HOST=name, **given)
+            # RabbitMQ refuses a worker whose name another has, and two may start at once.
+            node = ("-n", f"{name}-{len(self.processes)}@%h")
+            given |= {"BROKER": self.broker.url, "HOST": name}
+            process = self.worker(*node, pool=pool, size=4, **given)
         else:
             scheduler = "celery.beat.Scheduler" if self.mode == "stock" else SCHEDULER
             broker = self.broker.url_through(self.to_broker[name])

@@ -126,7 +126,7 @@ class Excuses:
         is_job_lost = loss.snapshot_at is None or name not in loss.checkpoints
         if is_job_lost and origin in ("added", "group"):
             return max(rejoined, self._set_up_at(loss) * 1000)
-        if is_job_lost and origin in ("source", "django"):
+        if is_job_lost and origin == "source":
             return self._source_read_at(max(rejoined / 1000, loss.at)) * 1000
         return rejoined
 

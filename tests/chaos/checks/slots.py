@@ -90,7 +90,7 @@ class SlotCheck:
         if outcome in _NOT_RUN:
             return self._find_problem_of_skip(name, job, slot, record)
         if outcome == "stopped":
-            return None if (name, reason) in _STOPS else ("stopped by no one", None)
+            return self._find_problem_of_stop(name, slot, record)
         if reason == "store_reset":
             excuse = self._excuses.lost_data(slot / 1000 - NOTICED_WITHIN, ended)
             return "lost with the store's data", excuse
@@ -105,6 +105,15 @@ class SlotCheck:
         if not self._excuses.could_be_lost(reason, record.get("started", slot) / 1000, ended):
             return "lost without a cause", None
         return None
+
+    def _find_problem_of_stop(self, name, slot, record):
+        if (name, record["reason"]) in _STOPS:
+            return None
+        if (name, record["reason"]) == ("replaced", "operator") and record.get("is_recalled"):
+            # The store keeps the reason for a stop, and a worker that restores the run guesses it.
+            excuse = self._excuses.lost_data(slot / 1000, record["ended"] / 1000)
+            return "stopped for another reason", excuse
+        return "stopped by no one", None
 
     def _find_problem_of_skip(self, name, job, slot, record):
         reason = record.get("reason")
