@@ -38,8 +38,12 @@ class SlotCheck:
         if job.origin == "one-off":
             slot = self._evidence.operator.one_offs[name].slot
             return [slot] if slot <= self._evidence.until else []
+        if job.outcome is None:
+            if known:
+                self._judge("has slots though disabled", f"{name} {known}")
+            return []
         if not known:
-            if job.outcome and not name.startswith("only-in"):
+            if not name.startswith("only-in"):
                 self._judge("never ran", name)
             return []
         if name == "edited":
@@ -102,15 +106,17 @@ class SlotCheck:
             return None if has_started else ("recorded but did not run", None)
         if job.retries:
             return "failed with retries left", None
-        if not self._excuses.could_be_lost(reason, record.get("started", slot) / 1000, ended):
+        # The times of a run that a worker has restored are those at which it told the store.
+        begun = slot if record.get("is_recalled") else record.get("started", slot)
+        if not self._excuses.could_be_lost(reason, begun / 1000, ended):
             return "lost without a cause", None
         return None
 
     def _find_problem_of_stop(self, name, slot, record):
         if (name, record["reason"]) in _STOPS:
             return None
-        if (name, record["reason"]) == ("replaced", "operator") and record.get("is_recalled"):
-            # The store keeps the reason for a stop, and a worker that restores the run guesses it.
+        if (name, record["reason"]) == ("replaced", "operator"):
+            # Only the store knows the reason for a stop. If it has forgotten, the worker guesses.
             excuse = self._excuses.lost_data(slot / 1000, record["ended"] / 1000)
             return "stopped for another reason", excuse
         return "stopped by no one", None
