@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from celery_crond.beat.message import find_each_host
 from celery_crond.schedule.job import Job, Policy
 from celery_crond.schedule.planner import plan
-from celery_crond.schedule.progress import MOST_PER_CLAIM_FOR_HOSTS
+from celery_crond.schedule.progress import MOST_PER_CLAIM_FOR_HOSTS, stored_slots
 from celery_crond.store.beat_session import BeatSession, Poll
 from celery_crond.store.reading import read_pauses
 from celery_crond.store.records import read_state
@@ -69,7 +69,7 @@ class BeatMemory:
         if state and job.name not in self._pauses:
             with suppress(Exception):  # A custom trigger, or a router, may raise anything.
                 each_host = find_each_host(self._app, job)
-                slots = job.policy.without_excluded(job.timing.slots(state.anchor))
+                slots = job.policy.without_excluded(stored_slots(job, state))
                 forgotten = plan(slots, _EVERY_SLOT, old_checkpoint, state.checkpoint).send
         for some_slots in batches(forgotten, MOST_PER_CLAIM_FOR_HOSTS if each_host else _BATCH):
             session.reopen(job.name, some_slots, each_host)

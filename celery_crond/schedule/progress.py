@@ -103,7 +103,7 @@ def answered(state: JobState, now: int, last_run_at: int | None, wait: int) -> S
 
 def find_reason_to_drop(job: Job, state: JobState, slot: int, now: int) -> Reason | None:
     """Why the catch-up policy would not send a claimed slot now, if it would not."""
-    slots = Once(state.checkpoint) if state.follows_is_due else _stored_slots(job, state)
+    slots = Once(state.checkpoint) if state.follows_is_due else stored_slots(job, state)
     _, dropped = replan(slots, job.policy, [slot], now)
     return dropped[0].reason if dropped else None
 
@@ -136,7 +136,7 @@ def _resend(job: Job, state: JobState, situation: Situation) -> Step:
         send, dropped = (), tuple(Gap(slot, slot, 1, Reason.PAUSED) for slot in state.pending)
         state = state._replace(pending=send, claimed_until=0)
     else:
-        resend, dropped = replan(_stored_slots(job, state), job.policy, state.pending, now)
+        resend, dropped = replan(stored_slots(job, state), job.policy, state.pending, now)
         state = state._replace(pending=resend, claimed_until=now + CLAIM_TTL if resend else 0)
     return Step(state, now, dropped, bool(state.pending), is_resend=True)
 
@@ -148,7 +148,7 @@ def _change_timing(job: Job, state: JobState, situation: Situation) -> Step:
     if situation.contested and not is_starved:
         return Step(state, now + RECHECK)
     edited_at = max(min(situation.edited_at, now), state.checkpoint)
-    old_slots = _stored_slots(job, state)
+    old_slots = stored_slots(job, state)
     if not job.timing.is_enabled:
         gaps = _skip_as_disabled(old_slots, state.checkpoint, edited_at)
         fresh = begin(job, gaps[0].last if gaps else state.checkpoint, state.anchor)
@@ -187,7 +187,8 @@ def _first_checkpoint(job: Job, state: JobState, edited_at: int) -> int:
     return min(edited_at, time - 1)
 
 
-def _stored_slots(job: Job, state: JobState) -> Slots:
+def stored_slots(job: Job, state: JobState) -> Slots:
+    """Those of the timing that is in force, which may not be the job's own, or may be disabled."""
     timing = job.timing if state.timing == job.timing.text else read_timing(state.timing)
     if not timing.is_enabled:
         return Once(NEVER)

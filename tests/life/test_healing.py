@@ -52,6 +52,18 @@ def test_a_line_and_its_lock_heal_after_a_restart_from_a_snapshot(fleet, store_i
     assert (fleet.control.show("a")["counts"], fleet.control.locks()) == ({"succeeded": 1000}, [])
 
 
+def test_a_disabled_job_loses_no_runs_in_a_restart_from_a_snapshot(fleet):
+    store = configure_apart(fleet, {"on": every(0.25), "off": every(0.25, enabled=False)})
+    fleet.beat()
+    fleet.wait_for_event("run_sent")
+    store.client.save()
+    fleet.wait_for_event("run_sent", len(fleet.events.read("run_sent")) + 4)
+    restart(store)
+    fleet.wait_for_event("store_reset")
+    fleet.wait_for_event("run_sent", len(fleet.events.read("run_sent")) + 1)
+    assert fleet.control.history("off") == []
+
+
 @pytest.mark.parametrize("source", ["declared", "added"])
 def test_runs_that_were_parked_since_the_snapshot_are_recorded_as_lost(fleet, source):
     entry, store = every(0.25, "until", "go", task="skip"), fleet.another_redis()
