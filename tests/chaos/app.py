@@ -91,5 +91,7 @@ def without_gate(task, trace, task_id, args, kwargs, request):
 
 if env["MODE"] == "no-gate":
     admission.run_behind_gate = without_gate
+    # Nothing would stop the runs of these, and they would fill the pools.
+    del app.conf.beat_schedule["timed-out"], app.conf.beat_schedule["replaced"]
 if env["MODE"] == "stock":
     app.conf.beat_schedule = {"edited": {"task": "plain", "args": ["edited"], "schedule": 1}}
