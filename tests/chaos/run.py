@@ -15,6 +15,8 @@ from .settling import has_run_after, settle, wait_for_runs
 from .world import PATIENCE, WORKERS, World
 
 _AT_ONCE = 3
+# A fault on one of these slows no beat, worker or server, so it comes on top of those.
+_BESIDE_THE_FLEET = ("source", "channel", "crontab", "sometimes-paused", "sometimes-in-group")
 # In seconds.
 _READ_INTERVAL, _ONE_OFF_INTERVAL = 0.1, 1.0
 _LONGEST_LAG = 15
@@ -89,14 +91,16 @@ def _strike(world, faults, pace):
                 fault.strike(world, fault.target, fault.size)
                 return Struck(fault.kind, fault.target, start, time.time())
         finally:
-            room.release()
+            if fault.target not in _BESIDE_THE_FLEET:
+                room.release()
 
-    with ThreadPoolExecutor(_AT_ONCE) as threads:
+    with ThreadPoolExecutor(_AT_ONCE + len(_BESIDE_THE_FLEET)) as threads:
         begun = []
         for fault in faults:
             next_at = time.monotonic() + pace
             _wait_until_caught_up(world)
-            room.acquire()
+            if fault.target not in _BESIDE_THE_FLEET:
+                room.acquire()
             begun.append(threads.submit(strike, fault))
             time.sleep(max(next_at - time.monotonic(), 0))
         return [future.result() for future in begun]
