@@ -52,6 +52,19 @@ def test_a_line_and_its_lock_heal_after_a_restart_from_a_snapshot(fleet, store_i
     assert (fleet.control.show("a")["counts"], fleet.control.locks()) == ({"succeeded": 1000}, [])
 
 
+def test_a_stopped_run_that_the_store_forgot_comes_back_with_its_reason(fleet):
+    store = configure_apart(fleet, {"a": every(3600, "nap", 120, lock={"on_busy": "replace"})})
+    fleet.worker()
+    fleet.control.trigger("a")
+    fleet.wait_for_note("start")
+    fleet.control.trigger("a")
+    before = fleet.wait_for_outcome("a", "stopped")
+    wait_for(lambda: store.client.exists(key("heartbeats")))
+    store.client.flushall()
+    after = fleet.wait_for_outcome("a", "stopped")
+    assert (after["reason"], after["by"]) == ("replaced", before["by"])
+
+
 def test_a_disabled_job_loses_no_runs_in_a_restart_from_a_snapshot(fleet):
     store = configure_apart(fleet, {"on": every(0.25), "off": every(0.25, enabled=False)})
     fleet.beat()

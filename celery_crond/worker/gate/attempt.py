@@ -148,10 +148,10 @@ class RunAttempt:
             fields = {**self.ticket.log_fields(), "error": str(outage)}
             log(logging.WARNING, "run_record_deferred", template, **fields)
         else:
+            if stop := finished.stop:
+                duration = result.duration if isinstance(result, Ending) else None
+                result = Ending(Outcome.STOPPED, stop.reason, by=stop.by, duration=duration)
             journal.leave_for_keeper(self._resource, result)
-        if stop := finished.stop:
-            duration = result.duration if isinstance(result, Ending) else None
-            result = Ending(Outcome.STOPPED, stop.reason, by=stop.by, duration=duration)
         if isinstance(result, Ending) and finished.is_retried:
             announce.retrying(self.ticket, result)
         elif isinstance(result, Ending):
