@@ -7,7 +7,7 @@ from tests.support.waiting import wait_for
 from .rig import PATIENCE, open_rig
 from .worker_app import add_empty_tasks
 
-RUNS, PROCESSES = 6000, 2
+RUNS, PROCESSES = 6000, 4
 # The first runs wait for the worker's keeper to start, and the last are in its prefetch.
 LEFT_OUT = 500
 
