@@ -144,5 +144,16 @@ def test_a_run_that_is_refused_the_lock_makes_no_other_pile_up(store):
     assert not Turn.of(store, earlier, earlier.due_at).note()
 
 
+def test_a_full_redis_releases_a_runs_lock(store, redis_server):
+    turn = Turn.of(store, store.send())
+    assert begin_with_the_lock(turn)
+    redis_server.client.config_set("maxmemory", 1)
+    try:
+        end_with_the_lock(turn)
+    finally:
+        redis_server.client.config_set("maxmemory", 0)
+    assert locks.read_value(store, "lock") is None
+
+
 def test_an_operators_run_costs_the_job_no_scheduled_one(store):
     assert Turn.of(store, store.send()._replace(suffix="trigger-1234")) is None

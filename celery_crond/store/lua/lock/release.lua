@@ -5,7 +5,8 @@
 -- Reply: whether it was freed.
 local lock = read_lock(call('HGET', locks, input.name))
 local is_own = lock ~= nil and lock.value == input.value
-if input.turn then note_turn(input.turn) end
+-- First, as a full Redis lets a script that begins by deleting go on.
 if is_own then call('HDEL', locks, input.name) end
+if input.turn then note_turn(input.turn) end
 if input.evict then call('ZADD', evicted, now + DAY, input.value) end
 return reply(is_own)
