@@ -38,6 +38,8 @@ class WatchedStore:
         self.server, self.client = server, server.client
         # What the store has said, read often enough that its short history loses nothing.
         self.records = defaultdict(dict)
+        # The same for the records of several slots, one of which may get its own later on.
+        self.ranges = defaultdict(dict)
         self.lost_attempts = Counter()
         # When a beat found the store new, or found that it had lost data.
         self.epochs = set()
@@ -140,6 +142,8 @@ class WatchedStore:
     def _keep_record(self, job, record):
         name, slot = name_of(job, record["key"])
         self.records[name][slot] = record
+        if record.get("last", slot) > slot:
+            self.ranges[name][slot, record["last"]] = record
         # A record that a worker restores after a loss of data has no earlier attempts.
         lost = sum(attempt["outcome"] == "lost" for attempt in record.get("attempts", ()))
         self.lost_attempts[name, slot] = max(self.lost_attempts[name, slot], lost)

@@ -79,6 +79,13 @@ class Excuses:
                 return loss.kind
         return None
 
+    def forgotten_run_between(self, name, after, before):
+        """For a job whose slots can't be listed: a run of it was open when the store lost data."""
+        for loss in self._losses:
+            if any(job == name and after < slot < before for job, slot in loss.open_runs):
+                return loss.kind
+        return None
+
     def forgotten_pause(self, paused, slot):
         """Until the operator has paused it again, and only if a beat may not have known of it."""
         for loss in self._losses:

@@ -26,12 +26,10 @@ class SlotCheck:
 
     def _find_records(self, name, job):
         """By slot. A slot's own record counts for more than a range that has it."""
-        records = {}
-        for first, record in self._evidence.store.records[name].items():
-            for slot in range(first, record.get("last", first) + 1, job.period):
-                if slot not in records or "last" not in record:
-                    records[slot] = record
-        return records
+        store, records = self._evidence.store, {}
+        for (first, last), record in store.ranges[name].items():
+            records |= dict.fromkeys(range(first, last + 1, job.period), record)
+        return records | store.records[name]
 
     def _list_slots(self, name, job, known):
         """Those that must have a record. `known` are those that have one, or have started."""
@@ -148,6 +146,7 @@ class SlotCheck:
         for (a, b), (_, c) in pairwise(pairwise(slots)):
             excuse = self._excuses.lost_data(a / 1000 - 10, c / 1000 + 10)
             if b - a > 1500:
-                self._judge("followed neither timing", f"{a} to {b}", excuse)
+                forgotten = self._excuses.forgotten_run_between("edited", a, b)
+                self._judge("followed neither timing", f"{a} to {b}", excuse or forgotten)
             if c - a <= 1000:
                 self._judge("followed both timings", f"{a} to {c}", excuse)
