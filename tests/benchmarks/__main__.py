@@ -13,7 +13,7 @@ from . import alerts, bursts, lines, million, pages, reports, steady, tables, wo
 MEASURES = {
     measure.__name__: measure
     for measure in (
-        *(bursts.burst, bursts.traced, bursts.rabbitmq, bursts.start_up),
+        *(bursts.burst, bursts.traced, bursts.rabbitmq, bursts.distance, bursts.start_up),
         *(bursts.sharing, bursts.large, million.million, workers.throughput),
         *(
             steady.idle,

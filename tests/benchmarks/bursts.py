@@ -3,7 +3,7 @@
 import time
 from statistics import median
 
-from .queues import ClassicQueue, QuorumQueue
+from .queues import ClassicQueue, QuorumQueue, RedisQueue
 from .rig import (
     NEVER_SOON,
     OURS,
@@ -19,6 +19,7 @@ JOBS, MANY_JOBS = 10_000, 100_000
 # The peers have no seconds field, so they wait for the minute. The code path is the same.
 PERIOD, LONG_PERIOD = 6, 10
 ROUND_TRIP = 0.002
+RABBITMQ_QUEUES = {"a classic queue": ClassicQueue, "a quorum queue": QuorumQueue}
 
 
 def our_bursts(repeats, *, beats=1, period=PERIOD, **setup):
@@ -63,7 +64,6 @@ def burst(report, repeats):
     report.sooner("last message, a later slot", [b[1][1] for b in ours], peer, 20)
     firsts = [first for bursts in ours for first, _, _ in bursts]
     report.sooner("first message", firsts, [first for first, _, _ in theirs], 50)
-    _compare_with_distance(report, "Redis", [last for b in ours for _, last, _ in b], repeats)
     with open_rig(JOBS) as rig:
         wait_for_room(12)
         rig.start_beat(STOCK)
@@ -79,16 +79,18 @@ def traced(report, repeats):
 
 
 def rabbitmq(report, repeats):
-    for name, queue in (("a classic queue", ClassicQueue), ("a quorum queue", QuorumQueue)):
+    for name, queue in RABBITMQ_QUEUES.items():
         ours = our_last_messages(repeats, queue=queue, period=LONG_PERIOD)
         theirs = redbeats_last_messages(repeats, queue=queue)
         report.sooner(f"last message, on {name}", ours, theirs, 5)
-        _compare_with_distance(report, name, ours, repeats, queue=queue, period=LONG_PERIOD)
 
 
-def _compare_with_distance(report, name, on_loopback, repeats, **setup):
-    far = our_last_messages(repeats, round_trip=ROUND_TRIP, **setup)
-    report.within(f"s with 2 ms of round trip to {name}, and on loopback", far, on_loopback, 1.5)
+def distance(report, repeats):
+    for name, queue in {"Redis": RedisQueue, **RABBITMQ_QUEUES}.items():
+        far, near = (
+            our_last_messages(repeats, queue=queue, round_trip=added) for added in (ROUND_TRIP, 0)
+        )
+        report.within(f"s with 2 ms of round trip to {name}, and on loopback", far, near, 1.5)
 
 
 def start_up(report, repeats):

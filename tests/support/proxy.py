@@ -3,6 +3,7 @@
 import socket
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from .servers import free_port
@@ -18,7 +19,7 @@ class Proxy:
         # Sees each request first, and may change the mode for it.
         self.on_request = lambda data: None
         self.has_lost_a_reply = False
-        # The least seconds that data takes in each direction.
+        # The seconds that data takes in each direction.
         self.delay = 0
         self._target = ("127.0.0.1", target_port)
         self._sockets = set()
@@ -79,7 +80,7 @@ class Proxy:
     def _pump(self, source, sink, is_request):
         # A stream that has lost bytes stays silent, as TCP never delivers what comes after a hole.
         is_broken = False
-        with suppress(OSError):
+        with suppress(OSError), ThreadPoolExecutor(1) as in_transit:
             sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while data := source.recv(1 << 16):
                 if is_request:
@@ -91,9 +92,11 @@ class Proxy:
                     self.has_lost_a_reply = True
                     break
                 is_broken = is_broken or mode == "hang"
+                if is_broken:
+                    continue
                 if self.delay:
-                    time.sleep(self.delay)
-                if not is_broken:
+                    in_transit.submit(_deliver, sink, data, time.monotonic() + self.delay)
+                else:
                     sink.sendall(data)
         self._end(source)
         self._end(sink)
@@ -103,3 +106,8 @@ class Proxy:
         with self._closing, suppress(OSError):
             # Not closed here, as another thread may still read it.
             connection.shutdown(socket.SHUT_RDWR)
+
+
+def _deliver(sink, data, arrives_at):
+    time.sleep(max(arrives_at - time.monotonic(), 0))
+    sink.sendall(data)
