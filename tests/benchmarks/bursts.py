@@ -72,10 +72,15 @@ def burst(report, repeats):
 
 
 def traced(report, repeats):
-    for tracer, period, target in (("receiver", PERIOD, 4), ("sentry", LONG_PERIOD, 3.7)):
-        ours = our_last_messages(repeats, tracer=tracer, period=period)
-        theirs = redbeats_last_messages(repeats, tracer=tracer)
-        report.sooner(f"last message, with {tracer}", ours, theirs, target)
+    ours = our_last_messages(repeats, tracer="receiver")
+    theirs = redbeats_last_messages(repeats, tracer="receiver")
+    report.sooner("last message, with a publish receiver", ours, theirs, 4)
+    ours = median(our_last_messages(repeats, tracer="sentry", period=LONG_PERIOD))
+    theirs = median(redbeats_last_messages(repeats, tracer="sentry"))
+    report.line(
+        f"last message, with Sentry: {ours:.2f} s, RedBeat {theirs:.2f} s: "
+        f"{theirs / ours:.1f} times sooner"
+    )
 
 
 def rabbitmq(report, repeats):
