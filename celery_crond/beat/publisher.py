@@ -138,7 +138,7 @@ class Publisher:
         self, run: OutgoingRun, fast_sender: FastSender, batched: bool, is_repeat: bool = False
     ) -> SendResult | None:
         producer = self.broker.producer()
-        producer.begin()
+        producer.forget_last_send()
         try:
             result = self._send(run, producer, fast_sender)
         except Exception as error:

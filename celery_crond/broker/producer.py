@@ -22,7 +22,7 @@ class Unroutable(Exception):
 
 
 class CheckedProducer(Producer):  # type: ignore[misc]
-    """It keeps the options of its last call, and what has come of its calls since `begin`.
+    """It keeps the options of its last call, and the error and the receipts of its latest send.
 
     A call returns once the broker has the message, unless it is made inside `pipeline`.
     """
@@ -43,7 +43,7 @@ class CheckedProducer(Producer):  # type: ignore[misc]
         self._pipeline_receipt: Receipt | None = None
         self.receipts: list[Receipt] = []
 
-    def begin(self) -> None:
+    def forget_last_send(self) -> None:
         self.error, self.receipts = None, []
 
     @property

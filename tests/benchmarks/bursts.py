@@ -128,7 +128,7 @@ def _minutes(jobs, source, repeats, report):
     schedule = f"{second} * * * * *"
     with open_rig(jobs * (source == "configured"), schedule) as rig:
         client = rig.redis.client
-        client.config_set("slowlog-log-slower-than", 2000)
+        rig.log_slow_scripts()
         empty = client.info("memory")["used_memory"]
         if source == "added":
             _add(rig, jobs, schedule)

@@ -34,8 +34,7 @@ def measure(report, what, schedule):
     with open_rig(0) as rig:
         rig.configure({}, add_empty_tasks, in_processes=[note_sends], crond_history_limit=50)
         client = rig.redis.client
-        client.config_set("slowlog-log-slower-than", 5000)
-        client.config_set("slowlog-max-len", 100_000)
+        rig.log_slow_scripts()
         rig.worker()
         beats = [rig.beat(wait=False), rig.beat(wait=False)]
         wait_for(lambda: len(rig.control.hosts()["beats"]) == len(beats))

@@ -23,8 +23,7 @@ class Desk:
     def __init__(self, rig, size, is_declared):
         self.rig, self.size = rig, size
         # From the start, so that the scripts that add the jobs count too.
-        rig.redis.client.config_set("slowlog-log-slower-than", 2000)
-        rig.redis.client.config_set("slowlog-max-len", 100_000)
+        rig.log_slow_scripts()
         self.site, self.control = Site(rig, size, is_declared), rig.control
         self.verdict = WELL
 

@@ -82,6 +82,11 @@ class Rig(Fleet):
             wait_for(lambda: self.queue.count() % jobs == 0, patience=PATIENCE)
             self.queue.clear()
 
+    def log_slow_scripts(self):
+        """From now on, for `slowest_script_ms`."""
+        self.redis.client.config_set("slowlog-log-slower-than", 2000)
+        self.redis.client.config_set("slowlog-max-len", 100_000)
+
     def slowest_script_ms(self):
         entries = self.redis.client.slowlog_get(-1)
         scripts = [e["duration"] for e in entries if e["command"].upper().startswith(b"EVAL")]

@@ -39,7 +39,7 @@ class Operator:
         """One-offs join `jobs` as they are added."""
         self.control, self._jobs = Control(app), jobs
         self._added, self._group = entries_of(jobs, "added"), entries_of(jobs, "group")
-        self._is_pausing = self._is_removing = False
+        self._on_a_break = set()
         self._acting = threading.Lock()
         self.breaks = {"sometimes-paused": [], "sometimes-in-group": []}
         self.one_offs = {}
@@ -50,20 +50,19 @@ class Operator:
         self.set_ups.append(self._insist(self._set_up))
 
     def pause_for(self, seconds):
-        self._is_pausing = True
-        began = self._insist(self._pause_or_resume)
-        time.sleep(seconds)
-        resuming_at, self._is_pausing = time.time(), False
-        ended = Span(resuming_at, self._insist(self._pause_or_resume).end)
-        self.breaks["sometimes-paused"].append(Break(began, ended))
+        self._take_break("sometimes-paused", seconds, self._pause_or_resume)
 
     def remove_for(self, seconds):
-        self._is_removing = True
-        began = self._insist(self._sync_group)
+        self._take_break("sometimes-in-group", seconds, self._sync_group)
+
+    def _take_break(self, job, seconds, tell_store):
+        self._on_a_break.add(job)
+        began = self._insist(tell_store)
         time.sleep(seconds)
-        adding_at, self._is_removing = time.time(), False
-        ended = Span(adding_at, self._insist(self._sync_group).end)
-        self.breaks["sometimes-in-group"].append(Break(began, ended))
+        ending_at = time.time()
+        self._on_a_break.remove(job)
+        ended = Span(ending_at, self._insist(tell_store).end)
+        self.breaks[job].append(Break(began, ended))
 
     def add_one_off(self):
         """Also adds an earlier one again, which must not make it run again."""
@@ -82,12 +81,12 @@ class Operator:
         self._pause_or_resume()
 
     def _pause_or_resume(self):
-        act = self.control.pause if self._is_pausing else self.control.resume
+        act = self.control.pause if "sometimes-paused" in self._on_a_break else self.control.resume
         act("sometimes-paused")
 
     def _sync_group(self):
         entries = dict(self._group)
-        if self._is_removing:
+        if "sometimes-in-group" in self._on_a_break:
             del entries["sometimes-in-group"]
         self.control.sync("tenants", entries)
 
