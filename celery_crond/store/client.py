@@ -1,6 +1,7 @@
 """Opens a Redis client for an address, in any form that Celery takes."""
 
 import ssl
+import weakref
 from collections.abc import Callable
 from typing import Any
 from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
@@ -10,7 +11,7 @@ from redis.backoff import NoBackoff
 from redis.cluster import ClusterNode, RedisCluster
 from redis.connection import parse_url
 from redis.retry import Retry
-from redis.sentinel import Sentinel
+from redis.sentinel import Sentinel, SentinelConnectionPool
 
 from celery_crond.errors import ConfigError
 from celery_crond.settings import StoreAddress
@@ -22,6 +23,26 @@ _REDIS_PORT = 6379
 _NOT_FOR_THE_CLIENT = ("global_keyprefix", "heartbeat")
 # `StoreConnection` bounds the pool, and makes callers wait where redis-py would refuse them.
 _UNBOUNDED = 100_000
+
+
+class OpenClient:
+    """Closes a redis-py client once nothing refers to this.
+
+    A client closes itself too. But when it is collected with a cycle, such as an app, the collector
+    may come to its sockets first, and warns that they are open.
+    """
+
+    def __init__(self, client: Any) -> None:
+        self.client = client
+        # Other exit handlers may still need the store.
+        weakref.finalize(self, _close, client).atexit = False
+
+
+def _close(client: Any) -> None:
+    client.close()
+    if isinstance(pool := getattr(client, "connection_pool", None), SentinelConnectionPool):
+        for sentinel in pool.sentinel_manager.sentinels:
+            sentinel.close()
 
 
 def prepare_client(address: StoreAddress, timeout: float) -> Callable[[], Any]:

@@ -10,7 +10,7 @@ from redis.exceptions import AuthenticationError
 
 from celery_crond.errors import StoreError
 from celery_crond.settings import StoreAddress
-from celery_crond.store.client import prepare_client
+from celery_crond.store.client import OpenClient, prepare_client
 from celery_crond.store.credentials import (
     Credentials,
     RelayedProvider,
@@ -43,13 +43,13 @@ class StoreConnection:
         # A provider's attributes change as its tokens do, so it counts by its class.
         classes = {use: found.name for use, found in self.providers.items()}
         self.id = approximate_digest([address.url, dict(with_providers(address, classes).options)])
-        self._open_client = prepare_client(self.address, timeout)
+        self._make_client = prepare_client(self.address, timeout)
         self._max_connections = address.options.get("max_connections") or DEFAULT_MAX_CONNECTIONS
         self.reset()
         open_connections.add(self)
 
     def reset(self) -> None:
-        self._client: Any = None
+        self._open: OpenClient | None = None
         self._free_connections = threading.Semaphore(self._max_connections)
 
     def use(self, action: Callable[[Any], T], *, may_repeat: bool = True) -> T:
@@ -60,17 +60,18 @@ class StoreConnection:
         if not free.acquire(timeout=_LONGEST_WAIT_FOR_A_CONNECTION):
             raise StoreError(f"Redis: all {self._max_connections} connections are waiting for it")
         try:
-            if may_repeat and self._client is not None:
+            # `opened` keeps the client open for this call, even if another thread gives it up.
+            if may_repeat and (opened := self._open):
                 try:
-                    return action(self._client)
+                    return action(opened.client)
                 except _CONNECTION_ERRORS:
                     # A NAT or a firewall drops idle connections without telling either end.
-                    self._client = None
-            client = self._client = self._client or self._open_client()
-            return action(client)
+                    self._open = None
+            opened = self._open = self._open or OpenClient(self._make_client())
+            return action(opened.client)
         except _REDIS_ERRORS as error:
             # The next call looks for the server anew: it may have moved in a failover.
-            self._client = None
+            self._open = None
             cause = redact(str(error).partition(" script: ")[0])[:300]
             notice = f" ({self.address.notice})" if self.address.notice else ""
             raise StoreError(f"Redis: {cause or type(error).__name__}{notice}") from None

@@ -18,10 +18,12 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
 import psutil
+from celery.backends.redis import RedisBackend
 
 from celery_crond import Control
 from celery_crond.worker.keeper.launch import HOME_DESCRIPTOR
@@ -92,7 +94,7 @@ class Fleet:
         shutil.copy(_APP_MODULE, path)
         recipe_path(path).write_bytes(pickle.dumps(recipe))
         app = load_app(path, in_test=True)
-        self._closers.insert(0, lambda: _close_app(app))
+        self._closers.insert(0, partial(_close_app, app, _track_connections(app)))
         if module == "app":
             self.app = app
         return app
@@ -292,10 +294,27 @@ class Fleet:
         return ledger.read(event, **fields)[count - 1]
 
 
-def _close_app(app):
+def _track_connections(app):
+    """Returns a list that gains each connection to the broker. Tests drop beats unclosed."""
+    connections, connect = [], app.connection_for_write
+
+    def connect_and_track(*args, **options):
+        connections.append(connect(*args, **options))
+        return connections[-1]
+
+    app.connection_for_write = connect_and_track
+    return connections
+
+
+def _close_app(app, connections):
+    """A socket that is left to the collector can fail a later test with a ResourceWarning."""
+    for connection in connections:
+        connection.collect(socket_timeout=0.1)
     if app.conf.result_backend:
         # A result that is collected later would wait for a Redis that is gone.
         app.backend.remove_pending_result = lambda result: None
+        if isinstance(app.backend, RedisBackend):
+            app.backend.client.connection_pool.disconnect()
     app.close()
 
 
