@@ -170,7 +170,7 @@ def test_with_the_store_down_a_worker_runs_other_tasks_and_obeys_sigterm(fleet, 
     app.send_task("work", kwargs={"plain": True})
     fleet.wait_for_note("end", plain=True)
     worker.terminate()
-    assert worker.wait(30) == 0
+    assert worker.wait(60) == 0  # Celery adds 30 s if SIGTERM comes just as a task ends.
     assert len(fleet.ledger.read("start")) == 1
     fleet.worker()
     fleet.drain()

@@ -8,6 +8,7 @@ from celery.beat import PersistentScheduler
 from celery.schedules import crontab
 from dateutil.rrule import FR, MO
 from redbeat import RedBeatSchedulerEntry
+from redbeat.schedulers import get_redis
 from redbeat.schedules import rrule
 
 from celery_crond import ConfigError, Scheduler
@@ -108,6 +109,7 @@ def test_import_redbeat_carries_entries_rules_and_places_and_names_the_rest(flee
     save("unfit", args=[1, 2, 3])
     save("damaged")
     theirs.client.hset("rb:damaged", "definition", "{")
+    get_redis(app).close()
 
     control = fleet.control
     expected = dict.fromkeys(["owed", "disabled", "cron", "rule"], "added") | {

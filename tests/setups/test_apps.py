@@ -45,8 +45,7 @@ def test_the_spawn_start_method(fleet):
     pid = fleet.wait_for_outcome("a", "succeeded")["pid"]
     assert "spawn" in " ".join(psutil.Process(pid).cmdline())
     fleet.drain(beat)
-    worker.terminate()
-    assert worker.wait(30) == 0
+    assert fleet.stop_only_worker(worker) == 0
 
     app = fleet.configure({}, add_locked_task, worker_pool_start_method="spawn", include=["app"])
     fleet.worker(size=1)

@@ -165,8 +165,7 @@ def test_a_job_ends_with_its_process_and_what_it_left_behind_lives_on(fleet):
     later = "until [ -e go ]; do sleep 0.05; done; echo later; touch alive"
     worker = start(fleet, a={"shell": f"({later}) & echo first", "output": "log"})
     assert fleet.wait_for_outcome("a", "succeeded")["output"] == "first\n"
-    worker.terminate()
-    worker.wait(30)
+    assert fleet.stop_only_worker(worker) == 0
     fleet.touch("go")
     wait_for(lambda: (fleet.folder / "alive").exists())
     assert wait_for(lambda: (fleet.folder / "log").read_text() == "first\nlater\n")

@@ -47,11 +47,7 @@ def test_the_result_has_the_exit_code_and_the_tail_and_the_log_has_neither_secre
     with pytest.raises(CommandExited) as failed:
         enqueue_shell(app, ["sh", "-c", "echo hunter2; exit 4"]).get(20)
     assert (failed.value.exit_code, failed.value.output) == (4, "hunter2\n")
-    # Before 5.7, Celery takes 30 s to stop if SIGTERM comes while its main process is reading a
-    # failure from the pool. It has read this one by the time that it hands out the next task.
-    app.send_task("work").get(20)
-    worker.terminate()
-    assert worker.wait(20) == 0
+    assert fleet.stop_only_worker(worker) == 0
     assert all(end in worker.log.read_text() for end in ("succeeded in", "raised"))
     assert not [text for text in (KEY, "hunter2", "\x1b[31m") if text in worker.log.read_text()]
 

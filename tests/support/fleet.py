@@ -207,6 +207,20 @@ class Fleet:
             stuck = [run for run in control.history(limit=1000) if not run["ended_at"]]
             raise TimeoutError(f"these runs did not end: {stuck}") from None
 
+    def stop_only_worker(self, worker):
+        """Stops the fleet's one worker when it is idle, and returns its exit code.
+
+        Celery takes 30 s more if SIGTERM comes before the main process has heard from its pool.
+        """
+        inspect = self.app.control.inspect(timeout=20, limit=1)
+
+        def has_none(reply):
+            return list((reply or {}).values()) == [[]]
+
+        wait_for(lambda: has_none(inspect.reserved()) and has_none(inspect.active()))
+        worker.terminate()
+        return worker.wait(20)
+
     def touch(self, name):
         (self.folder / name).touch()
 
