@@ -18,6 +18,7 @@ from tests.support.fleet import every
 from tests.support.ledger import assert_each_once, assert_no_overlap
 from tests.support.rabbitmq import RabbitMQ, amqp_url
 from tests.support.store import in_seconds, state_of, tick_until
+from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -65,11 +66,11 @@ def test_what_the_broker_refuses_is_never_lost_without_a_word(fleet):
     assert "failed" not in fleet.control.show("full")["counts"]
 
 
-def take_all(rabbit, queue="celery"):
-    """The jobs of a queue's messages, oldest first."""
+def take_all(rabbit, queue="celery", header="crond_job"):
+    """One header of each of a queue's messages, oldest first."""
     with Connection(rabbit.url) as connection:
         messages = iter(partial(connection.default_channel.basic_get, queue, no_ack=True), None)
-        return [message.headers["crond_job"] for message in messages]
+        return [message.headers[header] for message in messages]
 
 
 def all_due_at_once(count, options_by_number=()):
@@ -118,6 +119,24 @@ def test_a_message_that_is_refused_in_a_burst_costs_and_doubles_no_other(fleet):
     for job, cause in (("018", "with key 'x'"), ("060", "'missing'"), ("200", "inequivalent")):
         (run,) = fleet.control.history(f"job-{job}")
         assert run["reason"] == "not_sent" and cause in run["error"]
+
+
+def test_a_run_that_is_refused_in_a_burst_is_not_overtaken_by_its_jobs_next(fleet, monkeypatch):
+    rabbit, slots, expect = RabbitMQ(fleet), [], Confirms.expect
+
+    def make_room_after_a_refusal(confirms, task_id):
+        receipt = expect(confirms, task_id)
+        confirms.wait(20)
+        if receipt.refusal:
+            slots.extend(map(datetime.fromisoformat, take_all(rabbit, "full", "crond_slot")))
+        return receipt
+
+    monkeypatch.setattr(Confirms, "expect", make_room_after_a_refusal)
+    schedule = {"a": every(0.1, options={"queue": "full"})}
+    beat = Scheduler(fleet.configure(schedule, apps.use_queues_that_refuse, **rabbit.conf))
+    wait_until(fleet.redis.now() + 0.6)  # Several slots are due at the first tick.
+    tick_until(beat, lambda: len(slots) >= 2)
+    assert slots[1] - slots[0] == timedelta(seconds=0.1)
 
 
 def test_what_was_on_its_way_when_the_connection_died_is_sent_again(fleet):
