@@ -49,7 +49,7 @@ class StoreConnection:
         open_connections.add(self)
 
     def reset(self) -> None:
-        self._open: OpenClient | None = None
+        self._open_client: OpenClient | None = None
         self._free_connections = threading.Semaphore(self._max_connections)
 
     def use(self, action: Callable[[Any], T], *, may_repeat: bool = True) -> T:
@@ -61,17 +61,17 @@ class StoreConnection:
             raise StoreError(f"Redis: all {self._max_connections} connections are waiting for it")
         try:
             # `opened` keeps the client open for this call, even if another thread gives it up.
-            if may_repeat and (opened := self._open):
+            if may_repeat and (opened := self._open_client):
                 try:
                     return action(opened.client)
                 except _CONNECTION_ERRORS:
                     # A NAT or a firewall drops idle connections without telling either end.
-                    self._open = None
-            opened = self._open = self._open or OpenClient(self._make_client())
+                    self._open_client = None
+            opened = self._open_client = self._open_client or OpenClient(self._make_client())
             return action(opened.client)
         except _REDIS_ERRORS as error:
             # The next call looks for the server anew: it may have moved in a failover.
-            self._open = None
+            self._open_client = None
             cause = redact(str(error).partition(" script: ")[0])[:300]
             notice = f" ({self.address.notice})" if self.address.notice else ""
             raise StoreError(f"Redis: {cause or type(error).__name__}{notice}") from None

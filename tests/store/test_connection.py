@@ -7,6 +7,7 @@ import pytest
 from celery_crond import StoreError
 from celery_crond.settings import StoreAddress
 from celery_crond.store.connection import StoreConnection
+from tests.support.servers import RedisServer
 from tests.support.waiting import wait_for
 
 
@@ -53,3 +54,16 @@ def test_a_client_that_is_given_up_is_closed_when_its_last_call_has_ended(redis_
 
     assert connection.use(outlast_a_failure)
     wait_for(lambda: count_named(redis_server, "given-up") == 0, patience=5)
+
+
+@pytest.mark.usefixtures("no_automatic_collection")
+def test_a_dropped_connection_closes_its_sockets_to_sentinels_too(redis_server, tmp_path, request):
+    config = f"sentinel monitor main 127.0.0.1 {redis_server.port} 1\n"
+    sentinel = RedisServer(tmp_path, "--sentinel", config=config)
+    request.addfinalizer(sentinel.kill)
+    options = {"master_name": "main", "sentinel_kwargs": {"client_name": "asking"}}
+    connection = StoreConnection(StoreAddress(f"sentinel://127.0.0.1:{sentinel.port}", options))
+    connection.ping()
+    assert count_named(sentinel, "asking") == 1
+    del connection
+    wait_for(lambda: count_named(sentinel, "asking") == 0, patience=5)
